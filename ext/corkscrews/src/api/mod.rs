@@ -1,0 +1,47 @@
+//! The classes and methods that Ruby sees.
+
+mod engine;
+mod options;
+mod progress;
+mod report;
+mod session;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use magnus::{Error, ExceptionClass, Module, RModule, Ruby};
+
+use crate::record::ENGINE;
+use crate::vm::Safepoint;
+
+pub fn define(ruby: &Ruby) -> Result<(), Error> {
+    std::sync::LazyLock::force(&ENGINE);
+    let corkscrews = ruby.define_module("Corkscrews")?;
+    let native = corkscrews.define_module("Native")?;
+    engine::define(corkscrews)?;
+    progress::define(ruby, corkscrews, native)?;
+    session::define(ruby, native)?;
+    report::define(native)
+}
+
+/// Methods are confined to the main Ractor unless they are defined otherwise.
+fn safepoint(ruby: &Ruby) -> Result<Safepoint, Error> {
+    Safepoint::of(ruby).ok_or_else(|| failure(ruby, "Error", "Corkscrews is controlled from the main Ractor"))
+}
+
+/// Runs core code, turning its errors and panics into exceptions that Ruby can rescue.
+fn attempt<T>(ruby: &Ruby, work: impl FnOnce() -> corkscrews_core::Result<T>) -> Result<T, Error> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(corkscrews_core::Error::Usage(message))) => Err(failure(ruby, "UsageError", message)),
+        Ok(Err(error)) => Err(failure(ruby, "Error", error)),
+        Err(_) => Err(failure(ruby, "Error", "internal error")),
+    }
+}
+
+fn failure(ruby: &Ruby, class: &str, message: impl ToString) -> Error {
+    let corkscrews = ruby.class_object().const_get::<_, RModule>("Corkscrews");
+    match corkscrews.and_then(|corkscrews| corkscrews.const_get::<_, ExceptionClass>(class)) {
+        Ok(class) => Error::new(class, message.to_string()),
+        Err(error) => error,
+    }
+}

@@ -1,0 +1,80 @@
+//! Progress and latency points. They stay in production code, so when idle they do next to nothing.
+
+use corkscrews_core::Nanos;
+use corkscrews_core::causal::points::Counter;
+use corkscrews_core::profile::PointType;
+use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
+
+use crate::record::progress;
+use crate::record::threads::is_recording;
+use crate::vm::{self, Gvl, Safepoint};
+
+pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), Error> {
+    vm::ractor_safe(ruby, || {
+        corkscrews.define_singleton_method("progress", function!(visit, -1))?;
+        corkscrews.define_singleton_method("latency_begin", function!(latency_begin, -1))?;
+        corkscrews.define_singleton_method("latency_end", function!(latency_end, -1))?;
+        native.define_singleton_method("span_start", function!(span_start, 1))?;
+        native.define_singleton_method("span_finish", function!(span_finish, 2))
+    })
+}
+
+/// Arguments are checked whether or not anything records, so profiling changes no behaviour.
+#[inline]
+fn counter(ruby: &Ruby, arguments: &[Value], kind: PointType) -> Result<Option<&'static Counter>, Error> {
+    let find = |name: &[u8]| progress::counter(name, kind);
+    match *arguments {
+        [] => Ok(is_recording().then(|| find(b"default")).flatten()),
+        [name] if Symbol::from_value(name).is_some() || RString::from_value(name).is_some() => {
+            Ok(is_recording().then(|| vm::with_name(name, find)?).flatten())
+        }
+        _ => Err(misuse(ruby, arguments.len())),
+    }
+}
+
+#[cold]
+fn misuse(ruby: &Ruby, given: usize) -> Error {
+    match given {
+        1 => Error::new(ruby.exception_type_error(), "a point's name must be a Symbol or a String"),
+        _ => Error::new(ruby.exception_arg_error(), format!("wrong number of arguments (given {given}, expected 0..1)")),
+    }
+}
+
+fn gvl(ruby: &Ruby) -> Option<Gvl> {
+    Safepoint::of(ruby).map(Safepoint::gvl)
+}
+
+fn visit(ruby: &Ruby, arguments: &[Value]) -> Result<(), Error> {
+    if let Some(counter) = counter(ruby, arguments, PointType::Throughput)? {
+        progress::visit(gvl(ruby), counter);
+    }
+    Ok(())
+}
+
+fn latency_begin(ruby: &Ruby, arguments: &[Value]) -> Result<(), Error> {
+    in_main_ractor(ruby, arguments, progress::begin_span)
+}
+
+fn latency_end(ruby: &Ruby, arguments: &[Value]) -> Result<(), Error> {
+    in_main_ractor(ruby, arguments, progress::end_span)
+}
+
+fn in_main_ractor(ruby: &Ruby, arguments: &[Value], book: fn(Gvl, &Counter)) -> Result<(), Error> {
+    if let Some(counter) = counter(ruby, arguments, PointType::Latency)?
+        && let Some(gvl) = gvl(ruby)
+    {
+        book(gvl, counter);
+    }
+    Ok(())
+}
+
+fn span_start(ruby: &Ruby, name: Value) -> Result<Option<Nanos>, Error> {
+    Ok(counter(ruby, &[name], PointType::Latency)?.map(|_| progress::virtual_now(gvl(ruby))))
+}
+
+fn span_finish(ruby: &Ruby, name: Value, began: Nanos) -> Result<(), Error> {
+    if let Some(counter) = counter(ruby, &[name], PointType::Latency)? {
+        counter.end_span(began, progress::virtual_now(gvl(ruby)));
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Visits and spans, stamped with the calling thread's virtual clock. Any Ractor may call these.
+
+use corkscrews_core::Nanos;
+use corkscrews_core::causal::board::Status;
+use corkscrews_core::causal::points::Counter;
+use corkscrews_core::causal::spans::{MOST_OPEN_SPANS, OpenSpans};
+use corkscrews_core::profile::PointType;
+
+use super::threads::{self, Context};
+use super::{ENGINE, lifecycle};
+use crate::os;
+use crate::vm::{Gvl, GvlCell};
+
+static SPANS: GvlCell<Option<OpenSpans>> = GvlCell::new(None);
+
+pub fn counter(name: &[u8], kind: PointType) -> Option<&'static Counter> {
+    let is_counting = ENGINE.board.status() == Status::Recording;
+    is_counting.then(|| ENGINE.board.points.counter(name, kind)).flatten()
+}
+
+/// `gvl` is `None` in other Ractors, whose threads keep no account.
+pub fn virtual_now(gvl: Option<Gvl>) -> Nanos {
+    clock_of(gvl.as_ref().and_then(threads::current))
+}
+
+pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
+    let context = gvl.as_ref().and_then(threads::current);
+    let now = clock_of(context);
+    counter.visit(now);
+    if let Some(context) = context {
+        context.cycles.note(counter, now);
+    }
+}
+
+pub fn begin_span(gvl: Gvl, counter: &Counter) {
+    let context = threads::current(&gvl);
+    let (thread, now) = (context.map_or(0, Context::number), clock_of(context));
+    let refusals = SPANS.with(gvl, |spans| spans.get_or_insert_default().begin(counter.key(), thread, now));
+    if refusals == Some(1) {
+        let text = format!("Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end.");
+        lifecycle::with_sampler(gvl, |sampler| sampler.outbox.warn(&text));
+    }
+}
+
+pub fn end_span(gvl: Gvl, counter: &Counter) {
+    let context = threads::current(&gvl);
+    let thread = context.map_or(0, Context::number);
+    if let Some(began) = SPANS.with(gvl, |spans| spans.as_mut()?.end(counter.key(), thread)).flatten() {
+        counter.end_span(began, clock_of(context));
+    }
+}
+
+pub(super) fn forget_spans(gvl: Gvl) {
+    SPANS.with(gvl, |spans| *spans = None);
+}
+
+fn clock_of(context: Option<&Context>) -> Nanos {
+    let (ledger, now) = (ENGINE.ledger(), os::now());
+    now - context.map_or_else(|| ledger.delay(now), |context| ledger.paid(&context.account))
+}

@@ -1,0 +1,51 @@
+//! The folder in shared memory, private to the user, where processes find a recording.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use corkscrews_core::session::settings::Invitation;
+
+use crate::os::{self, Mapping};
+
+const MAILBOX_BYTES: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Rendezvous(pub PathBuf);
+
+impl Rendezvous {
+    pub fn create(unique: u64) -> io::Result<Self> {
+        let folder = Path::new(os::SHARED_MEMORY).join(format!("corkscrews-{unique:016x}"));
+        DirBuilder::new().mode(0o700).create(&folder)?;
+        Ok(Self(folder))
+    }
+
+    pub fn invite(&self, invitation: &Invitation) -> io::Result<()> {
+        fs::write(self.0.join("invitation"), serde_json::to_vec(invitation)?)
+    }
+
+    pub fn invitation(&self) -> io::Result<Invitation> {
+        Ok(serde_json::from_slice(&fs::read(self.0.join("invitation"))?)?)
+    }
+
+    pub fn board(&self) -> PathBuf {
+        self.0.join("board")
+    }
+
+    pub fn create_mailbox(&self, number: u32) -> io::Result<Mapping> {
+        Mapping::create(&self.0.join(number.to_string()), MAILBOX_BYTES)
+    }
+
+    /// Maps a mailbox and removes its name, so that its memory goes with its last user.
+    pub fn take_mailbox(&self, number: u32) -> io::Result<Mapping> {
+        let path = self.0.join(number.to_string());
+        let mapping = Mapping::open(&path, MAILBOX_BYTES)?;
+        fs::remove_file(path)?;
+        Ok(mapping)
+    }
+
+    pub fn remove(&self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}

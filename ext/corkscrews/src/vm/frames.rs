@@ -1,0 +1,99 @@
+//! Captures stacks, and names frames from the VM's own tables.
+
+use std::ops::Range;
+
+use corkscrews_core::profile::Frame;
+use corkscrews_core::sample::stack_table::{DEEPEST_STACK, RawFrame};
+use rb_sys::VALUE;
+
+use super::names::text;
+use super::{Gvl, RootedPins, Safepoint, Thread};
+
+pub struct FrameBuffer {
+    frames: Box<[VALUE]>,
+    lines: Box<[i32]>,
+}
+
+/// The frames of a thread that cannot run while we hold the GVL, so they stay alive. The collector
+/// can still move them, until they are pinned.
+pub struct Capture<'a> {
+    frames: &'a [VALUE],
+    lines: &'a [i32],
+    cut: bool,
+}
+
+impl FrameBuffer {
+    pub fn new() -> Self {
+        Self { frames: vec![0; DEEPEST_STACK + 1].into(), lines: vec![0; DEEPEST_STACK + 1].into() }
+    }
+
+    /// Allocates nothing, so a scheduler hook may call it.
+    pub fn capture<'a>(&'a mut self, _: Gvl, thread: Thread<'a>) -> Capture<'a> {
+        let (limit, frames, lines) = (self.frames.len() as i32, self.frames.as_mut_ptr(), self.lines.as_mut_ptr());
+        // SAFETY: both buffers hold `limit` entries, and the GVL keeps the thread's stack still.
+        let depth = unsafe { rb_sys::rb_profile_thread_frames(thread.0, 0, limit, frames, lines) } as usize;
+        let kept = depth.min(DEEPEST_STACK);
+        Capture { frames: &self.frames[..kept], lines: &self.lines[..kept], cut: depth > kept }
+    }
+
+    pub fn capture_current<'a>(&'a mut self, gvl: &'a Gvl) -> Capture<'a> {
+        let Capture { frames, cut, .. } = self.capture(*gvl, Thread::current(gvl));
+        let depth = frames.len();
+        // Before Ruby 4.0, a top frame that YJIT pushed has line 0.
+        // SAFETY: the frame is on our own stack, and neither call allocates.
+        unsafe {
+            if depth > 0 && self.lines[0] == 0 && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(self.frames[0])) {
+                self.lines[0] = rb_sys::rb_sourceline();
+            }
+        }
+        Capture { frames: &self.frames[..depth], lines: &self.lines[..depth], cut }
+    }
+}
+
+impl Capture<'_> {
+    /// The frames at these depths, counted from the innermost.
+    pub fn innermost(self, depths: Range<usize>) -> Self {
+        let depths = depths.start.min(self.frames.len())..depths.end.min(self.frames.len());
+        Self { frames: &self.frames[depths.clone()], lines: &self.lines[depths], cut: false }
+    }
+
+    pub fn root_first(&self) -> impl DoubleEndedIterator<Item = RawFrame> {
+        let frames = self.frames.iter().zip(self.lines).map(|(&address, &line)| RawFrame { address, line });
+        frames.chain(self.cut.then_some(RawFrame::CUT)).rev()
+    }
+
+    /// Pins and names each frame that `is_known` does not know.
+    pub fn describe_new(&self, at: Safepoint, pins: RootedPins, is_known: impl Fn(u64) -> bool) -> Vec<(u64, Frame)> {
+        let mut new: Vec<_> = self.frames.iter().copied().filter(|frame| !is_known(*frame)).collect();
+        new.sort_unstable();
+        new.dedup();
+        // All of them first, because naming one can start a collection that moves the others.
+        pins.pin(at.gvl(), new.iter().copied());
+        // SAFETY: the frames came from the VM, and are pinned.
+        new.into_iter().map(|frame| (frame, unsafe { describe(at, frame) })).collect()
+    }
+}
+
+/// # Safety
+/// `frame` came from `rb_profile_frames`, and is pinned.
+pub(super) unsafe fn describe(_: Safepoint, frame: VALUE) -> Frame {
+    // SAFETY: these read the VM's tables and call no method. Each result is copied before the
+    // next call can collect it.
+    unsafe {
+        let owner = text(rb_sys::rb_profile_frame_classpath(frame));
+        let name = match owner.zip(text(rb_sys::rb_profile_frame_method_name(frame))) {
+            Some((owner, method)) => {
+                let singleton = rb_sys::TEST(rb_sys::rb_profile_frame_singleton_method_p(frame));
+                format!("{owner}{}{method}", if singleton { '.' } else { '#' })
+            }
+            None => text(rb_sys::rb_profile_frame_label(frame)).unwrap_or_else(|| "(unknown)".into()),
+        };
+        let Some(path) = text(rb_sys::rb_profile_frame_path(frame)) else {
+            return Frame { name, ..Frame::default() };
+        };
+        let file = text(rb_sys::rb_profile_frame_absolute_path(frame)).unwrap_or(path);
+        let line = rb_sys::rb_profile_frame_first_lineno(frame);
+        let line = if rb_sys::FIXNUM_P(line) { u32::try_from(rb_sys::FIX2LONG(line)).unwrap_or(0) } else { 0 };
+        Frame { name, file, line, in_scope: false }
+    }
+}

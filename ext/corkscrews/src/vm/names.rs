@@ -1,0 +1,36 @@
+//! The bytes of Ruby strings and symbols, read without calling any method.
+
+use magnus::rb_sys::AsRawValue;
+use magnus::{RString, Symbol, Value};
+use rb_sys::VALUE;
+
+/// `None` unless `name` is a symbol or a string. `read` must not call into Ruby.
+#[inline]
+pub fn with_name<R>(name: Value, read: impl FnOnce(&[u8]) -> R + Send) -> Option<R> {
+    let string = match Symbol::from_value(name) {
+        // SAFETY: it is a symbol, which keeps its string alive.
+        Some(symbol) => unsafe { rb_sys::rb_sym2str(symbol.as_raw()) },
+        None => RString::from_value(name)?.as_raw(),
+    };
+    // SAFETY: it is a string, and no Ruby code runs while it is borrowed.
+    Some(read(unsafe { bytes(string) }))
+}
+
+/// A copy of a string, with any invalid bytes replaced. `None` for nil.
+///
+/// # Safety
+/// `value` is a live object, and the caller holds its GVL.
+pub(super) unsafe fn text(value: VALUE) -> Option<String> {
+    // SAFETY: the bytes are copied at once.
+    unsafe {
+        let is_string = rb_sys::RB_TYPE_P(value, rb_sys::ruby_value_type::RUBY_T_STRING);
+        is_string.then(|| String::from_utf8_lossy(bytes(value)).into_owned())
+    }
+}
+
+/// # Safety
+/// `string` is a String that neither changes nor moves during `'a`.
+unsafe fn bytes<'a>(string: VALUE) -> &'a [u8] {
+    // SAFETY: passed on to the caller.
+    unsafe { std::slice::from_raw_parts(rb_sys::RSTRING_PTR(string).cast(), rb_sys::RSTRING_LEN(string) as usize) }
+}

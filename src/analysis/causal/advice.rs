@@ -1,0 +1,89 @@
+//! What to do about a run, or a target, that gave no answer.
+
+use super::PointResult;
+use crate::SECOND;
+use crate::causal::census::Survey;
+use crate::causal::estimate::Verdict;
+use crate::profile::{Point, Target};
+use crate::store::load::Recording;
+
+/// A verdict takes about this many visits, with a slow point: a few for each of a dozen trials.
+const VISITS_FOR_A_VERDICT: u64 = 100;
+
+pub(super) fn for_run(recording: &Recording, survey: &Survey, points: &[PointResult]) -> Option<String> {
+    let Some(first) = points.first() else { return Some(no_point(recording, survey)) };
+    let name = &first.point.name;
+    if let Some(wanted) = recording.header.progress.as_ref().filter(|wanted| *wanted != name) {
+        let names: Vec<_> = points.iter().map(|it| format!("\"{}\"", it.point.name)).collect();
+        return Some(format!(
+            "The progress point \"{wanted}\" was never visited. Give --progress one that was: {}.",
+            names.join(", ")
+        ));
+    }
+    if first.targets.iter().any(|target| target.verdict != Verdict::CantTell) {
+        return None;
+    }
+    let seconds = recording.duration as f64 / SECOND as f64;
+    Some(if first.point == Point::whole_run() {
+        "Too few runs for a verdict. Raise --repeat to 12 or more, and name a target to spend them on.".into()
+    } else if first.visits < VISITS_FOR_A_VERDICT {
+        format!(
+            "Too few visits to \"{name}\" for a verdict: {} in {seconds:.1} s. Run for longer, pool \
+             runs with --repeat, or put the progress point where it is reached more often.",
+            first.visits
+        )
+    } else if first.targets.is_empty() && seconds > 3.0 {
+        "No application code was busy enough to try. Say what your code is with --scope, or name a \
+         target with --line, --wait, --method or --gc."
+            .into()
+    } else {
+        format!("No verdict after {seconds:.1} s. Run for longer, or pool runs with --repeat.")
+    })
+}
+
+fn no_point(recording: &Recording, survey: &Survey) -> String {
+    // The busiest method that is not busy all of the time is likely one that returns often.
+    let methods = survey.targets.iter().filter_map(|(target, sighting)| match target {
+        Target::Method { name } if recording.stacks.frame(sighting.frame?).in_scope => {
+            Some((name, sighting.presence.total))
+        }
+        _ => None,
+    });
+    let most = methods.clone().map(|(_, time)| time).fold(0.0, f64::max);
+    let example = methods.max_by_key(|(_, time)| (*time < 0.98 * most && *time > 0.3 * most, *time as u64));
+    format!(
+        "No progress point was visited, so there is nothing to speed up towards. Call \
+         Corkscrews.progress where a unit of work ends, or name a method that does one, such as \
+         --progress-method '{}'. For a program that ends by itself, --repeat 20 compares whole runs.",
+        example.map_or("Worker#perform", |(name, _)| name)
+    )
+}
+
+/// A named target that no sample shows was most likely misnamed.
+pub(super) fn for_target(target: &Target, survey: &Survey) -> Option<String> {
+    if survey.targets.contains_key(target) {
+        return None;
+    }
+    let advice = match target.clone() {
+        Target::Wait { file, line } if survey.blocked.contains_key(&(file.clone(), line)) => {
+            "This line waits for a lock, a queue or a thread. Speed up the code that ends the wait."
+        }
+        Target::Wait { file, line } if survey.targets.contains_key(&Target::Line { file: file.clone(), line }) => {
+            "This line was never seen waiting, only running. Try it with --line."
+        }
+        Target::Line { file, line } if survey.targets.contains_key(&Target::Wait { file: file.clone(), line }) => {
+            "This line was never seen running, only waiting. Try it with --wait."
+        }
+        Target::Line { .. } | Target::Wait { .. } => {
+            "No time was seen at this line. If it calls other application code, the time belongs to \
+             that code's lines; --method counts it all."
+        }
+        Target::Method { .. } => "This method was never seen. Name it by the class or module that defines it.",
+        Target::Gc => "No garbage collection was seen.",
+    };
+    Some(advice.into())
+}
+
+pub(super) fn one_phase(share: f64) -> String {
+    format!("It runs in only {:.0}% of the run. Its gain is scaled to the whole.", 100.0 * share)
+}

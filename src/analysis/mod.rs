@@ -1,0 +1,3 @@
+//! From a recording to the facts that reports show.
+
+pub mod causal;

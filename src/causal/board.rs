@@ -1,0 +1,87 @@
+//! The part of the engine's state that the coordinator and every profiled process share.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+
+use super::experiment::{CurrentExperiment, Treatment};
+use super::points::Points;
+use crate::{Nanos, SECOND};
+
+/// Processes drop the experiment when the coordinator has been silent for this long.
+const LEASE: Nanos = SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    WarmingUp = 0,
+    Recording = 1,
+    Ended = 2,
+}
+
+/// Made only of atomic integers, and valid when zeroed, so it can live in a shared mapping.
+#[derive(Default)]
+#[repr(C)]
+pub struct Board {
+    pub experiment: CurrentExperiment,
+    delay: CachePadded<AtomicI64>,
+    status: AtomicU64,
+    heartbeat: AtomicI64,
+    attached: AtomicU64,
+    pub points: Points,
+}
+
+impl Board {
+    /// G, the global delay: virtual time is real time less this.
+    pub fn delay(&self) -> Nanos {
+        self.delay.load(Relaxed)
+    }
+
+    /// Taking a maximum is what makes overlapping visits to the target count once.
+    pub fn raise_delay_to(&self, delay: Nanos) -> Nanos {
+        self.delay.fetch_max(delay, Relaxed).max(delay)
+    }
+
+    pub fn add_delay(&self, delay: Nanos) {
+        self.delay.fetch_add(delay, Relaxed);
+    }
+
+    pub fn begin(&self, treatment: Treatment) {
+        self.experiment.begin(treatment, self.delay());
+    }
+
+    /// Carries the running totals over from `other`, so that they never step back.
+    pub fn continue_from(&self, other: &Self) {
+        self.delay.store(other.delay(), Relaxed);
+        self.experiment.continue_from(&other.experiment, other.delay());
+    }
+
+    pub fn status(&self) -> Status {
+        match self.status.load(Acquire) {
+            0 => Status::WarmingUp,
+            1 => Status::Recording,
+            _ => Status::Ended,
+        }
+    }
+
+    pub fn advance_to(&self, status: Status) {
+        self.status.fetch_max(status as u64, Release);
+    }
+
+    pub fn beat(&self, now: Nanos) {
+        self.heartbeat.store(now, Relaxed);
+    }
+
+    pub fn coordinator_is_silent(&self, now: Nanos) -> bool {
+        now - self.heartbeat.load(Relaxed) > LEASE
+    }
+
+    /// Gives an attaching process its number.
+    pub fn enrol(&self) -> u32 {
+        self.attached.fetch_add(1, Relaxed) as u32
+    }
+
+    pub fn enrolled(&self) -> u32 {
+        self.attached.load(Relaxed) as u32
+    }
+}

@@ -1,0 +1,141 @@
+//! How much of the time each possible target is active. This chooses what to try, and says what
+//! looks hot. It never predicts a gain.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Nanos;
+use crate::profile::{FrameId, Sample, StackId, Stacks, Stage, State, Target};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Presence {
+    /// Time during baselines, when no pause distorts it.
+    pub undisturbed: f64,
+    pub total: f64,
+    samples: f64,
+    /// The first and last time that it was seen while the program made progress.
+    pub seen: Option<(Nanos, Nanos)>,
+}
+
+impl Presence {
+    fn merge(&mut self, other: &Self) {
+        self.undisturbed += other.undisturbed;
+        self.total += other.total;
+        self.samples += other.samples;
+        self.seen = match (self.seen, other.seen) {
+            (Some(own), Some(other)) => Some((own.0.min(other.0), own.1.max(other.1))),
+            (own, other) => own.or(other),
+        };
+    }
+
+    /// For a long wait, its usual length.
+    pub fn mean_sample(&self) -> Nanos {
+        (self.total / self.samples.max(1.0)) as Nanos
+    }
+}
+
+#[derive(Default)]
+pub struct Census {
+    by_stack: FxHashMap<(StackId, State), Presence>,
+    stage: Stage,
+    stage_began: Nanos,
+    baseline_time: Nanos,
+    /// When the program first and last made progress.
+    pub measured: Option<(Nanos, Nanos)>,
+}
+
+/// A target, or a line that waits for other threads, as the samples show it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighting {
+    pub presence: Presence,
+    /// The method itself, or the one around the line.
+    pub frame: Option<FrameId>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub targets: BTreeMap<Target, Sighting>,
+    /// Waits for a lock, a queue or a thread: effects of other code, and so no targets.
+    pub blocked: BTreeMap<(String, u32), Sighting>,
+    /// The time spent queueing for the GVL during baselines.
+    pub queued: f64,
+    pub baseline_time: f64,
+}
+
+impl Survey {
+    /// The mean number of threads in it: 1 is one thread all of the time.
+    pub fn share(&self, presence: &Presence) -> f64 {
+        presence.undisturbed / self.baseline_time.max(1.0)
+    }
+}
+
+impl Census {
+    pub fn enter(&mut self, stage: Stage, at: Nanos) {
+        if self.stage == Stage::Baseline {
+            self.baseline_time = self.baseline_time.saturating_add(at - self.stage_began);
+        }
+        if (self.stage, stage) != (Stage::Idle, Stage::Idle) {
+            self.measured = Some((self.measured.map_or(at, |(first, _)| first), at));
+        }
+        (self.stage, self.stage_began) = (stage, at);
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        // A wait that began while the program booted says nothing about its progress.
+        let first = self.measured.map_or(sample.at, |(first, _)| first);
+        let measured = sample.weight.min(sample.at - first).max(0);
+        self.by_stack.entry((sample.stack, sample.state)).or_default().merge(&Presence {
+            undisturbed: if self.stage == Stage::Baseline { measured as f64 } else { 0.0 },
+            total: sample.weight as f64,
+            samples: 1.0,
+            seen: (self.stage != Stage::Idle).then_some((sample.at - measured, sample.at)),
+        });
+    }
+
+    pub fn survey(&self, stacks: &Stacks) -> Survey {
+        let mut survey = Survey { baseline_time: self.baseline_time as f64, ..Survey::default() };
+        let mut sites = FxHashMap::<_, Presence>::default();
+        let mut methods = FxHashMap::<FrameId, Presence>::default();
+        let mut on_stack = FxHashSet::default();
+        for (&(stack, state), presence) in &self.by_stack {
+            if let Some(node) = stacks.sites(stack).next() {
+                sites.entry((node.frame, node.line, state)).or_default().merge(presence);
+            }
+            match state {
+                State::Queued => survey.queued += presence.undisturbed,
+                State::Blocked => {}
+                State::Running | State::Collecting | State::Waiting => {
+                    on_stack.clear();
+                    for node in stacks.walk(stack).filter(|node| on_stack.insert(node.frame)) {
+                        methods.entry(node.frame).or_default().merge(presence);
+                    }
+                }
+            }
+            if state == State::Collecting {
+                survey.targets.entry(Target::Gc).or_default().presence.merge(presence);
+            }
+        }
+        let note = |sighting: &mut Sighting, frame, presence: &Presence| {
+            sighting.presence.merge(presence);
+            sighting.frame = sighting.frame.max(Some(frame));
+        };
+        for ((frame, line, state), presence) in sites {
+            let file = stacks.frame(frame).file.clone();
+            let sighting = match state {
+                State::Queued => continue,
+                State::Blocked => survey.blocked.entry((file, line)).or_default(),
+                State::Waiting => survey.targets.entry(Target::Wait { file, line }).or_default(),
+                State::Running | State::Collecting => {
+                    survey.targets.entry(Target::Line { file, line }).or_default()
+                }
+            };
+            note(sighting, frame, &presence);
+        }
+        for (frame, presence) in methods.iter().filter(|(frame, _)| stacks.frame(**frame).is_method()) {
+            let name = stacks.frame(*frame).name.clone();
+            note(survey.targets.entry(Target::Method { name }).or_default(), *frame, presence);
+        }
+        survey
+    }
+}

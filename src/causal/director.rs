@@ -1,0 +1,285 @@
+//! Runs the planner's experiments against the clock: switch, let queues settle, measure.
+
+mod window;
+
+use std::collections::BTreeMap;
+
+use super::board::Board;
+use super::census::{Census, Survey};
+use super::estimate::Estimate;
+use super::experiment::Treatment;
+use super::planner::{Arm, Planner};
+use super::tuning::SURVEY;
+use crate::profile::{Measurement, Point, PointType, Sample, Stacks, Stage, Target, Trial};
+use crate::session::settings::CausalSettings;
+use crate::store::record::{Record, Visits};
+use crate::{Nanos, SECOND};
+use window::{Moment, Pace, Window};
+
+enum Step {
+    /// Until progress resumes. `since` is the first look after the last run or trial.
+    Waiting { since: Option<Moment> },
+    /// A plain baseline, to find targets or to stay under the cap on slowdown.
+    Watching { since: Moment, length: Nanos },
+    Trying { arm: Option<Arm>, window: Box<Window> },
+    /// With no progress point, one run is one trial.
+    WholeRun { arm: Option<Arm>, since: Moment },
+}
+
+/// For the live progress line.
+#[derive(Clone, Debug, Default)]
+pub struct Outlook {
+    pub visits: u64,
+    pub experiments: usize,
+    pub leader: Option<(Point, Target, Estimate)>,
+}
+
+pub struct Director {
+    settings: CausalSettings,
+    /// The clock's reading when the recording began. Records count from it.
+    origin: Nanos,
+    planner: Planner,
+    pub stacks: Stacks,
+    census: Census,
+    survey: Survey,
+    next_survey: Nanos,
+    step: Step,
+    stage: Stage,
+    pace: Pace,
+    primary: Option<Point>,
+    visits: BTreeMap<Point, Visits>,
+    block: u32,
+    planned: Vec<Option<Arm>>,
+    finished: Vec<Trial>,
+    experiments: usize,
+    /// Real time that experiments have cost the program.
+    lost: Nanos,
+    has_run: bool,
+    records: Vec<Record>,
+}
+
+impl Director {
+    pub fn new(settings: CausalSettings, origin: Nanos, seed: u64) -> Self {
+        Self {
+            planner: Planner::new(settings.clone(), seed),
+            settings,
+            origin,
+            stacks: Stacks::default(),
+            census: Census::default(),
+            survey: Survey::default(),
+            next_survey: 0,
+            step: Step::Waiting { since: None },
+            stage: Stage::Idle,
+            pace: Pace::default(),
+            primary: None,
+            visits: BTreeMap::new(),
+            block: 0,
+            planned: Vec::new(),
+            finished: Vec::new(),
+            experiments: 0,
+            lost: 0,
+            has_run: false,
+            records: Vec::new(),
+        }
+    }
+
+    pub fn observe(&mut self, sample: &Sample) {
+        self.census.add(sample);
+    }
+
+    pub fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.records)
+    }
+
+    pub fn visits(&self) -> Record {
+        Record::Visits { points: self.visits.values().cloned().collect() }
+    }
+
+    pub fn outlook(&self) -> Outlook {
+        let leader = self.primary.clone().zip(self.planner.leader());
+        Outlook {
+            visits: self.visits.values().map(|point| point.visits).max().unwrap_or(0),
+            experiments: self.experiments,
+            leader: leader.map(|(point, (target, gain))| (point, target.clone(), gain)),
+        }
+    }
+
+    pub fn poll(&mut self, board: &Board, now: Nanos) {
+        let moment = self.look(board, now);
+        self.step = match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
+            Step::Waiting { since } => self.await_progress(board, since, moment),
+            Step::Watching { since, length } => self.watch(board, since, length, moment),
+            Step::Trying { arm, window } => self.try_arm(board, arm, window, moment),
+            whole_run @ Step::WholeRun { .. } => whole_run,
+        };
+    }
+
+    /// One of several runs of the command is about to start.
+    pub fn begin_run(&mut self, board: &Board, now: Nanos) {
+        let since = self.look(board, now);
+        let no_point = self.visits.keys().all(|point| *point == Point::whole_run());
+        let is_first = !std::mem::replace(&mut self.has_run, true);
+        if no_point && !is_first {
+            self.primary = Some(Point::whole_run());
+            if self.planned.is_empty() {
+                self.plan(now);
+            }
+            let arm = self.planned.pop().flatten();
+            self.switch(board, arm.as_ref(), now);
+            self.step = Step::WholeRun { arm, since };
+        }
+    }
+
+    /// The run, or the recording, is over. A trial in progress saw the shutdown, and is dropped.
+    pub fn end_run(&mut self, board: &Board, now: Nanos, completed: bool) {
+        let moment = self.look(board, now);
+        match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
+            Step::WholeRun { arm, since } if completed => {
+                let (point, time) = (Point::whole_run(), moment.clock() - since.clock());
+                let runs = self.visits.get(&point).map_or(0, |runs| runs.visits);
+                self.count(&point, runs + 1, now);
+                self.finish(arm, &since, &moment, vec![Measurement { point, visits: 1, time }]);
+                // Targets found in the last baseline join the next block.
+                self.next_survey = 0;
+            }
+            _ => self.planned.clear(),
+        }
+        self.rest(board, Stage::Idle, now);
+    }
+
+    fn look(&mut self, board: &Board, now: Nanos) -> Moment {
+        let moment = Moment::of(board, now);
+        for (point, reading) in &moment.readings {
+            self.count(point, reading.visits, now);
+        }
+        moment
+    }
+
+    fn count(&mut self, point: &Point, visits: u64, now: Nanos) {
+        if self.visits.get(point).map_or(0, |known| known.visits) < visits {
+            let total = Visits { point: point.clone(), visits, last: now - self.origin };
+            self.visits.insert(point.clone(), total);
+        }
+    }
+
+    fn await_progress(&mut self, board: &Board, since: Option<Moment>, now: Moment) -> Step {
+        match since {
+            Some(since) if self.busiest(&since, &now).is_some() => {
+                self.rest(board, Stage::Baseline, now.real);
+                Step::Watching { since: now, length: SURVEY }
+            }
+            since => Step::Waiting { since: since.or(Some(now)) },
+        }
+    }
+
+    /// The point to optimise, of those visited in between.
+    fn busiest(&self, from: &Moment, to: &Moment) -> Option<Point> {
+        let wanted = |point: &&Point| self.settings.progress.as_ref().is_none_or(|it| *it == point.name);
+        let visited = to.readings.keys().filter(wanted).filter(|point| to.visits_since(from, point) > 0);
+        let rank = |point: &&Point| (point.kind == PointType::Throughput, to.visits_since(from, point));
+        visited.max_by_key(rank).cloned()
+    }
+
+    fn watch(&mut self, board: &Board, since: Moment, length: Nanos, now: Moment) -> Step {
+        let busiest = self.busiest(&since, &now).filter(|_| now.real - since.real >= length);
+        let Some(busiest) = busiest else { return Step::Watching { since, length } };
+        let still_visited = |point: &Point| now.visits_since(&since, point) > 0;
+        let primary = self.primary.take().filter(still_visited).unwrap_or(busiest);
+        self.pace = Pace::between(&since, &now, &primary);
+        self.primary = Some(primary);
+        self.next_trial(board, now)
+    }
+
+    fn try_arm(&mut self, board: &Board, arm: Option<Arm>, mut window: Box<Window>, now: Moment) -> Step {
+        let Some(outcome) = window.poll(&now) else { return Step::Trying { arm, window } };
+        match &arm {
+            None if !outcome.stalled => self.pace = self.pace.blend(outcome.pace),
+            None => {}
+            Some(_) => self.lost += window.time_lost(&now, &self.pace),
+        }
+        self.finish(arm, &outcome.from, &now, outcome.measurements);
+        if outcome.stalled {
+            self.planned.clear();
+            self.rest(board, Stage::Idle, now.real);
+            return Step::Waiting { since: Some(now) };
+        }
+        self.next_trial(board, now)
+    }
+
+    fn next_trial(&mut self, board: &Board, now: Moment) -> Step {
+        let rest = if self.planned.is_empty() { self.rest_needed(now.real) } else { 0 };
+        if self.planned.is_empty() && rest <= 0 {
+            self.plan(now.real);
+        }
+        let (Some(arm), Some(primary)) = (self.planned.pop(), self.primary.clone()) else {
+            self.rest(board, Stage::Baseline, now.real);
+            return Step::Watching { since: now, length: if rest > 0 { rest } else { SURVEY } };
+        };
+        self.switch(board, arm.as_ref(), now.real);
+        // Waits that were under way at the switch are not sped up, and have to end first.
+        let sighting = arm.as_ref().and_then(|(target, _)| self.survey.targets.get(target));
+        let wait = sighting.map_or(0, |sighting| sighting.presence.mean_sample());
+        Step::Trying { arm, window: Box::new(Window::open(now, primary, self.pace, wait)) }
+    }
+
+    /// How long to leave the program alone to be back under the cap on slowdown.
+    fn rest_needed(&self, now: Nanos) -> Nanos {
+        let (Some(cap), Some((began, _))) = (self.settings.max_slowdown, self.census.measured) else {
+            return 0;
+        };
+        let elapsed = now - self.origin - began;
+        (self.lost as f64 * (1.0 + 100.0 / cap)) as Nanos - elapsed
+    }
+
+    fn plan(&mut self, now: Nanos) {
+        if let Some(primary) = &self.primary {
+            self.planner.learn(&self.finished, primary);
+        }
+        self.finished.clear();
+        self.block += 1;
+        if now >= self.next_survey {
+            self.census.enter(self.stage, now - self.origin);
+            self.survey = self.census.survey(&self.stacks);
+            self.planner.choose_candidates(&self.survey, &self.stacks);
+            // Surveys get dearer as stacks accumulate, and change less.
+            self.next_survey = now + ((now - self.origin) / 10).min(10 * SECOND);
+        }
+        self.planned = self.planner.next_block();
+    }
+
+    fn finish(&mut self, arm: Option<Arm>, from: &Moment, to: &Moment, measurements: Vec<Measurement>) {
+        self.experiments += usize::from(arm.is_some());
+        let (target, speedup) = arm.unzip();
+        let trial = Trial {
+            block: self.block,
+            target,
+            speedup: speedup.unwrap_or(0),
+            started: from.real - self.origin,
+            ended: to.real - self.origin,
+            delay: to.delay - from.delay,
+            measurements,
+        };
+        self.records.push(Record::Trial(trial.clone()));
+        self.finished.push(trial);
+    }
+
+    fn switch(&mut self, board: &Board, arm: Option<&Arm>, now: Nanos) {
+        let Some((target, speedup)) = arm else { return self.rest(board, Stage::Baseline, now) };
+        board.begin(Treatment::of(target, *speedup));
+        self.enter(Stage::Experiment, now);
+    }
+
+    fn rest(&mut self, board: &Board, stage: Stage, now: Nanos) {
+        if self.stage == Stage::Experiment {
+            board.begin(Treatment::default());
+        }
+        self.enter(stage, now);
+    }
+
+    fn enter(&mut self, stage: Stage, now: Nanos) {
+        if std::mem::replace(&mut self.stage, stage) != stage {
+            self.census.enter(stage, now - self.origin);
+            self.records.push(Record::Stage { stage, at: now - self.origin });
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The core of Corkscrews. It never sees Ruby, the clock or a source of randomness: the extension
+//! passes those in, so everything here can be tested exactly.
+
+#![forbid(unsafe_code)]
+
+pub mod analysis;
+pub mod causal;
+mod error;
+pub mod profile;
+pub mod report;
+pub mod sample;
+pub mod session;
+pub mod store;
+
+pub use error::{Error, Result};
+
+/// A duration, or a reading of the monotonic clock. Signed, because a debt can be negative.
+pub type Nanos = i64;
+
+pub const MICROSECOND: Nanos = 1_000;
+pub const MILLISECOND: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1_000_000_000;
+
+/// Names a file, method or progress point alike in every process (FNV-1a). Never 0, which means
+/// "none", and small enough to be a Ruby fixnum.
+pub fn key_of(name: &[u8]) -> u64 {
+    let hash = name.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    });
+    (hash >> 2).max(1)
+}

@@ -1,0 +1,93 @@
+//! What a causal run tried, and what it measured.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Target {
+    Line { file: String, line: u32 },
+    Wait { file: String, line: u32 },
+    Method { name: String },
+    Gc,
+}
+
+impl Target {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Line { .. } => "line",
+            Self::Wait { .. } => "wait",
+            Self::Method { .. } => "method",
+            Self::Gc => "gc",
+        }
+    }
+
+    pub fn location(&self) -> Option<(&str, u32)> {
+        match self {
+            Self::Line { file, line } | Self::Wait { file, line } => Some((file, *line)),
+            Self::Method { .. } | Self::Gc => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PointType {
+    Throughput,
+    Latency,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Point {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: PointType,
+}
+
+impl Point {
+    /// Stands in for a progress point in a program that has none: one visit for each run.
+    pub fn whole_run() -> Self {
+        Self { name: "whole run".into(), kind: PointType::Latency }
+    }
+}
+
+/// What the coordinator is doing with the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// Waiting for progress: the program boots, idles or shuts down.
+    #[default]
+    Idle,
+    Baseline,
+    Experiment,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measurement {
+    #[serde(flatten)]
+    pub point: Point,
+    pub visits: u64,
+    /// The virtual time that the visits took: for latency, the sum of their spans.
+    pub time: Nanos,
+}
+
+/// One experiment, or with no target one baseline.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trial {
+    /// Neighbours in time. The experiments of a block are compared with its baseline.
+    pub block: u32,
+    pub target: Option<Target>,
+    pub speedup: u8,
+    pub started: Nanos,
+    pub ended: Nanos,
+    /// How much the global delay grew in between.
+    pub delay: Nanos,
+    pub measurements: Vec<Measurement>,
+}
+
+impl Trial {
+    pub fn measurement(&self, point: &Point) -> Option<&Measurement> {
+        self.measurements.iter().find(|measurement| measurement.point == *point)
+    }
+}

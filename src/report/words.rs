@@ -1,0 +1,105 @@
+//! Numbers, paths and names as people read them.
+
+use std::path::Path;
+
+use crate::profile::{Point, PointType, Target};
+use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+
+/// Escapes control characters, so that a name cannot drive the terminal or break a line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+pub fn location(file: &str, line: u32, directory: &str) -> String {
+    let relative = Path::new(file).strip_prefix(directory).ok().and_then(Path::to_str);
+    format!("{}:{line}", printable(relative.filter(|_| directory != "/").unwrap_or(file)))
+}
+
+pub fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// "1 visit", "2,000 visits".
+pub fn counted(number: u64, noun: &str) -> String {
+    let ending = if number == 1 { "" } else if noun.ends_with('s') { "es" } else { "s" };
+    format!("{} {noun}{ending}", count(number))
+}
+
+/// Three significant digits.
+pub fn duration(time: Nanos) -> String {
+    let units = [(SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs")];
+    let Some((unit, name)) = units.into_iter().find(|(unit, _)| time.unsigned_abs() >= *unit as u64) else {
+        return format!("{time} ns");
+    };
+    let value = time as f64 / unit as f64;
+    let decimals = usize::from(value.abs() < 99.95) + usize::from(value.abs() < 9.995);
+    format!("{value:.decimals$} {name}")
+}
+
+/// A gain as the change that users would see: more throughput, or less latency.
+pub fn change(point: &Point, gain: f64) -> String {
+    let percent = match point.kind {
+        PointType::Throughput if gain >= 99.0 => return "any".into(),
+        PointType::Throughput => 100.0 * gain / (100.0 - gain),
+        PointType::Latency => -gain,
+    };
+    // Adding zero turns -0 into 0.
+    format!("{:+.0}%", percent.round() + 0.0)
+}
+
+/// What `change` is a change in.
+pub fn unit(point: &Point) -> String {
+    match point.kind {
+        PointType::Latency if *point == Point::whole_run() => "run time".into(),
+        PointType::Latency => "latency".into(),
+        PointType::Throughput if point.name.chars().all(char::is_alphabetic) && point.name != "default" => {
+            format!("{}s/s", point.name.trim_end_matches('s'))
+        }
+        PointType::Throughput => "visits/s".into(),
+    }
+}
+
+pub fn target(target: &Target, directory: &str) -> String {
+    match target {
+        Target::Line { file, line } => location(file, *line, directory),
+        Target::Wait { file, line } => format!("the wait at {}", location(file, *line, directory)),
+        Target::Method { name } => printable(name),
+        Target::Gc => "garbage collection".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gain_of_fifty_doubles_throughput_and_halves_latency() {
+        let requests = Point { name: "request".into(), kind: PointType::Throughput };
+        assert_eq!((change(&requests, 50.0), unit(&requests)), ("+100%".into(), "requests/s".into()));
+        assert_eq!(change(&requests, -0.2), "+0%");
+        assert_eq!(change(&Point::whole_run(), 50.0), "-50%");
+    }
+
+    #[test]
+    fn numbers_are_short() {
+        assert_eq!(counted(1_002_003, "process"), "1,002,003 processes");
+        assert_eq!([950, 1_234, 12_345_678, 999 * SECOND].map(duration), ["950 ns", "1.23 µs", "12.3 ms", "999 s"]);
+    }
+
+    #[test]
+    fn paths_are_relative_and_inert() {
+        assert_eq!(location("/app/a\x1b[2J\n.rb", 3, "/app"), "a\\u{1b}[2J\\n.rb:3");
+        assert_eq!(location("/apple/a.rb", 3, "/app"), "/apple/a.rb:3");
+    }
+}

@@ -1,0 +1,228 @@
+//! What each thread is doing, and the time that no sample accounts for yet.
+//!
+//! Running time is sampled: each tick of the monitor gives the time since the last tick to whoever
+//! holds the GVL. Giving a thread its own time since its last sample would be biased against the
+//! lines that follow a wait. Waits are measured, by the thread events around them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+use crate::Nanos;
+use crate::causal::engine::Tally;
+
+const INTERRUPTED: Nanos = -1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    Ready,
+    Suspended,
+    Dead,
+}
+
+/// Time waiting for its stack to be captured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Unsampled {
+    pub waiting: Nanos,
+    pub woken_by_peer: bool,
+    pub queued: Nanos,
+    pub collecting: Nanos,
+    pub running: Nanos,
+}
+
+impl Unsampled {
+    pub fn with_gvl(&self) -> Nanos {
+        self.running + self.collecting
+    }
+
+    pub fn total(&self) -> Nanos {
+        self.waiting + self.queued + self.with_gvl()
+    }
+}
+
+#[derive(Default)]
+pub struct ThreadActivity {
+    phase: AtomicU8,
+    since: Tally,
+    woken_by_peer: AtomicBool,
+    waiting: Tally,
+    queued: Tally,
+    collecting: Tally,
+    running: Tally,
+}
+
+impl ThreadActivity {
+    pub fn phase(&self) -> Phase {
+        [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead][self.phase.load(Relaxed) as usize]
+    }
+}
+
+#[derive(Default)]
+pub struct ProcessActivity {
+    phases: [Tally; 4],
+    pub live: Tally,
+    pub most_live: Tally,
+    /// Waits shorter than this are sampled, on a grid of this step.
+    pub wait_grid: Tally,
+    /// When the GVL's holder began to work, 0 while nobody does, or `INTERRUPTED`.
+    working_since: Tally,
+    /// When the collector's pause began, or 0.
+    pub collecting_since: Tally,
+    collecting: Tally,
+    running: Tally,
+}
+
+impl ProcessActivity {
+    pub fn in_phase(&self, phase: Phase) -> &Tally {
+        &self.phases[phase as usize]
+    }
+
+    /// Forgets all threads, for a new recording.
+    pub fn reset(&self) {
+        let others = [&self.live, &self.working_since, &self.collecting_since];
+        let unsampled = [&self.collecting, &self.running];
+        self.phases.iter().chain(others).chain(unsampled).for_each(|tally| tally.set(0));
+    }
+
+    pub fn admit(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) {
+        for tally in [&thread.waiting, &thread.queued, &thread.collecting, &thread.running] {
+            tally.set(0);
+        }
+        thread.phase.store(phase as u8, Relaxed);
+        thread.since.set(now);
+        self.in_phase(phase).add(1);
+        self.most_live.raise_to(self.live.add(1));
+        if phase == Phase::Running {
+            self.working_since.set(now);
+        }
+    }
+
+    pub fn suspend(&self, thread: &ThreadActivity, now: Nanos) {
+        self.working_since.set(0);
+        for (from, to) in [(&self.running, &thread.running), (&self.collecting, &thread.collecting)] {
+            to.set(to.get() + from.take());
+        }
+        self.shift(thread, Phase::Suspended, now);
+    }
+
+    /// `own_pause` is a wait that the profiler caused, which is no part of the program.
+    pub fn ready(&self, thread: &ThreadActivity, now: Nanos, woken_by_peer: bool, own_pause: bool) {
+        let since = self.shift(thread, Phase::Ready, now);
+        if !own_pause {
+            thread.waiting.set(thread.waiting.get() + self.weigh(since, now));
+            thread.woken_by_peer.store(woken_by_peer, Relaxed);
+        }
+    }
+
+    /// True when the thread has time to account for.
+    pub fn resume(&self, thread: &ThreadActivity, now: Nanos) -> bool {
+        let since = self.shift(thread, Phase::Running, now);
+        thread.queued.set(thread.queued.get() + self.weigh(since, now));
+        self.working_since.set(now);
+        thread.waiting.get() + thread.queued.get() + thread.running.get() > 0
+    }
+
+    pub fn exit(&self, thread: &ThreadActivity, now: Nanos) {
+        self.shift(thread, Phase::Dead, now);
+        self.live.add(-1);
+    }
+
+    /// Runs the profiler's own work or pause, which returns the time at its end. Ticks meanwhile
+    /// count for nothing, and ask for no sample: a job that is always asked for again never ends.
+    pub fn interrupt(&self, work: impl FnOnce() -> Nanos) {
+        self.working_since.set(INTERRUPTED);
+        self.working_since.set(work());
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.working_since.get() == 0
+    }
+
+    /// Gives the `elapsed` time to the thread at work. False if there is none.
+    pub fn tick(&self, now: Nanos, elapsed: Nanos, period: Nanos) -> bool {
+        let since = self.working_since.get();
+        if since > 0 {
+            // A tick that comes very late must not stand for time before this thread's turn.
+            let weight = elapsed.min(now - since + 2 * period);
+            let in_gc = self.collecting_since.get() != 0;
+            (if in_gc { &self.collecting } else { &self.running }).add(weight);
+        }
+        since > 0
+    }
+
+    /// For the thread that holds the GVL.
+    pub fn take_unsampled(&self, thread: &ThreadActivity) -> Unsampled {
+        Unsampled {
+            waiting: thread.waiting.take(),
+            woken_by_peer: thread.woken_by_peer.load(Relaxed),
+            queued: thread.queued.take(),
+            collecting: thread.collecting.take() + self.collecting.take(),
+            running: thread.running.take() + self.running.take(),
+        }
+    }
+
+    /// Returns when the phase that ends began.
+    fn shift(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) -> Nanos {
+        self.in_phase(thread.phase()).add(-1);
+        self.in_phase(phase).add(1);
+        thread.phase.store(phase as u8, Relaxed);
+        let since = thread.since.get();
+        thread.since.set(now);
+        since
+    }
+
+    /// A long wait counts in full. A short one counts as a whole step if it crosses the grid, which
+    /// is right on average and spares most of them a stack walk.
+    fn weigh(&self, from: Nanos, to: Nanos) -> Nanos {
+        let grid = self.wait_grid.get().max(1);
+        if to - from >= grid { to - from } else { (to / grid - from / grid).max(0) * grid }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn one_thread(grid: Nanos) -> (ProcessActivity, ThreadActivity) {
+        let (process, thread) = (ProcessActivity::default(), ThreadActivity::default());
+        process.wait_grid.set(grid);
+        process.admit(&thread, Phase::Running, 1);
+        (process, thread)
+    }
+
+    #[test]
+    fn a_long_c_call_gets_every_tick_and_a_wait_none() {
+        let (process, thread) = one_thread(10);
+        (1..=30).for_each(|tick| assert!(process.tick(tick * 10, 10, 10)));
+        process.suspend(&thread, 300);
+        assert!(!process.tick(310, 10, 10));
+        process.ready(&thread, 345, true, false);
+        assert!(process.resume(&thread, 360));
+        let expected =
+            Unsampled { waiting: 45, woken_by_peer: true, queued: 15, collecting: 0, running: 300 };
+        assert_eq!(process.take_unsampled(&thread), expected);
+        assert_eq!(process.take_unsampled(&thread).total(), 0);
+    }
+
+    #[test]
+    fn short_waits_add_up_to_their_length() {
+        let (process, thread) = one_thread(100);
+        for start in (0..700).map(|index| 1000 + index * 37) {
+            process.suspend(&thread, start);
+            process.ready(&thread, start + 10, false, false);
+            process.resume(&thread, start + 10);
+        }
+        assert_eq!(process.take_unsampled(&thread).waiting, 7000);
+    }
+
+    #[test]
+    fn threads_are_counted_by_phase() {
+        let (process, thread) = one_thread(10);
+        process.suspend(&thread, 5);
+        process.suspend(&thread, 6);
+        assert_eq!(process.phases.each_ref().map(Tally::get), [0, 0, 1, 0]);
+        process.exit(&thread, 7);
+        assert_eq!(process.phases.each_ref().map(Tally::get), [0, 0, 0, 1]);
+        assert_eq!((process.live.get(), process.most_live.get()), (0, 1));
+    }
+}

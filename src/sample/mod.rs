@@ -1,0 +1,5 @@
+//! Inside a profiled process: from thread events and raw frames to weighted samples.
+
+pub mod activity;
+pub mod scope;
+pub mod stack_table;

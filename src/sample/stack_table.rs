@@ -1,0 +1,258 @@
+//! Turns the VM's raw frames into numbered stacks, announcing each frame and stack once.
+
+use rustc_hash::FxHashMap;
+
+use super::scope::Scope;
+use crate::causal::experiment::{Site, TargetKind, Treatment};
+use crate::key_of;
+use crate::profile::Frame;
+use crate::store::event::{Event, EventBuffer};
+
+/// Deeper stacks lose their outermost frames.
+pub const DEEPEST_STACK: usize = 2048;
+pub const CUT_FRAME: &str = "(deeper frames cut)";
+/// Past these the table starts afresh, which bounds its memory and what it keeps from the collector.
+const MOST_FRAMES: usize = 100_000;
+const MOST_STACKS: usize = 400_000;
+
+/// Methods whose waits another thread ends.
+const SYNCHRONIZERS: [&str; 7] = [
+    "Thread::Mutex#",
+    "Thread::Queue#",
+    "Thread::SizedQueue#",
+    "Thread::ConditionVariable#",
+    "Monitor#",
+    "Thread#join",
+    "Thread#value",
+];
+
+/// A frame's address, which the caller keeps from being reused, and its current line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawFrame {
+    pub address: u64,
+    pub line: i32,
+}
+
+impl RawFrame {
+    /// Stands for the frames past `DEEPEST_STACK`.
+    pub const CUT: Self = Self { address: 0, line: 0 };
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    id: u32,
+    file_key: u64,
+    name_key: u64,
+    first_line: u32,
+    in_scope: bool,
+    own: bool,
+    is_method: bool,
+    evaluates: bool,
+    synchronizes: bool,
+}
+
+/// One frame of the last stack, with what holds from the root down to it.
+#[derive(Clone, Copy)]
+struct Level {
+    raw: RawFrame,
+    frame: Known,
+    stack: u32,
+    site: Site,
+    /// The method whose binding the innermost `eval` runs in.
+    eval_host: u64,
+}
+
+#[derive(Default)]
+pub struct StackTable {
+    scope: Scope,
+    frames: FxHashMap<u64, Known>,
+    stacks: FxHashMap<(u32, u32, u32), u32>,
+    frame_count: u32,
+    stack_count: u32,
+    /// Root first. Most of one stack is usually the same as the last, and is not looked up again.
+    levels: Vec<Level>,
+}
+
+impl StackTable {
+    pub fn new(scope: Scope) -> Self {
+        Self { scope, ..Self::default() }
+    }
+
+    /// Makes `frames`, root first, the current stack. If one of them has not been learnt yet, this
+    /// returns false and the current stack is unfit for use.
+    pub fn enter(&mut self, frames: impl Iterator<Item = RawFrame>, events: &mut EventBuffer) -> bool {
+        let mut depth = 0;
+        for raw in frames {
+            if self.levels.get(depth).is_none_or(|level| level.raw != raw) {
+                self.levels.truncate(depth);
+                if raw == RawFrame::CUT && !self.knows(raw.address) {
+                    self.learn(raw.address, Frame { name: CUT_FRAME.into(), ..Frame::default() }, events);
+                }
+                let Some(&frame) = self.frames.get(&raw.address) else { return false };
+                self.descend(raw, frame, events);
+            }
+            depth += 1;
+        }
+        self.levels.truncate(depth);
+        true
+    }
+
+    pub fn knows(&self, address: u64) -> bool {
+        self.frames.contains_key(&address)
+    }
+
+    pub fn learn(&mut self, address: u64, mut frame: Frame, events: &mut EventBuffer) {
+        frame.file = self.scope.absolute(frame.file);
+        frame.in_scope = self.scope.contains(&frame.file);
+        let known = Known {
+            id: self.frame_count,
+            file_key: key_of(frame.file.as_bytes()),
+            name_key: key_of(frame.name.as_bytes()),
+            first_line: frame.line,
+            in_scope: frame.in_scope,
+            own: self.scope.is_own(&frame.file),
+            is_method: frame.is_method(),
+            evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"].contains(&frame.name.as_str()),
+            synchronizes: SYNCHRONIZERS.iter().any(|prefix| frame.name.starts_with(prefix)),
+        };
+        events.push(&Event::Frame(frame));
+        self.frame_count += 1;
+        self.frames.insert(address, known);
+    }
+
+    pub fn stack(&self) -> u32 {
+        self.levels.last().map_or(0, |level| level.stack)
+    }
+
+    /// The innermost application line.
+    pub fn site(&self) -> Site {
+        self.levels.last().map_or_else(Site::default, |level| level.site)
+    }
+
+    /// Whether a wait here is for a lock, a queue or another thread.
+    pub fn is_synchronizing(&self) -> bool {
+        self.levels.last().is_some_and(|level| level.frame.synchronizes)
+    }
+
+    pub fn runs_in(&self, treatment: &Treatment) -> bool {
+        self.is_in(treatment, TargetKind::Line)
+    }
+
+    pub fn waits_in(&self, treatment: &Treatment) -> bool {
+        !self.is_synchronizing() && self.is_in(treatment, TargetKind::Wait)
+    }
+
+    /// Starts afresh if a limit is reached. True means that no address is remembered any more.
+    pub fn make_room(&mut self) -> bool {
+        let full = self.frames.len() >= MOST_FRAMES;
+        if full {
+            self.frames.clear();
+        }
+        if full || self.stacks.len() >= MOST_STACKS {
+            self.stacks.clear();
+            self.levels.clear();
+        }
+        full
+    }
+
+    fn is_in(&self, treatment: &Treatment, by_line: TargetKind) -> bool {
+        match treatment.kind {
+            TargetKind::Method => self.levels.iter().any(|at| at.frame.name_key == treatment.site.key),
+            kind => kind == by_line && self.site() == treatment.site,
+        }
+    }
+
+    fn descend(&mut self, raw: RawFrame, frame: Known, events: &mut EventBuffer) {
+        let parent = self.levels.last();
+        let eval_host = match parent {
+            Some(parent) if parent.frame.evaluates && frame.is_method => raw.address,
+            _ => parent.map_or(0, |parent| parent.eval_host),
+        };
+        // CRuby reports evaluated code, such as an ERB template, as the method that lent its
+        // binding, but with the lines of the string. Those are no lines of the method's file.
+        let line = u32::try_from(raw.line).unwrap_or(0);
+        let evaluated = frame.is_method && (raw.address == eval_host || line < frame.first_line);
+        let line = if evaluated { 0 } else { line };
+
+        let in_scope = frame.in_scope && line > 0;
+        let site = if in_scope { Site { key: frame.file_key, line } } else { self.site() };
+        let parent = self.stack();
+        let stack = if frame.own {
+            parent
+        } else {
+            *self.stacks.entry((parent, frame.id, line)).or_insert_with(|| {
+                events.push(&Event::Stack { parent, frame: frame.id, line });
+                self.stack_count += 1;
+                self.stack_count
+            })
+        };
+        self.levels.push(Level { raw, frame, stack, site, eval_host });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Target;
+
+    const FRAMES: [(&str, &str, u32); 5] = [
+        ("Shop#buy", "/app/shop.rb", 10),
+        ("ERB#result", "/lib/erb.rb", 1),
+        ("Kernel#eval", "", 0),
+        ("Thread::Mutex#lock", "", 0),
+        ("Shop#price", "/app/shop.rb", 30),
+    ];
+
+    fn enter(table: &mut StackTable, frames: &[(u64, i32)]) -> usize {
+        let mut events = EventBuffer::default();
+        for &(address, _) in frames {
+            let (name, file, line) = FRAMES[address as usize - 1];
+            if !table.knows(address) {
+                table.learn(address, Frame { name: name.into(), file: file.into(), line, in_scope: false }, &mut events);
+            }
+        }
+        assert!(table.enter(frames.iter().map(|&(address, line)| RawFrame { address, line }), &mut events));
+        Event::decode(events.bytes()).count()
+    }
+
+    fn table() -> StackTable {
+        StackTable::new(Scope { roots: vec!["/app".into()], ..Scope::default() })
+    }
+
+    #[test]
+    fn frames_and_stacks_are_announced_once() {
+        let mut table = table();
+        assert_eq!(enter(&mut table, &[(1, 12), (2, 5)]), 4);
+        let first = table.stack();
+        assert_eq!(enter(&mut table, &[(1, 13)]), 1);
+        assert_eq!(enter(&mut table, &[(1, 12), (2, 5)]), 0);
+        assert_eq!(table.stack(), first);
+    }
+
+    #[test]
+    fn library_and_template_time_belongs_to_the_calling_line() {
+        let mut table = table();
+        enter(&mut table, &[(1, 12), (2, 5), (3, 0), (1, 40), (1, 41)]);
+        assert_eq!(table.site(), Site { key: key_of(b"/app/shop.rb"), line: 12 });
+        enter(&mut table, &[(1, 12), (2, 5), (3, 0), (1, 40), (5, 31)]);
+        assert_eq!(table.site().line, 31);
+    }
+
+    #[test]
+    fn a_wait_for_a_lock_is_in_no_target() {
+        let wait = Treatment::of(&Target::Wait { file: "/app/shop.rb".into(), line: 12 }, 50);
+        let method = Treatment::of(&Target::Method { name: "Shop#buy".into() }, 50);
+        let mut table = table();
+        enter(&mut table, &[(1, 12), (2, 5)]);
+        assert!(table.waits_in(&wait) && table.waits_in(&method));
+        assert!(!table.runs_in(&wait) && table.runs_in(&method));
+        enter(&mut table, &[(1, 12), (4, 0)]);
+        assert!(!table.waits_in(&wait) && !table.waits_in(&method));
+    }
+
+    #[test]
+    fn an_unnamed_frame_fails_the_walk() {
+        let unknown = [RawFrame { address: 9, line: 1 }].into_iter();
+        assert!(!table().enter(unknown, &mut EventBuffer::default()));
+    }
+}

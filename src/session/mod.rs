@@ -1,0 +1,5 @@
+//! One recording in progress: the coordinator that owns it, and how processes reach it.
+
+pub mod coordinator;
+pub mod mailbox;
+pub mod settings;

@@ -1,0 +1,50 @@
+//! Where a recording goes, without losing an earlier one to a command that never starts.
+
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+/// The file is written under a draft name until `commit`. Two runs aimed at one path therefore
+/// each have a file of their own, and the later one keeps the name.
+pub struct Destination {
+    path: PathBuf,
+    draft: Option<PathBuf>,
+}
+
+impl Destination {
+    /// `unique` tells this run's draft from any other.
+    pub fn create(path: &Path, unique: u64) -> Result<(Self, File)> {
+        let resolved = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+        let path = resolved.map_err(Error::file("write", path))?;
+        // A device or a pipe has to be written to, never replaced.
+        let in_place = path.metadata().is_ok_and(|existing| !existing.is_file());
+        let draft = (!in_place).then(|| path.with_file_name(format!(".corkscrews-{unique:x}")));
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(!in_place).mode(0o600);
+        let file = options.open(draft.as_ref().unwrap_or(&path));
+        let file = file.map_err(Error::file("write", &path))?;
+        Ok((Self { path, draft }, file))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        if let Some(draft) = &self.draft {
+            fs::rename(draft, &self.path).map_err(Error::file("write", &self.path))?;
+        }
+        self.draft = None;
+        Ok(())
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if let Some(draft) = &self.draft {
+            let _ = fs::remove_file(draft);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Recordings on disk. `docs/format.md` describes the bytes.
+
+pub mod cork;
+mod destination;
+pub mod event;
+pub mod load;
+pub mod record;
+pub mod stream;
+
+pub use destination::Destination;
