@@ -132,7 +132,9 @@ impl Census {
             };
             note(sighting, frame, &presence);
         }
-        for (frame, presence) in methods.iter().filter(|(frame, _)| stacks.frame(**frame).is_method()) {
+        for (frame, presence) in
+            methods.iter().filter(|(frame, _)| stacks.frame(**frame).is_method())
+        {
             let name = stacks.frame(*frame).name.clone();
             note(survey.targets.entry(Target::Method { name }).or_default(), *frame, presence);
         }

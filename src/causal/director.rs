@@ -18,12 +18,23 @@ use window::{Moment, Pace, Window};
 
 enum Step {
     /// Until progress resumes. `since` is the first look after the last run or trial.
-    Waiting { since: Option<Moment> },
+    Waiting {
+        since: Option<Moment>,
+    },
     /// A plain baseline, to find targets or to stay under the cap on slowdown.
-    Watching { since: Moment, length: Nanos },
-    Trying { arm: Option<Arm>, window: Box<Window> },
+    Watching {
+        since: Moment,
+        length: Nanos,
+    },
+    Trying {
+        arm: Option<Arm>,
+        window: Box<Window>,
+    },
     /// With no progress point, one run is one trial.
-    WholeRun { arm: Option<Arm>, since: Moment },
+    WholeRun {
+        arm: Option<Arm>,
+        since: Moment,
+    },
 }
 
 /// For the live progress line.
@@ -174,9 +185,12 @@ impl Director {
 
     /// The point to optimise, of those visited in between.
     fn busiest(&self, from: &Moment, to: &Moment) -> Option<Point> {
-        let wanted = |point: &&Point| self.settings.progress.as_ref().is_none_or(|it| *it == point.name);
-        let visited = to.readings.keys().filter(wanted).filter(|point| to.visits_since(from, point) > 0);
-        let rank = |point: &&Point| (point.kind == PointType::Throughput, to.visits_since(from, point));
+        let wanted =
+            |point: &&Point| self.settings.progress.as_ref().is_none_or(|it| *it == point.name);
+        let visited =
+            to.readings.keys().filter(wanted).filter(|point| to.visits_since(from, point) > 0);
+        let rank =
+            |point: &&Point| (point.kind == PointType::Throughput, to.visits_since(from, point));
         visited.max_by_key(rank).cloned()
     }
 
@@ -190,7 +204,13 @@ impl Director {
         self.next_trial(board, now)
     }
 
-    fn try_arm(&mut self, board: &Board, arm: Option<Arm>, mut window: Box<Window>, now: Moment) -> Step {
+    fn try_arm(
+        &mut self,
+        board: &Board,
+        arm: Option<Arm>,
+        mut window: Box<Window>,
+        now: Moment,
+    ) -> Step {
         let Some(outcome) = window.poll(&now) else { return Step::Trying { arm, window } };
         match &arm {
             None if !outcome.stalled => self.pace = self.pace.blend(outcome.pace),
@@ -224,7 +244,8 @@ impl Director {
 
     /// How long to leave the program alone to be back under the cap on slowdown.
     fn rest_needed(&self, now: Nanos) -> Nanos {
-        let (Some(cap), Some((began, _))) = (self.settings.max_slowdown, self.census.measured) else {
+        let (Some(cap), Some((began, _))) = (self.settings.max_slowdown, self.census.measured)
+        else {
             return 0;
         };
         let elapsed = now - self.origin - began;
@@ -247,7 +268,13 @@ impl Director {
         self.planned = self.planner.next_block();
     }
 
-    fn finish(&mut self, arm: Option<Arm>, from: &Moment, to: &Moment, measurements: Vec<Measurement>) {
+    fn finish(
+        &mut self,
+        arm: Option<Arm>,
+        from: &Moment,
+        to: &Moment,
+        measurements: Vec<Measurement>,
+    ) {
         self.experiments += usize::from(arm.is_some());
         let (target, speedup) = arm.unzip();
         let trial = Trial {

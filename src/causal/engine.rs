@@ -104,7 +104,8 @@ impl<'a> Engine<'a> {
     pub fn record_site(&self, account: &Account, site: Site) {
         let ledger = self.ledger();
         let treatment = ledger.experiment.treatment;
-        let hit = ledger.is_active() && treatment.kind == TargetKind::Line && treatment.site == site;
+        let hit =
+            ledger.is_active() && treatment.kind == TargetKind::Line && treatment.site == site;
         let saving = hit.then(|| treatment.saving(self.sample_period.get()));
         if let Some(saving) = saving {
             ledger.pay(account, saving);
@@ -131,14 +132,16 @@ impl<'a> Engine<'a> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.ring.entries().into_iter().map(|(sequence, [key, packed, experiment_id, delay])| Entry {
-            sequence,
-            site: Site { key, line: (packed >> 32) as u32 },
-            target_kind: packed >> 16 & 0xff,
-            speedup: (packed >> 8) as u8,
-            experiment_id,
-            delay: delay as Nanos,
-            hit: packed & 1 == 1,
+        self.ring.entries().into_iter().map(|(sequence, [key, packed, experiment_id, delay])| {
+            Entry {
+                sequence,
+                site: Site { key, line: (packed >> 32) as u32 },
+                target_kind: packed >> 16 & 0xff,
+                speedup: (packed >> 8) as u8,
+                experiment_id,
+                delay: delay as Nanos,
+                hit: packed & 1 == 1,
+            }
         })
     }
 

@@ -114,7 +114,9 @@ impl Planner {
             let (weight, curve_weight) = match range {
                 _ if named => (1.0, if asked_for { 1.0 } else { 0.5 }),
                 None => (if ceiling >= to_beat { 8.0 } else { 3.0 }, 0.0),
-                Some((low, high)) if high >= to_beat => (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 }),
+                Some((low, high)) if high >= to_beat => {
+                    (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 })
+                }
                 Some((low, _)) if low > PAYS_ABOVE => (2.0, 0.75),
                 Some((_, high)) if high.min(ceiling) > NO_GAIN_BELOW => (2.5, 0.0),
                 Some(_) => (0.75, 0.0),
@@ -130,14 +132,16 @@ impl Planner {
 
     /// For each candidate with enough experiments, a range by the noise of all arms together.
     fn plausible_gains(&self) -> Vec<Option<(f64, f64)>> {
-        let estimates = self.pairs.values().flat_map(BTreeMap::values).filter_map(|at| Estimate::of(at));
+        let estimates =
+            self.pairs.values().flat_map(BTreeMap::values).filter_map(|at| Estimate::of(at));
         let (squares, freedom) = estimates.fold((0.0, 0.0), |(squares, freedom), estimate| {
             let own = estimate.experiments as f64 - 1.0;
             (squares + own * estimate.spread.powi(2), freedom + own)
         });
         let spread = f64::sqrt(squares / f64::max(freedom, 1.0));
         let range = |(target, _): &(Target, f64)| {
-            let estimate = self.estimate(target).filter(|it| it.experiments >= FIRST_EXPERIMENTS)?;
+            let estimate =
+                self.estimate(target).filter(|it| it.experiments >= FIRST_EXPERIMENTS)?;
             let margin = 3.0 * spread / (estimate.experiments as f64).sqrt();
             Some((estimate.gain - margin, estimate.gain + margin))
         };

@@ -117,7 +117,8 @@ impl Points {
         let key = hash << 1 | u64::from(kind == PointType::Latency);
         for probe in 0..MOST_POINTS {
             let counter = &self.counters[(hash as usize + probe) % MOST_POINTS];
-            if counter.key() == 0 && counter.key.compare_exchange(0, key, Relaxed, Relaxed).is_ok() {
+            if counter.key() == 0 && counter.key.compare_exchange(0, key, Relaxed, Relaxed).is_ok()
+            {
                 counter.set_name(name);
             }
             if counter.key() == key {

@@ -20,8 +20,13 @@ struct Document<'a, T> {
 
 pub fn write(recording: &Recording, body: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     let Recording { header, duration, processes, .. } = recording;
-    let document =
-        Document { kind: header.kind, command: &header.command, duration_ns: *duration, processes: *processes, body };
+    let document = Document {
+        kind: header.kind,
+        command: &header.command,
+        duration_ns: *duration,
+        processes: *processes,
+        body,
+    };
     serde_json::to_writer(&mut *out, &document)?;
     writeln!(out)
 }

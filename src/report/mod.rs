@@ -31,6 +31,8 @@ pub fn write(recording: &Recording, options: &Options, out: &mut dyn Write) -> R
     match options.format.as_str() {
         "text" => Ok(causal_text::write(recording, &causal, options, out)?),
         "json" => Ok(json::write(recording, &causal, out)?),
-        other => Err(Error::Usage(format!("no format '{other}' for a causal recording: use text or json"))),
+        other => Err(Error::Usage(format!(
+            "no format '{other}' for a causal recording: use text or json"
+        ))),
     }
 }

@@ -32,14 +32,22 @@ pub fn count(number: u64) -> String {
 
 /// "1 visit", "2,000 visits".
 pub fn counted(number: u64, noun: &str) -> String {
-    let ending = if number == 1 { "" } else if noun.ends_with('s') { "es" } else { "s" };
+    let ending = if number == 1 {
+        ""
+    } else if noun.ends_with('s') {
+        "es"
+    } else {
+        "s"
+    };
     format!("{} {noun}{ending}", count(number))
 }
 
 /// Three significant digits.
 pub fn duration(time: Nanos) -> String {
     let units = [(SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs")];
-    let Some((unit, name)) = units.into_iter().find(|(unit, _)| time.unsigned_abs() >= *unit as u64) else {
+    let Some((unit, name)) =
+        units.into_iter().find(|(unit, _)| time.unsigned_abs() >= *unit as u64)
+    else {
         return format!("{time} ns");
     };
     let value = time as f64 / unit as f64;
@@ -63,7 +71,9 @@ pub fn unit(point: &Point) -> String {
     match point.kind {
         PointType::Latency if *point == Point::whole_run() => "run time".into(),
         PointType::Latency => "latency".into(),
-        PointType::Throughput if point.name.chars().all(char::is_alphabetic) && point.name != "default" => {
+        PointType::Throughput
+            if point.name.chars().all(char::is_alphabetic) && point.name != "default" =>
+        {
             format!("{}s/s", point.name.trim_end_matches('s'))
         }
         PointType::Throughput => "visits/s".into(),
@@ -86,7 +96,10 @@ mod tests {
     #[test]
     fn a_gain_of_fifty_doubles_throughput_and_halves_latency() {
         let requests = Point { name: "request".into(), kind: PointType::Throughput };
-        assert_eq!((change(&requests, 50.0), unit(&requests)), ("+100%".into(), "requests/s".into()));
+        assert_eq!(
+            (change(&requests, 50.0), unit(&requests)),
+            ("+100%".into(), "requests/s".into())
+        );
         assert_eq!(change(&requests, -0.2), "+0%");
         assert_eq!(change(&Point::whole_run(), 50.0), "-50%");
     }
@@ -94,7 +107,10 @@ mod tests {
     #[test]
     fn numbers_are_short() {
         assert_eq!(counted(1_002_003, "process"), "1,002,003 processes");
-        assert_eq!([950, 1_234, 12_345_678, 999 * SECOND].map(duration), ["950 ns", "1.23 µs", "12.3 ms", "999 s"]);
+        assert_eq!(
+            [950, 1_234, 12_345_678, 999 * SECOND].map(duration),
+            ["950 ns", "1.23 µs", "12.3 ms", "999 s"]
+        );
     }
 
     #[test]

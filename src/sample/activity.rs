@@ -53,7 +53,8 @@ pub struct ThreadActivity {
 
 impl ThreadActivity {
     pub fn phase(&self) -> Phase {
-        [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead][self.phase.load(Relaxed) as usize]
+        [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead]
+            [self.phase.load(Relaxed) as usize]
     }
 }
 
@@ -99,7 +100,8 @@ impl ProcessActivity {
 
     pub fn suspend(&self, thread: &ThreadActivity, now: Nanos) {
         self.working_since.set(0);
-        for (from, to) in [(&self.running, &thread.running), (&self.collecting, &thread.collecting)] {
+        for (from, to) in [(&self.running, &thread.running), (&self.collecting, &thread.collecting)]
+        {
             to.set(to.get() + from.take());
         }
         self.shift(thread, Phase::Suspended, now);

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 /// Where Bundler and RubyGems unpack gems, even inside a project.
-const GEM_GLOBS: [&str; 3] = ["/**/gems/*-[0-9]*/**", "/**/bundler/gems/**", "/**/vendor/bundle/**"];
+const GEM_GLOBS: [&str; 3] =
+    ["/**/gems/*-[0-9]*/**", "/**/bundler/gems/**", "/**/vendor/bundle/**"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,7 +44,9 @@ impl Scope {
     pub fn absolute(&self, file: String) -> String {
         let is_relative = !file.is_empty() && !file.starts_with(['/', '(', '<', '-']);
         match self.roots.first() {
-            Some(directory) if is_relative => format!("{directory}/{}", file.trim_start_matches("./")),
+            Some(directory) if is_relative => {
+                format!("{directory}/{}", file.trim_start_matches("./"))
+            }
             _ => file,
         }
     }
@@ -58,14 +61,19 @@ mod tests {
     use super::*;
 
     fn project() -> Scope {
-        Scope { roots: vec!["/app".into()], libraries: vec!["/app/.ruby".into()], ..Scope::default() }
+        Scope {
+            roots: vec!["/app".into()],
+            libraries: vec!["/app/.ruby".into()],
+            ..Scope::default()
+        }
     }
 
     #[test]
     fn by_default_the_project_less_its_libraries() {
         let scope = project();
         assert!(["/app/a.rb", "/app/lib/gems/b.rb", "-e"].iter().all(|file| scope.contains(file)));
-        let outside = ["/apple/a.rb", "/app/.ruby/erb.rb", "/app/x/gems/rack-3.1/a.rb", "(erb)", ""];
+        let outside =
+            ["/apple/a.rb", "/app/.ruby/erb.rb", "/app/x/gems/rack-3.1/a.rb", "(erb)", ""];
         assert!(!outside.iter().any(|file| scope.contains(file)));
     }
 

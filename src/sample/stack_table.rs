@@ -80,13 +80,21 @@ impl StackTable {
 
     /// Makes `frames`, root first, the current stack. If one of them has not been learnt yet, this
     /// returns false and the current stack is unfit for use.
-    pub fn enter(&mut self, frames: impl Iterator<Item = RawFrame>, events: &mut EventBuffer) -> bool {
+    pub fn enter(
+        &mut self,
+        frames: impl Iterator<Item = RawFrame>,
+        events: &mut EventBuffer,
+    ) -> bool {
         let mut depth = 0;
         for raw in frames {
             if self.levels.get(depth).is_none_or(|level| level.raw != raw) {
                 self.levels.truncate(depth);
                 if raw == RawFrame::CUT && !self.knows(raw.address) {
-                    self.learn(raw.address, Frame { name: CUT_FRAME.into(), ..Frame::default() }, events);
+                    self.learn(
+                        raw.address,
+                        Frame { name: CUT_FRAME.into(), ..Frame::default() },
+                        events,
+                    );
                 }
                 let Some(&frame) = self.frames.get(&raw.address) else { return false };
                 self.descend(raw, frame, events);
@@ -112,7 +120,8 @@ impl StackTable {
             in_scope: frame.in_scope,
             own: self.scope.is_own(&frame.file),
             is_method: frame.is_method(),
-            evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"].contains(&frame.name.as_str()),
+            evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"]
+                .contains(&frame.name.as_str()),
             synchronizes: SYNCHRONIZERS.iter().any(|prefix| frame.name.starts_with(prefix)),
         };
         events.push(&Event::Frame(frame));
@@ -157,7 +166,9 @@ impl StackTable {
 
     fn is_in(&self, treatment: &Treatment, by_line: TargetKind) -> bool {
         match treatment.kind {
-            TargetKind::Method => self.levels.iter().any(|at| at.frame.name_key == treatment.site.key),
+            TargetKind::Method => {
+                self.levels.iter().any(|at| at.frame.name_key == treatment.site.key)
+            }
             kind => kind == by_line && self.site() == treatment.site,
         }
     }
@@ -208,10 +219,19 @@ mod tests {
         for &(address, _) in frames {
             let (name, file, line) = FRAMES[address as usize - 1];
             if !table.knows(address) {
-                table.learn(address, Frame { name: name.into(), file: file.into(), line, in_scope: false }, &mut events);
+                table.learn(
+                    address,
+                    Frame { name: name.into(), file: file.into(), line, in_scope: false },
+                    &mut events,
+                );
             }
         }
-        assert!(table.enter(frames.iter().map(|&(address, line)| RawFrame { address, line }), &mut events));
+        assert!(
+            table.enter(
+                frames.iter().map(|&(address, line)| RawFrame { address, line }),
+                &mut events
+            )
+        );
         Event::decode(events.bytes()).count()
     }
 

@@ -36,7 +36,13 @@ pub struct Coordinator<W> {
 }
 
 impl<W: Write> Coordinator<W> {
-    pub fn new(settings: Settings, out: W, now: Nanos, seed: u64, read_source: ReadSource) -> io::Result<Self> {
+    pub fn new(
+        settings: Settings,
+        out: W,
+        now: Nanos,
+        seed: u64,
+        read_source: ReadSource,
+    ) -> io::Result<Self> {
         let mut writer = Writer::new(out)?;
         writer.record(&Record::Start(Header {
             kind: settings.kind,

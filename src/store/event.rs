@@ -9,13 +9,26 @@ use crate::{Error, Nanos, Result};
 /// never change a released one.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event<'a> {
-    Process { pid: u32, ruby: &'a str },
+    Process {
+        pid: u32,
+        ruby: &'a str,
+    },
     Warning(&'a str),
     /// A process numbers its frames from 0, in the order announced.
     Frame(Frame),
     /// A process numbers its stacks from 1. Stack 0 is empty.
-    Stack { parent: u32, frame: u32, line: u32 },
-    Sample { thread: u32, stack: u32, state: State, at: Nanos, weight: Nanos },
+    Stack {
+        parent: u32,
+        frame: u32,
+        line: u32,
+    },
+    Sample {
+        thread: u32,
+        stack: u32,
+        state: State,
+        at: Nanos,
+        weight: Nanos,
+    },
 }
 
 impl<'a> Event<'a> {

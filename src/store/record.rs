@@ -32,14 +32,27 @@ pub struct Visits {
 pub enum Record {
     Start(Header),
     /// Samples that follow in the file were taken in this stage.
-    Stage { stage: Stage, at: Nanos },
+    Stage {
+        stage: Stage,
+        at: Nanos,
+    },
     Trial(Trial),
     /// Totals so far, which replace earlier ones.
-    Visits { points: Vec<Visits> },
+    Visits {
+        points: Vec<Visits>,
+    },
     /// Kept here so that reports read no other file, and stay right after the code is edited.
-    Source { file: String, line: u32, text: String },
-    Warning { text: String },
-    End { at: Nanos },
+    Source {
+        file: String,
+        line: u32,
+        text: String,
+    },
+    Warning {
+        text: String,
+    },
+    End {
+        at: Nanos,
+    },
     #[serde(other)]
     Unknown,
 }

@@ -20,7 +20,11 @@ pub struct Stream {
 
 impl Stream {
     /// Definitions go into `stacks`. Anything else is the caller's to use.
-    pub fn follow<'a>(&mut self, event: Event<'a>, stacks: &mut Stacks) -> Result<Option<Item<'a>>> {
+    pub fn follow<'a>(
+        &mut self,
+        event: Event<'a>,
+        stacks: &mut Stacks,
+    ) -> Result<Option<Item<'a>>> {
         match event {
             Event::Process { .. } => {}
             Event::Warning(text) => return Ok(Some(Item::Warning(text))),

@@ -10,7 +10,11 @@ use crate::store::load::Recording;
 /// A verdict takes about this many visits, with a slow point: a few for each of a dozen trials.
 const VISITS_FOR_A_VERDICT: u64 = 100;
 
-pub(super) fn for_run(recording: &Recording, survey: &Survey, points: &[PointResult]) -> Option<String> {
+pub(super) fn for_run(
+    recording: &Recording,
+    survey: &Survey,
+    points: &[PointResult],
+) -> Option<String> {
     let Some(first) = points.first() else { return Some(no_point(recording, survey)) };
     let name = &first.point.name;
     if let Some(wanted) = recording.header.progress.as_ref().filter(|wanted| *wanted != name) {
@@ -50,7 +54,8 @@ fn no_point(recording: &Recording, survey: &Survey) -> String {
         _ => None,
     });
     let most = methods.clone().map(|(_, time)| time).fold(0.0, f64::max);
-    let example = methods.max_by_key(|(_, time)| (*time < 0.98 * most && *time > 0.3 * most, *time as u64));
+    let example =
+        methods.max_by_key(|(_, time)| (*time < 0.98 * most && *time > 0.3 * most, *time as u64));
     format!(
         "No progress point was visited, so there is nothing to speed up towards. Call \
          Corkscrews.progress where a unit of work ends, or name a method that does one, such as \
@@ -68,17 +73,23 @@ pub(super) fn for_target(target: &Target, survey: &Survey) -> Option<String> {
         Target::Wait { file, line } if survey.blocked.contains_key(&(file.clone(), line)) => {
             "This line waits for a lock, a queue or a thread. Speed up the code that ends the wait."
         }
-        Target::Wait { file, line } if survey.targets.contains_key(&Target::Line { file: file.clone(), line }) => {
+        Target::Wait { file, line }
+            if survey.targets.contains_key(&Target::Line { file: file.clone(), line }) =>
+        {
             "This line was never seen waiting, only running. Try it with --line."
         }
-        Target::Line { file, line } if survey.targets.contains_key(&Target::Wait { file: file.clone(), line }) => {
+        Target::Line { file, line }
+            if survey.targets.contains_key(&Target::Wait { file: file.clone(), line }) =>
+        {
             "This line was never seen running, only waiting. Try it with --wait."
         }
         Target::Line { .. } | Target::Wait { .. } => {
             "No time was seen at this line. If it calls other application code, the time belongs to \
              that code's lines; --method counts it all."
         }
-        Target::Method { .. } => "This method was never seen. Name it by the class or module that defines it.",
+        Target::Method { .. } => {
+            "This method was never seen. Name it by the class or module that defines it."
+        }
         Target::Gc => "No garbage collection was seen.",
     };
     Some(advice.into())

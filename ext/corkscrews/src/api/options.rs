@@ -14,24 +14,28 @@ pub fn parse<T: DeserializeOwned>(ruby: &Ruby, options: RHash) -> Result<T, Erro
 }
 
 fn to_json(value: Value) -> Result<Json, Error> {
-    Ok(if let Some(text) = vm::with_name(value, |bytes| String::from_utf8_lossy(bytes).into_owned()) {
-        text.into()
-    } else if let Some(integer) = Integer::from_value(value) {
-        integer.to_i64()?.into()
-    } else if let Some(float) = Float::from_value(value) {
-        float.to_f64().into()
-    } else if let Some(array) = RArray::from_value(value) {
-        array.into_iter().map(to_json).collect::<Result<_, _>>()?
-    } else if let Some(hash) = RHash::from_value(value) {
-        let mut object = serde_json::Map::new();
-        hash.foreach(|key: Symbol, value: Value| {
-            if !value.is_nil() {
-                object.insert(key.name()?.into_owned(), to_json(value)?);
-            }
-            Ok(ForEach::Continue)
-        })?;
-        object.into()
-    } else {
-        value.to_bool().into()
-    })
+    Ok(
+        if let Some(text) =
+            vm::with_name(value, |bytes| String::from_utf8_lossy(bytes).into_owned())
+        {
+            text.into()
+        } else if let Some(integer) = Integer::from_value(value) {
+            integer.to_i64()?.into()
+        } else if let Some(float) = Float::from_value(value) {
+            float.to_f64().into()
+        } else if let Some(array) = RArray::from_value(value) {
+            array.into_iter().map(to_json).collect::<Result<_, _>>()?
+        } else if let Some(hash) = RHash::from_value(value) {
+            let mut object = serde_json::Map::new();
+            hash.foreach(|key: Symbol, value: Value| {
+                if !value.is_nil() {
+                    object.insert(key.name()?.into_owned(), to_json(value)?);
+                }
+                Ok(ForEach::Continue)
+            })?;
+            object.into()
+        } else {
+            value.to_bool().into()
+        },
+    )
 }

@@ -21,7 +21,11 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
 
 /// Arguments are checked whether or not anything records, so profiling changes no behaviour.
 #[inline]
-fn counter(ruby: &Ruby, arguments: &[Value], kind: PointType) -> Result<Option<&'static Counter>, Error> {
+fn counter(
+    ruby: &Ruby,
+    arguments: &[Value],
+    kind: PointType,
+) -> Result<Option<&'static Counter>, Error> {
     let find = |name: &[u8]| progress::counter(name, kind);
     match *arguments {
         [] => Ok(is_recording().then(|| find(b"default")).flatten()),
@@ -36,7 +40,10 @@ fn counter(ruby: &Ruby, arguments: &[Value], kind: PointType) -> Result<Option<&
 fn misuse(ruby: &Ruby, given: usize) -> Error {
     match given {
         1 => Error::new(ruby.exception_type_error(), "a point's name must be a Symbol or a String"),
-        _ => Error::new(ruby.exception_arg_error(), format!("wrong number of arguments (given {given}, expected 0..1)")),
+        _ => Error::new(
+            ruby.exception_arg_error(),
+            format!("wrong number of arguments (given {given}, expected 0..1)"),
+        ),
     }
 }
 

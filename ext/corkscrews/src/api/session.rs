@@ -12,7 +12,10 @@ use crate::vm::Thread;
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("attach", function!(attach, 3))?;
-    native.define_singleton_method("detach", function!(|ruby: &Ruby| safepoint(ruby).map(lifecycle::detach), 0))?;
+    native.define_singleton_method(
+        "detach",
+        function!(|ruby: &Ruby| safepoint(ruby).map(lifecycle::detach), 0),
+    )?;
     native.define_singleton_method("recording?", function!(threads::is_recording, 0))?;
     native.define_singleton_method("note", function!(note, 1))?;
 
@@ -27,10 +30,16 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 }
 
 /// Returns the methods to treat as progress points, or nil if the recording is over.
-fn attach(ruby: &Ruby, folder: PathBuf, host: RHash, others: RArray) -> Result<Option<Vec<String>>, Error> {
+fn attach(
+    ruby: &Ruby,
+    folder: PathBuf,
+    host: RHash,
+    others: RArray,
+) -> Result<Option<Vec<String>>, Error> {
     let (at, host) = (safepoint(ruby)?, options::parse(ruby, host)?);
     // The array keeps them alive, and the VM does not move a living thread.
-    let others: Vec<_> = others.into_iter().map(magnus::Thread::try_convert).collect::<Result<_, _>>()?;
+    let others: Vec<_> =
+        others.into_iter().map(magnus::Thread::try_convert).collect::<Result<_, _>>()?;
     let others: Vec<_> = others.iter().map(Thread::of).collect();
     let invitation = attempt(ruby, || Ok(lifecycle::attach(at, &folder, host, &others)?))?;
     Ok(invitation.map(|invitation| invitation.settings.causal.progress_methods))
@@ -48,13 +57,22 @@ struct Coordinator(RefCell<Option<coordinator::Session>>);
 impl Coordinator {
     fn open(ruby: &Ruby, settings: RHash, output: PathBuf) -> Result<Self, Error> {
         let settings = options::parse(ruby, settings)?;
-        attempt(ruby, || coordinator::Session::open(settings, &output)).map(|it| Self(Some(it).into()))
+        attempt(ruby, || coordinator::Session::open(settings, &output))
+            .map(|it| Self(Some(it).into()))
     }
 
-    fn with<T>(&self, ruby: &Ruby, work: impl FnOnce(&mut coordinator::Session) -> corkscrews_core::Result<T>) -> Result<T, Error> {
+    fn with<T>(
+        &self,
+        ruby: &Ruby,
+        work: impl FnOnce(&mut coordinator::Session) -> corkscrews_core::Result<T>,
+    ) -> Result<T, Error> {
         match self.0.borrow_mut().as_mut().filter(|session| !session.is_inherited()) {
             Some(session) => attempt(ruby, || work(session)),
-            None => Err(failure(ruby, "Error", "this recording is finished, or belongs to another process")),
+            None => Err(failure(
+                ruby,
+                "Error",
+                "this recording is finished, or belongs to another process",
+            )),
         }
     }
 
@@ -75,8 +93,14 @@ impl Coordinator {
     }
 
     /// The visits so far and a line of text, or nil once the recording has ended.
-    fn outlook(ruby: &Ruby, this: &Self, directory: String) -> Result<Option<(u64, String)>, Error> {
-        this.with(ruby, |session| Ok(session.outlook().map(|it| (it.visits, outlook::line(&it, &directory)))))
+    fn outlook(
+        ruby: &Ruby,
+        this: &Self,
+        directory: String,
+    ) -> Result<Option<(u64, String)>, Error> {
+        this.with(ruby, |session| {
+            Ok(session.outlook().map(|it| (it.visits, outlook::line(&it, &directory))))
+        })
     }
 
     /// True if this call completed the file.

@@ -20,7 +20,8 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Zeroed, private to the user, and reserved in full: running out later would be a SIGBUS.
     pub fn create(path: &Path, length: usize) -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+        let file =
+            OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
         // SAFETY: the descriptor is open.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length as libc::off_t) } {
             0 => Self::map(Some(&file), length),
@@ -52,7 +53,8 @@ impl Mapping {
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: both ranges are our own mappings. To holders of `target.words()` it is as if
         // another thread had stored to every word. On success the old range is gone.
-        let moved = unsafe { libc::mremap(self.address, self.length, self.length, flags, target.address) };
+        let moved =
+            unsafe { libc::mremap(self.address, self.length, self.length, flags, target.address) };
         checked(moved)?;
         std::mem::forget(self);
         Ok(())
@@ -65,7 +67,8 @@ impl Mapping {
         };
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks the address, so nothing in use is replaced.
-        let address = unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, descriptor, 0) };
+        let address =
+            unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, descriptor, 0) };
         Ok(Self { address: checked(address)?, length })
     }
 }

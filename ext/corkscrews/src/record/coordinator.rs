@@ -49,17 +49,25 @@ impl Session {
             let origin = os::now();
             let board = SharedBoard::create(&rendezvous.board()).map_err(shared_memory())?;
             board.continue_from(ENGINE.board);
-            let invitation = Invitation { settings: settings.clone(), coordinator_pid: std::process::id(), origin };
+            let invitation = Invitation {
+                settings: settings.clone(),
+                coordinator_pid: std::process::id(),
+                origin,
+            };
             rendezvous.invite(&invitation).map_err(shared_memory())?;
             let unwritable = || Error::file("write", destination.path());
-            let mut coordinator = Coordinator::new(settings, BufWriter::new(file), origin, unique, read_source)
-                .map_err(unwritable())?;
+            let mut coordinator =
+                Coordinator::new(settings, BufWriter::new(file), origin, unique, read_source)
+                    .map_err(unwritable())?;
             coordinator.poll(&board, origin).map_err(unwritable())?;
 
             let inboxes = Inboxes::new(rendezvous.clone());
             let desk = Arc::new(Mutex::new(Desk { coordinator, board, inboxes, failure: None }));
             let (for_worker, path) = (Arc::clone(&desk), destination.path().to_owned());
-            Ok((Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, &path))?, desk))
+            Ok((
+                Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, &path))?,
+                desk,
+            ))
         })();
         let (worker, desk) = opened.inspect_err(|_: &Error| rendezvous.remove())?;
         Ok(Self { worker, desk, rendezvous, destination })
@@ -112,7 +120,10 @@ fn work(desk: &Mutex<Desk>, stop: &Stop, path: &Path) {
     desk.end();
     desk.failure = match outcome {
         Ok(result) => result.err().inspect(|error| {
-            os::warn(&format!("stopped recording, and kept what was saved: cannot write {}: {error}", path.display()));
+            os::warn(&format!(
+                "stopped recording, and kept what was saved: cannot write {}: {error}",
+                path.display()
+            ));
         }),
         Err(_) => Some(Error::damaged("internal error")),
     };

@@ -63,7 +63,12 @@ impl Observer for Events {
         }
         ENGINE.counters.threads_ready.add(1);
         let (now, woken_by_peer) = (os::now(), thread.is_interrupted());
-        ENGINE.activity.ready(&context.activity, now, woken_by_peer, context.account.is_stepping_aside());
+        ENGINE.activity.ready(
+            &context.activity,
+            now,
+            woken_by_peer,
+            context.account.is_stepping_aside(),
+        );
         ENGINE.ledger().ready(&context.account, now, woken_by_peer);
     }
 
@@ -76,7 +81,10 @@ impl Observer for Events {
         let early = ENGINE.ledger().resume(&context.account, now);
         context.early.store(early, Relaxed);
         // The job runs as the blocking call returns, with the stack of the wait still in place.
-        if ENGINE.activity.resume(&context.activity, now) || early || context.has_new_frames.load(Relaxed) {
+        if ENGINE.activity.resume(&context.activity, now)
+            || early
+            || context.has_new_frames.load(Relaxed)
+        {
             job::trigger();
         }
     }
@@ -96,7 +104,9 @@ impl Observer for Events {
         let (pause, ledger) = (os::now() - since, ENGINE.ledger());
         ENGINE.counters.gc_exits.add(1);
         ENGINE.counters.gc_pause.add(pause);
-        if let (TargetKind::Gc, Some(context)) = (ledger.experiment.treatment.kind, threads::current(&gvl)) {
+        if let (TargetKind::Gc, Some(context)) =
+            (ledger.experiment.treatment.kind, threads::current(&gvl))
+        {
             ENGINE.counters.gc_credit.add(ledger.credit(&context.account, pause));
         }
     }
@@ -110,7 +120,8 @@ fn waits_in_target(gvl: Gvl, thread: Thread, context: &Context, ledger: &Ledger)
         return false;
     }
     let began = os::now();
-    let answer = lifecycle::with_sampler(gvl, |sampler| sampler.waits_in(gvl, thread, &treatment)).flatten();
+    let answer =
+        lifecycle::with_sampler(gvl, |sampler| sampler.waits_in(gvl, thread, &treatment)).flatten();
     context.has_new_frames.store(answer.is_none(), Relaxed);
     // Baselines do without this walk, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);

@@ -49,7 +49,12 @@ struct Attachment {
 }
 
 /// Joins the recording at `folder`, with the `others` threads that exist already. `None` if it is over.
-pub fn attach(at: Safepoint, folder: &Path, host: Host, others: &[Thread]) -> io::Result<Option<Invitation>> {
+pub fn attach(
+    at: Safepoint,
+    folder: &Path,
+    host: Host,
+    others: &[Thread],
+) -> io::Result<Option<Invitation>> {
     tend(at);
     if threads::is_recording() {
         return Err(io::Error::other("this process is being recorded already"));
@@ -121,7 +126,8 @@ fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     threads::begin_epoch();
     let follow = |thread, phase| threads::follow(at, thread, phase);
     let gvl = at.gvl();
-    follow(Thread::current(&gvl), Phase::Running).map_err(|error| io::Error::other(error.to_string()))?;
+    follow(Thread::current(&gvl), Phase::Running)
+        .map_err(|error| io::Error::other(error.to_string()))?;
     // A thread that cannot be followed, being frozen, runs unprofiled.
     others.iter().for_each(|&thread| drop(follow(thread, Phase::Suspended)));
     HOOKS.with(gvl, |hooks| {

@@ -18,7 +18,8 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn open(rendezvous: &Rendezvous, number: u32, ruby: &str) -> io::Result<Self> {
-        let mut outbox = Self { mapping: rendezvous.create_mailbox(number)?, events: EventBuffer::default() };
+        let mut outbox =
+            Self { mapping: rendezvous.create_mailbox(number)?, events: EventBuffer::default() };
         let pid = std::process::id();
         outbox.mailbox().claim(pid);
         outbox.events.push(&Event::Process { pid, ruby });

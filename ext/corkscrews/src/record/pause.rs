@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
 use corkscrews_core::causal::ledger::{Account, Ledger};
-use corkscrews_core::causal::tuning::{LONGEST_PAUSE_WITH_GVL, PAUSE_SLICE, SMALLEST_PAUSE, TIMER_SLACK};
+use corkscrews_core::causal::tuning::{
+    LONGEST_PAUSE_WITH_GVL, PAUSE_SLICE, SMALLEST_PAUSE, TIMER_SLACK,
+};
 
 use super::threads::Context;
 use super::{ENGINE, job};
@@ -51,7 +53,9 @@ pub fn settle(at: Safepoint, context: &Context) -> Option<Nanos> {
 fn pause_with_gvl(ledger: &Ledger, account: &Account) {
     ENGINE.activity.interrupt(|| {
         let began = os::now();
-        let paused = sleep_off(ledger, account, began, SMALLEST_PAUSE, |paused| paused >= LONGEST_PAUSE_WITH_GVL);
+        let paused = sleep_off(ledger, account, began, SMALLEST_PAUSE, |paused| {
+            paused >= LONGEST_PAUSE_WITH_GVL
+        });
         ledger.pay(account, paused);
         ENGINE.log_settlement(paused);
         began + paused
@@ -70,10 +74,17 @@ fn step_aside(at: Safepoint, ledger: &Ledger, account: &Account, smallest: Nanos
 }
 
 /// Sleeps until less than `smallest` is owed, as the debt may grow meanwhile. Returns the time since `began`.
-fn sleep_off(ledger: &Ledger, account: &Account, began: Nanos, smallest: Nanos, give_up: impl Fn(Nanos) -> bool) -> Nanos {
+fn sleep_off(
+    ledger: &Ledger,
+    account: &Account,
+    began: Nanos,
+    smallest: Nanos,
+    give_up: impl Fn(Nanos) -> bool,
+) -> Nanos {
     loop {
         let now = os::now();
-        let (paused, superseded) = (now - began, ENGINE.board.experiment.get() != ledger.experiment);
+        let (paused, superseded) =
+            (now - began, ENGINE.board.experiment.get() != ledger.experiment);
         let debt = if superseded { 0 } else { ledger.debt(account, now) - paused };
         if debt < smallest || give_up(paused) {
             return paused;

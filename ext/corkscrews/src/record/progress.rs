@@ -35,9 +35,12 @@ pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
 pub fn begin_span(gvl: Gvl, counter: &Counter) {
     let context = threads::current(&gvl);
     let (thread, now) = (context.map_or(0, Context::number), clock_of(context));
-    let refusals = SPANS.with(gvl, |spans| spans.get_or_insert_default().begin(counter.key(), thread, now));
+    let refusals =
+        SPANS.with(gvl, |spans| spans.get_or_insert_default().begin(counter.key(), thread, now));
     if refusals == Some(1) {
-        let text = format!("Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end.");
+        let text = format!(
+            "Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end."
+        );
         lifecycle::with_sampler(gvl, |sampler| sampler.outbox.warn(&text));
     }
 }
@@ -45,7 +48,9 @@ pub fn begin_span(gvl: Gvl, counter: &Counter) {
 pub fn end_span(gvl: Gvl, counter: &Counter) {
     let context = threads::current(&gvl);
     let thread = context.map_or(0, Context::number);
-    if let Some(began) = SPANS.with(gvl, |spans| spans.as_mut()?.end(counter.key(), thread)).flatten() {
+    if let Some(began) =
+        SPANS.with(gvl, |spans| spans.as_mut()?.end(counter.key(), thread)).flatten()
+    {
         counter.end_span(began, clock_of(context));
     }
 }

@@ -78,13 +78,25 @@ impl Sampler {
         let mut end = os::now() - self.origin - time.total();
         for (state, weight) in parts.into_iter().filter(|(_, weight)| *weight > 0) {
             end += weight;
-            self.outbox.events.push(&Event::Sample { thread, stack, state, at: end.max(0), weight });
+            self.outbox.events.push(&Event::Sample {
+                thread,
+                stack,
+                state,
+                at: end.max(0),
+                weight,
+            });
         }
         self.outbox.post();
     }
 }
 
-fn enter(at: Safepoint, capture: &Capture, table: &mut StackTable, pins: RootedPins, events: &mut EventBuffer) {
+fn enter(
+    at: Safepoint,
+    capture: &Capture,
+    table: &mut StackTable,
+    pins: RootedPins,
+    events: &mut EventBuffer,
+) {
     if !table.enter(capture.root_first(), events) {
         for (address, frame) in capture.describe_new(at, pins, |address| table.knows(address)) {
             table.learn(address, frame, events);

@@ -26,7 +26,9 @@ pub fn init(ruby: &magnus::Ruby) {
     // The extension has its own copy of the standard library, so this hook sees only our panics.
     panic::set_hook(Box::new(|info| {
         if !PANICKED.swap(true, Ordering::Relaxed) {
-            crate::os::warn(&format!("stopped recording after an internal error: {info}").replace('\n', " "));
+            crate::os::warn(
+                &format!("stopped recording after an internal error: {info}").replace('\n', " "),
+            );
         }
     }));
 }

@@ -26,7 +26,8 @@ impl Pins {
             // SAFETY: it is the static below. While the collector marks, every other Ruby thread is
             // stopped at a safepoint, and the cell is never borrowed across one.
             unsafe {
-                let mark_all = |objects: &mut Vec<_>| objects.iter().for_each(|it| rb_sys::rb_gc_mark(*it));
+                let mark_all =
+                    |objects: &mut Vec<_>| objects.iter().for_each(|it| rb_sys::rb_gc_mark(*it));
                 (*pins.cast::<Pins>()).objects.with(Gvl::assume(), mark_all);
             }
         }
@@ -34,7 +35,12 @@ impl Pins {
         // SAFETY: we may allocate here, and `self` is static. An object with no write barrier is
         // marked again by every collection.
         self.rooted.call_once(|| unsafe {
-            rb_sys::rb_gc_register_mark_object(rb_sys::rb_data_object_wrap(0, pins, Some(mark), None));
+            rb_sys::rb_gc_register_mark_object(rb_sys::rb_data_object_wrap(
+                0,
+                pins,
+                Some(mark),
+                None,
+            ));
         });
         RootedPins(self)
     }

@@ -52,7 +52,9 @@ impl<T: Default + Send + Sync> ThreadSlot<T> {
     /// Takes no lock, and needs no GVL.
     pub fn get<'a>(&self, thread: Thread<'a>) -> Option<&'a T> {
         // SAFETY: the key holds null or a `T` that lives as long as the thread's object.
-        unsafe { rb_sys::rb_internal_thread_specific_get(thread.0, *self.key.get()?).cast::<T>().as_ref() }
+        unsafe {
+            rb_sys::rb_internal_thread_specific_get(thread.0, *self.key.get()?).cast::<T>().as_ref()
+        }
     }
 
     /// Fails for a frozen thread, and where Ractors were started before the first use.
@@ -69,7 +71,11 @@ impl<T: Default + Send + Sync> ThreadSlot<T> {
             // have no destructor, so a hidden object owns the value. An instance variable with no
             // `@`, which Ruby code cannot see or remove, ties that object's life to the thread's.
             unsafe {
-                let key = self.key.get().copied().unwrap_or_else(|| rb_sys::rb_internal_thread_specific_key_create());
+                let key = self
+                    .key
+                    .get()
+                    .copied()
+                    .unwrap_or_else(|| rb_sys::rb_internal_thread_specific_key_create());
                 let key = *self.key.get_or_init(|| key);
                 let value = Box::into_raw(Box::<T>::default()).cast();
                 let owner = rb_sys::rb_data_object_wrap(0, value, None, Some(free::<T>));

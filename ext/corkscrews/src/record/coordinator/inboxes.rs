@@ -33,9 +33,14 @@ impl Inboxes {
         Self { rendezvous, enrolled: 0, open: Vec::new(), next_roll_call: 0 }
     }
 
-    pub fn collect(&mut self, board: &Board, coordinator: &mut Coordinator<impl Write>) -> Result<()> {
+    pub fn collect(
+        &mut self,
+        board: &Board,
+        coordinator: &mut Coordinator<impl Write>,
+    ) -> Result<()> {
         let (now, enrolled) = (os::now(), board.enrolled());
-        let newcomer = |process| Inbox { process, enrolled_at: now, mapping: None, bytes: Vec::new() };
+        let newcomer =
+            |process| Inbox { process, enrolled_at: now, mapping: None, bytes: Vec::new() };
         self.open.extend((self.enrolled..enrolled).map(newcomer));
         self.enrolled = enrolled;
         let is_roll_call = now >= self.next_roll_call;
@@ -50,7 +55,8 @@ impl Inboxes {
             let Some(mapping) = &inbox.mapping else { return now - inbox.enrolled_at < PATIENCE };
             let mailbox = Mailbox::new(mapping.words());
             // Asked before collecting, so that a last message is not missed.
-            let is_gone = mailbox.is_closed() || (is_roll_call && mailbox.owner().is_some_and(|pid| !os::is_alive(pid)));
+            let is_gone = mailbox.is_closed()
+                || (is_roll_call && mailbox.owner().is_some_and(|pid| !os::is_alive(pid)));
             let complete = mailbox.collect(&mut inbox.bytes);
             if complete > 0 && outcome.is_ok() {
                 outcome = coordinator.receive(inbox.process, &inbox.bytes[..complete]);
