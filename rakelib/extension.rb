@@ -29,7 +29,7 @@ module Extension
     environment = { "RUBY" => RbConfig.ruby, "CARGO_TARGET_DIR" => BUILD }
     system(environment, "cargo", *arguments, chdir: ROOT, exception: true)
   rescue Errno::ENOENT
-    abort "Building Corkscrews takes Rust 1.88 or later: install it with rustup, and put cargo on PATH"
+    abort "Building Corkscrews takes Rust 1.89 or later: install it with rustup, and put cargo on PATH"
   rescue RuntimeError
     abort "cargo #{arguments.first} failed"
   end

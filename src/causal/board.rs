@@ -11,6 +11,7 @@ use crate::{Nanos, SECOND};
 
 /// Processes drop the experiment when the coordinator has been silent for this long.
 const LEASE: Nanos = SECOND;
+const TIME_TO_ATTACH: Nanos = SECOND / 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -28,6 +29,7 @@ pub struct Board {
     status: AtomicU64,
     heartbeat: AtomicI64,
     attached: AtomicU64,
+    last_fork: AtomicI64,
     pub points: Points,
 }
 
@@ -79,6 +81,14 @@ impl Board {
     /// Gives an attaching process its number.
     pub fn enrol(&self) -> u32 {
         self.attached.fetch_add(1, Relaxed) as u32
+    }
+
+    pub fn expect_child(&self, now: Nanos) {
+        self.last_fork.store(now, Relaxed);
+    }
+
+    pub fn is_expecting_child(&self, now: Nanos) -> bool {
+        now - self.last_fork.load(Relaxed) < TIME_TO_ATTACH
     }
 
     pub fn enrolled(&self) -> u32 {

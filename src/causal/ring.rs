@@ -72,7 +72,7 @@ impl<const N: usize, W: Word> Ring<N, W> {
         let sequence = self.head.increment();
         let slot = self.slot(sequence);
         let stamp = slot.stamp.load(Ordering::Relaxed);
-        let free = stamp % 2 == 0 && stamp < complete(sequence);
+        let free = stamp.is_multiple_of(2) && stamp < complete(sequence);
         if !free || !slot.stamp.replace(stamp, complete(sequence) - 1) {
             return;
         }

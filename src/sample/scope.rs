@@ -19,8 +19,8 @@ pub struct Scope {
     pub roots: Vec<String>,
     /// Gems and the standard library.
     pub libraries: Vec<String>,
-    /// The profiler's own Ruby code.
-    pub own: String,
+    /// The profiler's own Ruby code: each of these folders, and the file named after it.
+    pub own: Vec<String>,
 }
 
 impl Scope {
@@ -52,7 +52,8 @@ impl Scope {
     }
 
     pub fn is_own(&self, file: &str) -> bool {
-        !self.own.is_empty() && Path::new(file).starts_with(&self.own)
+        let is_inside = |rest: &str| rest == ".rb" || rest.starts_with('/');
+        self.own.iter().any(|own| file.strip_prefix(own).is_some_and(is_inside))
     }
 }
 

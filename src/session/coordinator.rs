@@ -33,6 +33,7 @@ pub struct Coordinator<W> {
     /// When the current run's warm-up ends.
     warm_at: Nanos,
     next_flush: Nanos,
+    warnings: Vec<String>,
 }
 
 impl<W: Write> Coordinator<W> {
@@ -62,11 +63,16 @@ impl<W: Write> Coordinator<W> {
             read_source,
             quoted: FxHashSet::default(),
             next_flush: now,
+            warnings: Vec::new(),
         })
     }
 
     pub fn outlook(&self) -> Outlook {
         self.director.outlook()
+    }
+
+    pub fn warn(&mut self, text: String) {
+        self.warnings.push(text);
     }
 
     /// Takes whole events from a process.
@@ -125,6 +131,9 @@ impl<W: Write> Coordinator<W> {
     }
 
     fn write_records(&mut self) -> io::Result<()> {
+        for text in std::mem::take(&mut self.warnings) {
+            self.writer.record(&Record::Warning { text })?;
+        }
         for record in self.director.take_records() {
             if let Record::Trial(trial) = &record
                 && let Some(source) = trial.target.as_ref().and_then(|target| self.quote(target))

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 const POSTED: usize = 0;
 /// A cache line away from `POSTED`.
 const COLLECTED: usize = 16;
-const OWNER: usize = 17;
 const CLOSED: usize = 18;
 const HEADER_WORDS: usize = 32;
 
@@ -22,14 +21,6 @@ impl<'a> Mailbox<'a> {
     pub fn new(memory: &'a [AtomicU64]) -> Self {
         let (header, words) = memory.split_at(HEADER_WORDS);
         Self { header, words }
-    }
-
-    pub fn claim(&self, pid: u32) {
-        self.header[OWNER].store(pid.into(), Release);
-    }
-
-    pub fn owner(&self) -> Option<u32> {
-        Some(self.header[OWNER].load(Acquire) as u32).filter(|pid| *pid != 0)
     }
 
     /// Says that nothing more will be posted.

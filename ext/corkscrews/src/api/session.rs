@@ -25,6 +25,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("commit", method!(Coordinator::commit, 0))?;
     class.define_method("begin_run", method!(Coordinator::begin_run, 0))?;
     class.define_method("end_run", method!(Coordinator::end_run, 1))?;
+    class.define_method("alone?", method!(Coordinator::is_alone, 0))?;
+    class.define_method("note", method!(Coordinator::note, 1))?;
     class.define_method("outlook", method!(Coordinator::outlook, 1))?;
     class.define_method("finish", method!(Coordinator::finish, 0))
 }
@@ -64,10 +66,10 @@ impl Coordinator {
     fn with<T>(
         &self,
         ruby: &Ruby,
-        work: impl FnOnce(&mut coordinator::Session) -> corkscrews_core::Result<T>,
+        work: impl FnOnce(&mut coordinator::Session) -> T,
     ) -> Result<T, Error> {
         match self.0.borrow_mut().as_mut().filter(|session| !session.is_inherited()) {
-            Some(session) => attempt(ruby, || work(session)),
+            Some(session) => attempt(ruby, || Ok(work(session))),
             None => Err(failure(
                 ruby,
                 "Error",
@@ -77,19 +79,28 @@ impl Coordinator {
     }
 
     fn folder(ruby: &Ruby, this: &Self) -> Result<PathBuf, Error> {
-        this.with(ruby, |session| Ok(session.folder()))
+        this.with(ruby, |session| session.folder())
     }
 
     fn commit(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        this.with(ruby, coordinator::Session::commit)
+        let outcome = this.with(ruby, coordinator::Session::commit)?;
+        attempt(ruby, || outcome)
     }
 
     fn begin_run(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        this.with(ruby, |session| Ok(session.begin_run()))
+        this.with(ruby, |session| session.begin_run())
     }
 
     fn end_run(ruby: &Ruby, this: &Self, completed: bool) -> Result<(), Error> {
-        this.with(ruby, |session| Ok(session.end_run(completed)))
+        this.with(ruby, |session| session.end_run(completed))
+    }
+
+    fn is_alone(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        this.with(ruby, |session| session.is_alone())
+    }
+
+    fn note(ruby: &Ruby, this: &Self, text: String) -> Result<(), Error> {
+        this.with(ruby, |session| session.warn(text))
     }
 
     /// The visits so far and a line of text, or nil once the recording has ended.
@@ -99,7 +110,7 @@ impl Coordinator {
         directory: String,
     ) -> Result<Option<(u64, String)>, Error> {
         this.with(ruby, |session| {
-            Ok(session.outlook().map(|it| (it.visits, outlook::line(&it, &directory))))
+            session.outlook().map(|it| (it.visits, outlook::line(&it, &directory)))
         })
     }
 

@@ -19,14 +19,21 @@ unsafe impl Sync for Mapping {}
 
 impl Mapping {
     /// Zeroed, private to the user, and reserved in full: running out later would be a SIGBUS.
+    /// The file stays locked while it is mapped, which ends with an exit, a kill or an `exec`.
     pub fn create(path: &Path, length: usize) -> io::Result<Self> {
         let file =
             OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+        file.lock_shared()?;
         // SAFETY: the descriptor is open.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length as libc::off_t) } {
             0 => Self::map(Some(&file), length),
             error => Err(io::Error::from_raw_os_error(error)),
         }
+    }
+
+    /// Whether the mapping that created the file is gone.
+    pub fn is_abandoned(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| file.try_lock().is_ok())
     }
 
     /// Fails unless the file has this length.

@@ -58,10 +58,10 @@ pub fn wake_punctually() {
     unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong) };
 }
 
-/// `handler` runs in every forked child, where it may do only what a signal handler may.
-pub fn after_every_fork(handler: extern "C" fn()) {
-    // SAFETY: Ruby never unloads an extension, so the handler stays valid.
-    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+/// The handlers may do only what a signal handler may.
+pub fn around_every_fork(before: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: Ruby never unloads an extension, so the handlers stay valid.
+    unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) };
 }
 
 /// Hooks run between a system call and the program's look at its result.

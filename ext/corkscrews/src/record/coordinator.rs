@@ -96,6 +96,17 @@ impl Session {
         coordinator.end_run(board, os::now(), completed);
     }
 
+    /// Whether no process is attached, or about to be.
+    pub fn is_alone(&self) -> bool {
+        let Desk { board, inboxes, .. } = &*self.desk.lock();
+        board.status() == Status::Ended
+            || (inboxes.is_empty(board) && !board.is_expecting_child(os::now()))
+    }
+
+    pub fn warn(&self, text: String) {
+        self.desk.lock().coordinator.warn(text);
+    }
+
     /// `None` once the recording has ended.
     pub fn outlook(&self) -> Option<Outlook> {
         let desk = self.desk.lock();

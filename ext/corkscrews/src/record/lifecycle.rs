@@ -31,7 +31,7 @@ pub struct Host {
     pub ruby: String,
     pub roots: Vec<String>,
     pub libraries: Vec<String>,
-    pub own: String,
+    pub own: Vec<String>,
 }
 
 /// All that a forked child needs to attach in its turn.
@@ -107,7 +107,7 @@ pub fn with_sampler<R>(gvl: Gvl, work: impl FnOnce(&mut Sampler) -> R) -> Option
 
 fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     static WATCH_FORKS: Once = Once::new();
-    WATCH_FORKS.call_once(|| os::after_every_fork(note_fork));
+    WATCH_FORKS.call_once(|| os::around_every_fork(announce_fork, note_fork));
     if ENGINE.board.status() == Status::Ended {
         return Err(io::ErrorKind::NotFound.into());
     }
@@ -162,6 +162,11 @@ fn release(at: Safepoint) {
 
 fn take_attachment(at: Safepoint) -> Option<Attachment> {
     ATTACHMENT.with(at.gvl(), Option::take).flatten()
+}
+
+/// A daemon's parent can be gone before the daemon attaches, and the coordinator must wait for it.
+extern "C" fn announce_fork() {
+    ENGINE.board.expect_child(os::now());
 }
 
 /// Sees `Process.daemon` too, which `Process._fork` does not. A child that goes straight to `exec`

@@ -5,7 +5,7 @@ use std::io;
 use corkscrews_core::session::mailbox::Mailbox;
 use corkscrews_core::store::event::{Event, EventBuffer};
 
-use super::rendezvous::Rendezvous;
+use super::rendezvous::{MAILBOX_BYTES, Rendezvous};
 use crate::os::Mapping;
 
 /// With this much unsent, the coordinator has stopped listening.
@@ -18,11 +18,9 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn open(rendezvous: &Rendezvous, number: u32, ruby: &str) -> io::Result<Self> {
-        let mut outbox =
-            Self { mapping: rendezvous.create_mailbox(number)?, events: EventBuffer::default() };
-        let pid = std::process::id();
-        outbox.mailbox().claim(pid);
-        outbox.events.push(&Event::Process { pid, ruby });
+        let mapping = Mapping::create(&rendezvous.mailbox(number), MAILBOX_BYTES)?;
+        let mut outbox = Self { mapping, events: EventBuffer::default() };
+        outbox.events.push(&Event::Process { pid: std::process::id(), ruby });
         outbox.post();
         Ok(outbox)
     }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use corkscrews_core::session::settings::Invitation;
 
-use crate::os::{self, Mapping};
+use crate::os;
 
-const MAILBOX_BYTES: usize = 1 << 20;
+pub const MAILBOX_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Rendezvous(pub PathBuf);
@@ -33,16 +33,8 @@ impl Rendezvous {
         self.0.join("board")
     }
 
-    pub fn create_mailbox(&self, number: u32) -> io::Result<Mapping> {
-        Mapping::create(&self.0.join(number.to_string()), MAILBOX_BYTES)
-    }
-
-    /// Maps a mailbox and removes its name, so that its memory goes with its last user.
-    pub fn take_mailbox(&self, number: u32) -> io::Result<Mapping> {
-        let path = self.0.join(number.to_string());
-        let mapping = Mapping::open(&path, MAILBOX_BYTES)?;
-        fs::remove_file(path)?;
-        Ok(mapping)
+    pub fn mailbox(&self, number: u32) -> PathBuf {
+        self.0.join(number.to_string())
     }
 
     pub fn remove(&self) {

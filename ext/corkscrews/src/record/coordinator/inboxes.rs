@@ -8,7 +8,7 @@ use corkscrews_core::session::mailbox::Mailbox;
 use corkscrews_core::{Nanos, Result, SECOND};
 
 use crate::os::{self, Mapping};
-use crate::record::rendezvous::Rendezvous;
+use crate::record::rendezvous::{MAILBOX_BYTES, Rendezvous};
 
 /// A process that enrols and then makes no mailbox for this long has died in between.
 const PATIENCE: Nanos = 10 * SECOND;
@@ -49,14 +49,14 @@ impl Inboxes {
         }
         let mut outcome = Ok(());
         self.open.retain_mut(|inbox| {
+            let path = self.rendezvous.mailbox(inbox.process);
             if inbox.mapping.is_none() {
-                inbox.mapping = self.rendezvous.take_mailbox(inbox.process).ok();
+                inbox.mapping = Mapping::open(&path, MAILBOX_BYTES).ok();
             }
             let Some(mapping) = &inbox.mapping else { return now - inbox.enrolled_at < PATIENCE };
             let mailbox = Mailbox::new(mapping.words());
             // Asked before collecting, so that a last message is not missed.
-            let is_gone = mailbox.is_closed()
-                || (is_roll_call && mailbox.owner().is_some_and(|pid| !os::is_alive(pid)));
+            let is_gone = mailbox.is_closed() || (is_roll_call && Mapping::is_abandoned(&path));
             let complete = mailbox.collect(&mut inbox.bytes);
             if complete > 0 && outcome.is_ok() {
                 outcome = coordinator.receive(inbox.process, &inbox.bytes[..complete]);
@@ -64,10 +64,15 @@ impl Inboxes {
             }
             if is_gone {
                 coordinator.forget(inbox.process);
+                let _ = std::fs::remove_file(path);
             }
             !is_gone
         });
         outcome
+    }
+
+    pub fn is_empty(&self, board: &Board) -> bool {
+        self.open.is_empty() && self.enrolled == board.enrolled()
     }
 
     /// No process can attach after this.

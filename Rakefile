@@ -1,0 +1,38 @@
+# frozen_string_literal: true
+
+require_relative "rakelib/extension"
+require_relative "rakelib/tools"
+
+desc "Build the extension for this Ruby"
+task(:compile) { Extension.compile }
+
+desc "Run every test, linter and type check"
+task test: %w[test:rust test:ruby lint]
+task default: :test
+
+namespace :test do
+  desc "Test the core crate"
+  task(:rust) { Extension.cargo "test", "--locked", "--quiet" }
+
+  desc "Test the gem; TEST=test/cli_test.rb picks files"
+  task ruby: :compile do
+    Tools.install_for_tests
+    files = FileList[ENV.fetch("TEST", "test/*_test.rb")]
+    ruby "-w", "-Ilib", "-Itest", *files.map { |file| "-r./#{file}" }, "-e", ""
+  end
+end
+
+desc "Run rustfmt, clippy, RuboCop and RBS"
+task lint: :compile do
+  Extension.cargo "fmt", "--all", "--check"
+  Extension.cargo "clippy", "--locked", "--quiet", "--workspace", "--all-targets", "--", "-D", "warnings"
+  Tools.rubocop
+  ruby "-Ilib", "rakelib/check_signatures.rb"
+end
+
+namespace :bench do
+  FileList["bench/*.rb"].pathmap("%n").each do |name|
+    desc File.foreach("bench/#{name}.rb").grep(/\A# [A-Z]/).first.delete_prefix("# ")
+    task(name => :compile) { ruby "-Ilib", "bench/#{name}.rb" }
+  end
+end

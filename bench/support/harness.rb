@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+require "json"
+require "rbconfig"
+require "tmpdir"
+
+# What the benchmarks share.
+module Harness
+  ROOT = File.expand_path("../..", __dir__)
+  CORKSCREWS = [RbConfig.ruby, File.join(ROOT, "exe/corkscrews")].freeze
+
+  module_function
+
+  def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+
+  def seconds
+    began = now
+    yield
+    now - began
+  end
+
+  def mean(values) = values.sum / values.size.to_f
+
+  def median(values) = values.sort.then { |sorted| (sorted[(sorted.size - 1) / 2] + sorted[sorted.size / 2]) / 2.0 }
+
+  # The median, and the range that holds the true median 95% of the time.
+  def median_with_range(values, digits = 1)
+    sorted = values.sort
+    outer = [((sorted.size / 2.0) - (0.98 * Math.sqrt(sorted.size))).floor, 0].max
+    "#{median(values).round(digits)} (#{sorted[outer].round(digits)} to #{sorted[-1 - outer].round(digits)})"
+  end
+
+  def output(*command, env: {})
+    IO.popen(env, command, &:read).tap { abort "failed: #{command.join(" ")}" unless Process.last_status.success? }
+  end
+
+  # Records a command, and returns the JSON report.
+  def profile(mode, flags, command, env: {})
+    Dir.mktmpdir do |folder|
+      file = File.join(folder, "bench.cork")
+      output(*CORKSCREWS, mode, "--quiet", "--output", file, *flags, "--", *command, env: env)
+      JSON.parse(output(*CORKSCREWS, "report", "--format", "json", file), symbolize_names: true)
+    end
+  end
+
+  # ONLY=a,b narrows a benchmark to the cases with those names.
+  def chosen?(name) = ENV.fetch("ONLY", name).split(",").include?(name)
+
+  def loadable?(library)
+    system(RbConfig.ruby, "-r#{library}", "-e", "", err: File::NULL)
+  end
+end

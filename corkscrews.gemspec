@@ -1,0 +1,24 @@
+# frozen_string_literal: true
+
+require_relative "lib/corkscrews/version"
+
+Gem::Specification.new do |spec|
+  spec.name = "corkscrews"
+  spec.version = Corkscrews::VERSION
+  spec.summary = "A profiler for CRuby that says which change would pay, and by how much"
+  spec.description = "Corkscrews runs experiments on a live Ruby program to predict what each speedup would gain. " \
+                     "It also holds an exact call tracer, a sampler and a GC profiler."
+  spec.authors = ["The Corkscrews contributors"]
+  spec.license = "MIT"
+  spec.required_ruby_version = [">= 3.3", "< 4.1"]
+  spec.requirements = ["Linux", "Rust 1.89 or later", "libclang 16 or later"]
+  spec.metadata = { "rubygems_mfa_required" => "true", "cargo_crate_name" => "corkscrews" }
+
+  spec.files = Dir.glob(
+    %w[Cargo.{toml,lock} {README,ARCHITECTURE}.md LICENSE docs/*.md exe/* lib/**/*.rb sig/**/*.rbs
+       src/**/*.{rs,html,css,js} ext/corkscrews/{Cargo.toml,*.rb,src/**/*.rs}], base: __dir__
+  )
+  spec.bindir = "exe"
+  spec.executables = ["corkscrews"]
+  spec.extensions = ["ext/corkscrews/Cargo.toml"]
+end

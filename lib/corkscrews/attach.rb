@@ -1,0 +1,15 @@
+# frozen_string_literal: true
+
+# Loaded through RUBYOPT into every Ruby that a recording command starts, of whatever version.
+series, folder = ENV.fetch("CORKSCREWS_SESSION", "").split(":", 2)
+if folder && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
+  begin
+    require_relative "../corkscrews"
+    Corkscrews::Host.attach(folder)
+  rescue LoadError, StandardError => e
+    warn "corkscrews: process #{Process.pid} runs unprofiled: #{e.message}"
+  end
+elsif folder
+  warn "corkscrews: process #{Process.pid} runs unprofiled: it is #{RUBY_ENGINE} #{RUBY_VERSION}, " \
+       "and this Corkscrews is built for Ruby #{series}"
+end

@@ -1,0 +1,39 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  module CLI
+    # One run of the user's command, with the gem loaded into every Ruby that it starts.
+    class Program
+      def initialize(command, folder)
+        @pid = Process.spawn(environment(folder), [command.first, command.first], *command.drop(1))
+      rescue SystemCallError => e
+        raise Error, "cannot run #{command.first.inspect}: #{e.class.new.message}"
+      end
+
+      # Yields now and then. Returns the program's status, or nil if the front was killed.
+      def wait(relay)
+        until relay.abandoned?
+          _, status = Process.wait2(@pid, Process::WNOHANG | Process::WUNTRACED)
+          return status if status && !status.stopped?
+
+          @stopped ||= status
+          @stopped = nil if @stopped && relay.mirror_stop
+          relay.pass_on(@pid, 0.01)
+          yield
+        end
+      end
+
+      private
+
+      # RUBYOPT cannot hold a path with a space in it, so the path goes by RUBYLIB.
+      def environment(folder)
+        extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
+        {
+          "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{folder}",
+          "RUBYLIB" => [Host::OWN, *extension, *ENV.fetch("RUBYLIB", "").split(":")].uniq.join(":"),
+          "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "")} -rcorkscrews/attach".strip
+        }
+      end
+    end
+  end
+end

@@ -1,0 +1,54 @@
+# frozen_string_literal: true
+
+require_relative "front"
+require_relative "supervisor"
+
+module Corkscrews
+  module CLI
+    # The commands that run a program and record it.
+    class Record
+      COMMON = {
+        "-o, --output FILE" => "where to save the recording (profile.cork)",
+        "--warmup SECONDS" => "wait this long before recording",
+        "--duration SECONDS" => "stop recording after this long; the program runs on",
+        "--scope GLOB" => "what is application code (repeats)",
+        "--repeat N" => "run the command N times into one recording",
+        "-q, --quiet" => "no progress line and no summary"
+      }.freeze
+
+      BY_MODE = {
+        causal: {
+          "--line FILE:LINE" => "try this line's running time (repeats)",
+          "--wait FILE:LINE" => "try this line's I/O, sleep or native time (repeats)",
+          "--method NAME" => "try all time under 'Owner#name' (repeats)",
+          "--gc" => "try garbage collection",
+          "--speedup PERCENTS" => "speedups to try, such as 25,50 (repeats)",
+          "--targets KINDS" => "choose only among lines, waits or both",
+          "--progress NAME" => "the progress point to optimise",
+          "--progress-method NAME" => "count each return of 'Owner#name' as progress (repeats)",
+          "--sample-period-ms MS" => "time between samples (1)",
+          "--max-slowdown PERCENT" => "cap the slowdown that experiments cause"
+        }
+      }.freeze
+
+      EXAMPLES = {
+        causal: ["run -- bundle exec puma", "run --progress-method 'Importer#import_row' -- ruby import.rb",
+                 "run --wait app/orders.rb:14 --speedup 25,50 -- ruby app.rb"]
+      }.freeze
+
+      def initialize(mode, arguments)
+        usage = "#{mode == :causal ? "run" : mode} [options] -- COMMAND..."
+        given, @command = Flags.new(usage, BY_MODE[mode].merge(COMMON), EXAMPLES[mode]).before_command(arguments)
+        raise UsageError, "name a program to run, as in: corkscrews #{EXAMPLES[mode].first}" if @command.empty?
+
+        @runs = Options::Checks.whole_number(:repeat, given.delete(:repeat) || 1, 1..100_000)
+        @quiet = given.delete(:quiet)
+        @options = Options.new(mode, @command, **given)
+      end
+
+      def call
+        Front.run { |relay| Supervisor.new(@options, relay, quiet: @quiet).record(@command, @runs) }
+      end
+    end
+  end
+end

@@ -1,0 +1,90 @@
+# frozen_string_literal: true
+
+require_relative "program"
+require_relative "status_line"
+
+module Corkscrews
+  module CLI
+    # Coordinates the recording of a command, over all of its runs.
+    class Supervisor
+      # Processes that outlive the command by more than this many seconds are taken for daemons.
+      GRACE = 0.5
+      SUMMARY_ROWS = 10
+
+      def initialize(options, relay, quiet:)
+        @options = options
+        @relay = relay
+        @quiet = quiet
+      end
+
+      # Returns the last run's exit status, or minus the signal that killed it.
+      def record(command, runs)
+        @coordinator = Native::Coordinator.open(@options.to_h, @options.output)
+        @status_line = StatusLine.new(@coordinator, @options.mode) unless @quiet
+        ending = repeat(command, runs)
+        follow_daemons(ending) unless @relay.abandoned? || alone_within?(GRACE)
+        summarize if @coordinator.finish && !@quiet
+        ending
+      ensure
+        @coordinator&.finish
+      end
+
+      private
+
+      def repeat(command, runs)
+        (1..runs).each do |number|
+          status = run_once(command) or return abandoned
+          @coordinator.note("The program was killed by SIG#{Signal.signame(status.termsig)}.") if status.signaled?
+          return status.exitstatus || -status.termsig if number == runs || !status.success? || @relay.asked_to_end?
+
+          @coordinator.end_run(true)
+        end
+      end
+
+      def run_once(command)
+        @coordinator.begin_run
+        program = Program.new(command, @coordinator.folder)
+        commit
+        program.wait(@relay) { @status_line&.refresh }.tap { |status| @completed = status&.success? }
+      ensure
+        @status_line&.clear
+      end
+
+      # The program is running by now, and its status must stay its own.
+      def commit
+        @coordinator.commit
+      rescue Error => e
+        CLI.say(e.message)
+        @quiet = true
+      end
+
+      def abandoned
+        @coordinator.note("The corkscrews command was killed. The program ran on unprofiled.")
+        @quiet = true
+        1
+      end
+
+      def alone_within?(seconds)
+        alone = (0..seconds).step(0.005).any? { @coordinator.alone? || !sleep(0.005) }
+        @coordinator.end_run(@completed) if alone
+        alone
+      end
+
+      def follow_daemons(ending)
+        CLI.say("the program runs on in the background, and so does #{@options.output}") unless @quiet
+        @quiet = true
+        Process.setsid
+        [$stdin, $stdout, $stderr].each { |stream| stream.reopen(File::NULL) }
+        @relay.release_front(ending, staying: true)
+        sleep 0.05 until @coordinator.alone? || !@coordinator.outlook("")
+      end
+
+      def summarize
+        Recording.new(@options.output).report($stderr, limit: SUMMARY_ROWS) if File.file?(@options.output)
+        $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output}\n")
+      rescue Error, SystemCallError, IOError => e
+        CLI.say(e.message)
+      end
+    end
+  end
+end

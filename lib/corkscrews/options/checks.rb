@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  class Options
+    # Turns what a user gave into a value, or says what is wrong with it.
+    module Checks
+      module_function
+
+      def number(name, given, range)
+        value = Float(given, exception: false)
+        return value if value && range.cover?(value)
+
+        low, high = range.minmax.map { |bound| bound == bound.to_i ? bound.to_i : bound }
+        refuse(name, "a number from #{low} to #{high}", given)
+      end
+
+      def whole_number(name, given, range)
+        value = Integer(given.to_s, 10, exception: false)
+        return value if value && range.cover?(value)
+
+        refuse(name, "a whole number from #{range.min} to #{range.max}", given)
+      end
+
+      def choice(name, given, choices)
+        choices.map(&:to_s).include?(given.to_s) ? given.to_s : refuse(name, "one of #{choices.join(", ")}", given)
+      end
+
+      def method_name(name, given)
+        given.to_s.b.match?(/\A[^#.]+[#.]./n) ? given.to_s : refuse(name, "like 'Owner#name' or 'Owner.name'", given)
+      end
+
+      def refuse(name, wanted, given)
+        raise UsageError, "--#{name.to_s.tr("_", "-")} must be #{wanted}, not #{given.to_s.inspect}"
+      end
+    end
+  end
+end

@@ -1,0 +1,62 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  # A recording that the profiled program itself coordinates.
+  class Session
+    class << self
+      def around(options)
+        raise ArgumentError, "no block given" unless block_given?
+
+        session = start(options)
+        begin
+          yield
+        ensure
+          session.finish
+        end
+        session.recording
+      end
+
+      def start(options)
+        raise Error, "Already recording" if current || Native.recording?
+
+        @current = new(options)
+      end
+
+      def stop
+        session = current or raise Error, "Not currently recording"
+        session.finish
+        session.recording
+      end
+
+      def finish_at_exit = current&.finish
+
+      private
+
+      def current = (@current if @current&.open?)
+    end
+
+    def initialize(options)
+      @pid = Process.pid
+      @path = File.expand_path(options.output)
+      @coordinator = Native::Coordinator.open(options.to_h, @path)
+      Host.attach(@coordinator.folder)
+      @coordinator.commit
+      @started = true
+    ensure
+      finish if @coordinator && !@started
+    end
+
+    def open? = !@finished && @pid == Process.pid
+
+    # A forked child only leaves the recording: the file is its parent's to complete.
+    def finish
+      return if @finished
+
+      @finished = true
+      Host.detach
+      @coordinator.finish
+    end
+
+    def recording = Recording.new(@path)
+  end
+end

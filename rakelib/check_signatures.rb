@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+# Checks that sig/ is valid RBS, and that it declares exactly the methods that the source defines.
+
+require "rbs"
+require "rbs/cli"
+
+RBS::CLI.new(stdout: $stdout, stderr: $stderr).run(%w[--log-level=error -I sig validate]).then do |status|
+  abort "sig/ is not valid" if status.is_a?(Integer) && status.nonzero?
+end
+
+Dir.glob("lib/**/*.rb").grep_v(/attach/).each { |file| require "./#{file}" }
+
+loader = RBS::EnvironmentLoader.new(core_root: nil)
+loader.add(path: Pathname("sig"))
+declared = []
+visit = lambda do |node, owner|
+  case node
+  when RBS::AST::Declarations::Class, RBS::AST::Declarations::Module
+    node.members.each { |member| visit.call(member, [owner, node.name].compact.join("::")) }
+  when RBS::AST::Members::MethodDefinition, RBS::AST::Members::Attribute
+    declared << "#{owner}##{node.name}" unless node.kind == :singleton
+    declared << "#{owner}.#{node.name}" unless node.kind == :instance
+  end
+end
+loader.each_signature { |_, _, _, declarations| declarations.each { |declaration| visit.call(declaration, nil) } }
+
+ours = ObjectSpace.each_object(Module).select { |it| Module.instance_method(:name).bind_call(it) =~ /\A(Corkscrews|Tacho)\b/ }
+defined = ours.flat_map do |owner|
+  { "#" => owner, "." => owner.singleton_class }.flat_map do |mark, holder|
+    (holder.instance_methods(false) + holder.private_instance_methods(false)).map { |name| "#{owner}#{mark}#{name}" }
+  end
+end
+
+problems = (defined - declared).map { |name| "no signature for #{name}" } +
+           (declared - defined).map { |name| "a signature for #{name}, which does not exist" }
+abort problems.sort.join("\n") unless problems.empty?

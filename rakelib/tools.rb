@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+# The outside programs that tests and linters use. They are installed where apt can be run.
+module Tools
+  FOLDER = ENV.fetch("CORKSCREWS_TOOLS") do
+    File.join(ENV.fetch("XDG_CACHE_HOME") { File.join(Dir.home, ".cache") }, "corkscrews")
+  end
+  DEBIAN_PACKAGES = { "rubocop" => "rubocop" }.freeze
+
+  module_function
+
+  def available?(program)
+    ENV.fetch("PATH").split(":").any? { |folder| File.executable?(File.join(folder, program)) }
+  end
+
+  def install(packages)
+    missing = packages.reject { |program, _| available?(program) }.values
+    return if missing.empty? || !Process.uid.zero? || !available?("apt-get")
+
+    warn "Installing #{missing.join(", ")}"
+    quiet = { in: File::NULL, out: File::NULL }
+    system("apt-get", "update", "-qq", **quiet)
+    system({ "DEBIAN_FRONTEND" => "noninteractive" }, "apt-get", "install", "-y", "-qq", "--no-install-recommends",
+           *missing, exception: true, **quiet)
+  end
+
+  def install_for_tests = install(DEBIAN_PACKAGES)
+
+  # Debian's RuboCop runs on Debian's Ruby, which must not see this one's libraries.
+  def rubocop
+    install("rubocop" => "rubocop")
+    abort "Install RuboCop: gem install rubocop" unless available?("rubocop")
+    system({ "RUBYLIB" => nil, "RUBYOPT" => nil }, "rubocop", "--format", "quiet") or abort "RuboCop found offenses"
+  end
+end
