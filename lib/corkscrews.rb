@@ -5,23 +5,24 @@ require_relative "corkscrews/error"
 require_relative "corkscrews/extension"
 require_relative "corkscrews/host"
 require_relative "corkscrews/options"
+require_relative "corkscrews/rack"
 require_relative "corkscrews/recording"
 require_relative "corkscrews/session"
+require_relative "tacho/api"
+require_relative "tacho/middleware"
 
 # A profiler that says which change would pay, and by how much. `progress`, `latency_begin`,
-# `latency_end`, `Sampler`, `Record` and `Delay` come from the extension.
+# `latency_end`, `GCProfiler`, `Sampler`, `Record` and `Delay` come from the extension.
 module Corkscrews
   class << self
-    # Times the block as one span of a latency point.
-    def latency(name = :default)
-      began = Native.span_start(name)
-      yield
-    ensure
-      Native.span_finish(name, began) if began
-    end
-
     # Runs experiments while the block runs.
     def run(**options, &) = Session.around(Options.new(:causal, **options), &)
+
+    # Counts and times every call that the block makes, on any thread.
+    def trace(**options, &) = Session.around(Options.new(:trace, **options), &)
+
+    # Samples every thread while the block runs.
+    def sample(**options, &) = Session.around(Options.new(:sample, **options), &)
 
     # Records until `stop!`, or until the program exits.
     def start!(mode: :causal, **options)
@@ -33,5 +34,43 @@ module Corkscrews
 
     # Several recordings of one kind are merged.
     def load(*paths) = Recording.new(*paths).tap(&:kind)
+
+    # Times the block as one span of a latency point.
+    def latency(name = :default)
+      began = Native.span_start(name)
+      yield
+    ensure
+      Native.span_finish(name, began) if began
+    end
+
+    # Labels the samples that this thread takes during the block. Tags nest.
+    def tag(**tags)
+      return yield unless Native.sampling?
+
+      outer = Thread.current[:corkscrews_tags]
+      begin
+        apply_tags({ **(outer || {}), **tags.to_h { |key, value| [key.to_s, value.to_s] } })
+        yield
+      ensure
+        apply_tags(outer)
+      end
+    end
+
+    # Leaves all of this process's time out of a sample recording, until `resume` or the block's end.
+    def pause
+      Native.paused(true)
+      yield if block_given?
+    ensure
+      resume if block_given?
+    end
+
+    def resume = Native.paused(false)
+
+    private
+
+    def apply_tags(tags)
+      Thread.current[:corkscrews_tags] = tags
+      Native.tag(tags || {})
+    end
   end
 end

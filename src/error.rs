@@ -29,6 +29,11 @@ impl Error {
         move |source| Self::File { action, path: path.into(), source }
     }
 
+    /// Names the file in a bare I/O error.
+    pub fn while_writing(self, path: &Path) -> Self {
+        if let Self::Io(source) = self { Self::file("write", path)(source) } else { self }
+    }
+
     pub fn damaged(what: impl ToString) -> Self {
         Self::Damaged(what.to_string())
     }

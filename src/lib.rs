@@ -6,11 +6,13 @@
 pub mod analysis;
 pub mod causal;
 mod error;
+pub mod gc;
 pub mod profile;
 pub mod report;
 pub mod sample;
 pub mod session;
 pub mod store;
+pub mod trace;
 
 pub use error::{Error, Result};
 

@@ -1,15 +1,17 @@
 # frozen_string_literal: true
 
 # Loaded through RUBYOPT into every Ruby that a recording command starts, of whatever version.
-series, folder = ENV.fetch("CORKSCREWS_SESSION", "").split(":", 2)
-if folder && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
+series, invitation = ENV.fetch("CORKSCREWS_SESSION", "").b.split(":", 2)
+if invitation && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
   begin
     require_relative "../corkscrews"
-    Corkscrews::Host.attach(folder)
+    # Handlers run newest first, so this one comes after the program's, while its threads still live.
+    at_exit { Corkscrews::Host.detach }
+    Corkscrews::Host.attach(invitation)
   rescue LoadError, StandardError => e
     warn "corkscrews: process #{Process.pid} runs unprofiled: #{e.message}"
   end
-elsif folder
+elsif invitation
   warn "corkscrews: process #{Process.pid} runs unprofiled: it is #{RUBY_ENGINE} #{RUBY_VERSION}, " \
        "and this Corkscrews is built for Ruby #{series}"
 end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../corkscrews"
+require_relative "cli/compare"
 require_relative "cli/flags"
 require_relative "cli/record"
 require_relative "cli/report"
@@ -12,11 +13,17 @@ module Corkscrews
       Usage: corkscrews COMMAND [options]
 
         run     -- COMMAND...   which change would pay, and by how much
+        trace   -- COMMAND...   every call, counted and timed
+        sample  -- COMMAND...   where each thread's time goes
+        gc      -- COMMAND...   every collection
         report  RECORDING...    show a recording, or export it
+        diff    OLD NEW         what changed between two recordings
+        compare -- A... -- B... the real change between two variants of a command
 
       Examples:
         corkscrews run -- bundle exec puma
-        corkscrews report profile.cork
+        corkscrews sample -- ruby script.rb
+        corkscrews report --html profile.html profile.cork
 
       corkscrews COMMAND --help lists that command's options.
     TEXT
@@ -31,7 +38,9 @@ module Corkscrews
     def dispatch(command = nil, *arguments)
       case command
       when "run" then Record.new(:causal, arguments).call
-      when "report" then Report.new(arguments).call
+      when "trace", "sample", "gc" then Record.new(command.to_sym, arguments).call
+      when "report", "diff" then Report.public_send(command, arguments)
+      when "compare" then Compare.new(arguments).call
       when "help", "--help", "-h" then arguments.empty? ? show(HELP) : dispatch(arguments.first, "--help")
       when "version", "--version", "-v" then show("corkscrews #{VERSION}\n")
       else raise UsageError, "#{command ? "unknown command #{command.inspect}" : "name a command"}: see corkscrews --help"
@@ -45,7 +54,7 @@ module Corkscrews
     rescue Interrupt
       130
     rescue UsageError, Error, SystemCallError, IOError => e
-      say(e.message.sub(/ @ \w+ - /, ": "))
+      say(e.message.scrub.sub(/ @ \w+ - /, ": "))
       e.is_a?(UsageError) ? 2 : 1
     end
 

@@ -1,42 +1,50 @@
 # frozen_string_literal: true
 
 require "rbconfig"
+require_relative "automatic"
 require_relative "progress_methods"
+require_relative "thread_names"
 
 module Corkscrews
   # This process, as one that a recording profiles.
   module Host
-    OWN = File.dirname(__dir__)
+    OWN = %w[corkscrews tacho].map { |name| File.join(File.dirname(__dir__), name) }.freeze
+    MN_WARNING = "With M:N threads, CRuby does not announce every wait, so waits may be incomplete. " \
+                 "Unset RUBY_MN_THREADS to be sure."
 
     class << self
-      # Joins the recording whose shared memory is in `folder`. False if that has ended.
-      def attach(folder)
-        detach_at_exit
-        wishes = Native.attach(folder, facts, Thread.list) or return false
-        ProgressMethods.watch(wishes) unless wishes.empty?
-        true
+      # Joins the recording that sent `invitation`. A trace is of `threads` alone, if it chooses any.
+      def attach(invitation, threads = [])
+        finish_last
+        mode, progress_methods, thread_names = Native.wishes(invitation)
+        threads += ThreadNames.watch(thread_names)
+        return unless Native.attach(invitation, facts, Thread.list, threads) && mode != "trace"
+
+        Native.note(MN_WARNING) if ENV["RUBY_MN_THREADS"].to_i.positive?
+        ProgressMethods.watch(progress_methods) unless progress_methods.empty?
+        Automatic.watch if mode == "causal"
       end
 
       def detach
         ProgressMethods.release
-        Native.detach
+        Native.detach(Thread.list)
+      ensure
+        Automatic.release
       end
 
       private
 
-      # The monitor has to stop before the VM does. Handlers run newest first, so this one sees the
-      # program's own, such as a test suite's.
-      def detach_at_exit
-        @detach_at_exit ||= at_exit do
-          @detach_at_exit = nil
-          detach
-          Session.finish_at_exit
+      # The monitor has to stop before the VM does. A finalizer runs after every `at_exit`, so those
+      # are recorded, a test suite's among them, and may stop the recording themselves.
+      def finish_last
+        @finish_last ||= Object.new.tap do |anchor|
+          ObjectSpace.define_finalizer(anchor, proc { Session.finish_at_exit || detach })
         end
       end
 
       def facts
         script = File.file?($PROGRAM_NAME) ? [File.dirname(File.realpath($PROGRAM_NAME))] : []
-        { ruby: RUBY_VERSION, roots: script, libraries: libraries, own: ["#{OWN}/corkscrews", "#{OWN}/tacho"] }
+        { ruby: RUBY_VERSION, roots: script, libraries: libraries, own: OWN }
       end
 
       def libraries

@@ -1,7 +1,9 @@
 # frozen_string_literal: true
 
+require_relative "call_cost"
 require_relative "options/checks"
 require_relative "options/causal"
+require_relative "options/report"
 
 module Corkscrews
   # The options of one recording, checked, as the settings that the extension takes.
@@ -10,52 +12,61 @@ module Corkscrews
 
     COMMON = %i[output warmup duration scope].freeze
     BY_MODE = {
-      causal: %i[line wait method gc speedup targets progress progress_method max_slowdown sample_period_ms]
+      causal: %i[line wait method gc speedup targets progress progress_method max_slowdown sample_period_ms
+                 experiments],
+      trace: %i[clock c_calls threads],
+      sample: %i[sample_period_ms allocations],
+      gc: %i[allocations]
     }.freeze
 
     attr_reader :mode, :output
 
     # `command` is the program's command line, which says where its script is.
     def initialize(mode, command = [$PROGRAM_NAME, *ARGV], **given)
-      @mode = mode
+      @mode = choice(:mode, mode, BY_MODE.keys).to_sym
       @command = command.map(&:to_s)
       @given = given.compact
-      refuse_unknown
+      refuse_unknown(@given, COMMON + BY_MODE[@mode])
       @output = File.path(@given.fetch(:output, "profile.cork"))
       @settings = common.merge(particular)
     end
 
     def to_h = @settings
 
-    private
+    def threads = Array(@given[:threads]).grep(Thread)
 
-    def refuse_unknown
-      known = COMMON + BY_MODE.fetch(choice(:mode, mode, BY_MODE.keys).to_sym)
-      unknown = (@given.keys - known).first
-      raise UsageError, "unknown option #{unknown}: use #{known.join(", ")}" if unknown
-    end
+    private
 
     def common
       {
-        kind: mode, command: @command.join(" "), directory: Dir.pwd,
-        warmup: nanoseconds(:warmup, 0..1e6), duration: nanoseconds(:duration, 0.001..1e6),
-        sample_period: nanoseconds(:sample_period_ms, 0.05..1000, unit: 1e6) || 1_000_000,
-        scope: scope
+        kind: mode, command: @command.map(&:b).join(" "), directory: Dir.pwd, scope: scope,
+        warmup: seconds(:warmup, @given[:warmup], 0..1e6), duration: seconds(:duration, @given[:duration], 0.001..1e6),
+        sample_period: (number(:sample_period_ms, @given.fetch(:sample_period_ms, 1), 0.05..1000) * 1e6).round
       }
     end
 
     def particular
-      causal = Causal.new(@given, @command)
-      { causal: causal.to_h, scope: scope.merge(files: causal.files) }
+      case mode
+      when :causal
+        causal = Causal.new(@given, @command)
+        { causal: causal.to_h, scope: scope.merge(files: causal.files) }
+      when :trace then { trace: trace }
+      else { allocations: whole_number(:allocations, @given.fetch(:allocations, mode == :gc ? 100 : 0), 0..1_000_000) }
+      end
+    end
+
+    def trace
+      clock = choice(:clock, @given.fetch(:clock, :wall), %i[wall process thread])
+      names = Array(@given[:threads]).grep_v(Thread).map { |name| pattern(:threads, name) }
+      {
+        clock: clock, c_calls: @given[:c_calls] ? true : false, chosen_threads: @given.key?(:threads),
+        thread_names: names, call_cost: CallCost.of(clock)
+      }
     end
 
     def scope
       directory = Dir.pwd.b.gsub(/[*?\[\]{}!\\]/) { |special| "\\#{special}" }
       { roots: [Dir.pwd], globs: Array(@given[:scope]).map { |glob| File.absolute_path(glob.to_s.b, directory) } }
-    end
-
-    def nanoseconds(name, range, unit: 1e9)
-      (number(name, @given[name], range) * unit).round if @given.key?(name)
     end
   end
 end

@@ -50,6 +50,16 @@ module Corkscrews
         @traces = {}
       end
 
+      # The class or module of that name. It never sets off an autoload, which would change the order
+      # in which the program loads.
+      def loaded(path)
+        path.split("::").reject(&:empty?).reduce(Object) do |scope, name|
+          break unless scope.const_defined?(name, false) && !scope.autoload?(name, false)
+
+          scope.const_get(name, false).tap { |found| return nil unless Module === found } # rubocop:disable Style/CaseEquality
+        end
+      end
+
       private
 
       def follow(name)
@@ -62,17 +72,10 @@ module Corkscrews
       end
 
       def find(owner_name, separator, method)
-        owner = owner_name.split("::").reject(&:empty?).reduce(Object) { |scope, part| loaded(scope, part) }
-        return unless owner
-
+        owner = loaded(owner_name) or return
         INSTANCE_METHOD.bind_call(separator == "." ? SINGLETON_CLASS.bind_call(owner) : owner, method)
       rescue NameError, TypeError
         nil
-      end
-
-      # Never sets off an autoload, which would change the order in which the program loads.
-      def loaded(scope, name)
-        scope.const_get(name, false) if scope&.const_defined?(name, false) && !scope.autoload?(name, false)
       end
     end
   end

@@ -17,8 +17,24 @@ module Corkscrews
     def kind = paths.map { |path| Native.kind_of_recording(path).to_sym }.first
 
     # Writes a report to `out`, and returns `out`. docs/reports.md lists formats and options.
-    def report(out = $stdout, format: :text, **options)
-      out << Native.report(paths, { format: format, directory: Dir.pwd, **options })
+    def report(out = $stdout, **options)
+      text = Native.report(paths, Options::Report.new(options, (out unless out.is_a?(String))).to_h, nil, false)
+      out.respond_to?(:write) ? out.write(text) : out << text
+      out
+    end
+
+    # Writes a report to a file, in the format that its name implies unless one is given.
+    def save(file, **options)
+      file = File.path(file)
+      Recording.refuse_to_replace(paths, file)
+      Native.report(paths, Options::Report.new(options, file).to_h, file, false)
+      file
+    end
+
+    def self.refuse_to_replace(paths, file)
+      return unless paths.any? { |path| File.file?(path) && File.identical?(path, file) }
+
+      raise UsageError, "#{file} is the recording itself: give the report another name"
     end
   end
 end

@@ -39,7 +39,7 @@ module Corkscrews
       @pid = Process.pid
       @path = File.expand_path(options.output)
       @coordinator = Native::Coordinator.open(options.to_h, @path)
-      Host.attach(@coordinator.folder)
+      Host.attach(@coordinator.invitation, options.threads)
       @coordinator.commit
       @started = true
     ensure
@@ -53,8 +53,11 @@ module Corkscrews
       return if @finished
 
       @finished = true
-      Host.detach
-      @coordinator.finish
+      begin
+        Host.detach
+      ensure
+        @coordinator.finish
+      end
     end
 
     def recording = Recording.new(@path)

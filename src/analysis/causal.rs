@@ -1,21 +1,22 @@
 //! Which changes would pay, at each progress point.
 
 mod advice;
+mod doubts;
+mod tails;
+mod target;
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+pub use target::TargetResult;
 
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::causal::census::{Sighting, Survey};
-use crate::causal::estimate::{Estimate, Pair, Pairs, Verdict, add_pairs};
-use crate::causal::planner::ranking_speedup;
-use crate::profile::{Point, PointType, Target};
+use crate::causal::census::Survey;
+use crate::causal::estimate::{Pairs, Verdict, add_pairs};
+use crate::causal::histogram::Pool;
+use crate::profile::{Point, PointType, Target, Trial};
 use crate::store::load::Recording;
+use doubts::Doubt;
 
-/// A target seen in less of the run than this belongs to one phase of it.
-const ONE_PHASE_BELOW: f64 = 0.8;
 /// Lock and queue waits that take less of the time than this go unmentioned.
 const NOTABLE_SHARE: f64 = 0.05;
 
@@ -26,8 +27,7 @@ pub struct Causal {
     pub points: Vec<PointResult>,
     /// Waits for a lock, a queue or a thread, longest first.
     pub blocked: Vec<Blocked>,
-    /// The mean number of threads queueing for the GVL.
-    pub gvl_queue: f64,
+    pub gvl: Option<Gvl>,
 }
 
 #[derive(Debug, Serialize)]
@@ -37,38 +37,9 @@ pub struct PointResult {
     pub visits: u64,
     /// The time per visit, or per span, with no experiment running.
     pub baseline_ns: Option<Nanos>,
+    pub p50_ns: Option<Nanos>,
+    pub p99_ns: Option<Nanos>,
     pub targets: Vec<TargetResult>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct TargetResult {
-    #[serde(skip)]
-    pub target: Target,
-    pub kind: &'static str,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub name: String,
-    pub source: Option<String>,
-    pub verdict: Verdict,
-    /// The speedup that the verdict and the ranking speak of.
-    pub speedup: u8,
-    /// With no verdict yet: about how much longer to run for one.
-    pub more_ns: Option<Nanos>,
-    /// The speedup past which little more is gained.
-    pub flattens_at: Option<u8>,
-    /// The mean number of threads in it. This is how hot it looks, and no prediction.
-    pub share: f64,
-    pub warnings: Vec<String>,
-    pub curve: Vec<CurvePoint>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct CurvePoint {
-    pub speedup: u8,
-    pub gain: f64,
-    pub low: f64,
-    pub high: f64,
-    pub experiments: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,181 +49,135 @@ pub struct Blocked {
     pub share: f64,
 }
 
-impl TargetResult {
-    pub fn headline(&self) -> Option<&CurvePoint> {
-        self.curve.iter().find(|point| point.speedup == self.speedup)
-    }
+/// From samples, as a mean over the processes that do the work. No experiment tests it.
+#[derive(Debug, Serialize)]
+pub struct Gvl {
+    pub processes: usize,
+    /// The share of the time in which a thread holds it.
+    pub busy: f64,
+    /// The mean number of threads queueing for it.
+    pub queue: f64,
+    pub queue_ns_per_visit: Option<Nanos>,
+    pub advice: &'static str,
 }
 
 impl Causal {
     pub fn of(recording: &Recording) -> Self {
-        let survey = recording.census.survey(&recording.stacks);
-        let mut points: Vec<_> = (recording.visits.iter())
-            .map(|(point, &visits)| PointResult::of(point, visits, recording, &survey))
-            .collect();
-        let asked_for = |point: &Point| Some(&point.name) == recording.header.progress.as_ref();
-        points.sort_by_key(|it| {
-            (!asked_for(&it.point), it.point.kind != PointType::Throughput, Reverse(it.visits))
-        });
+        let survey = recording.census.survey(&recording.profile.stacks);
+        let points = recording.points_by_interest();
+        let mut points: Vec<_> =
+            points.into_iter().map(|point| PointResult::of(point, recording, &survey)).collect();
         let mut blocked: Vec<_> = (survey.blocked.iter())
-            .map(|((file, line), it)| (file.clone(), *line, survey.share(&it.presence)))
-            .filter(|(_, _, share)| *share >= NOTABLE_SHARE)
-            .map(|(file, line, share)| Blocked { file, line, share })
+            .map(|((file, line), it)| Blocked {
+                file: file.clone(),
+                line: *line,
+                share: survey.share(&it.presence),
+            })
+            .filter(|wait| wait.share >= NOTABLE_SHARE)
             .collect();
         blocked.sort_by(|one, other| other.share.total_cmp(&one.share));
+        let gvl = Gvl::of(&survey, points.first());
         let mut warnings = recording.warnings.clone();
         warnings.extend(advice::for_run(recording, &survey, &points));
-        Self {
-            warnings,
-            experiments: recording.trials.iter().filter(|trial| trial.target.is_some()).count(),
-            points,
-            blocked,
-            gvl_queue: survey.queued / survey.baseline_time.max(1.0),
+        if let Some(doubt) =
+            points.first().and_then(|first| doubts::of(recording, &first.point, gvl.as_ref()))
+        {
+            points.iter_mut().for_each(|point| point.doubt(&doubt));
+            warnings.push(doubt.text);
         }
+        let experiments = recording.trials.iter().filter(|trial| trial.is_experiment()).count();
+        Self { warnings, experiments, points, blocked, gvl }
+    }
+
+    pub fn truncated(mut self, rows: usize) -> Self {
+        self.points.iter_mut().for_each(|point| point.targets.truncate(rows));
+        self
+    }
+}
+
+impl Gvl {
+    fn of(survey: &Survey, first: Option<&PointResult>) -> Option<Self> {
+        let (processes, running) =
+            survey.working_processes.filter(|_| survey.baseline_time > 0.0)?;
+        let time = survey.baseline_time * processes as f64;
+        let (busy, queue) = ((running / time).min(1.0), survey.queued / time);
+        let gap =
+            first.filter(|it| it.point.kind == PointType::Throughput).and_then(|it| it.baseline_ns);
+        let queue_ns_per_visit = gap.map(|gap| (queue * processes as f64 * gap as f64) as Nanos);
+        let waits_for_lock = first
+            .and_then(|it| it.targets.first())
+            .is_some_and(|best| best.verdict == Verdict::Pays && best.holds.is_some());
+        Some(Self {
+            processes,
+            busy,
+            queue,
+            queue_ns_per_visit,
+            advice: advice::for_gvl(busy, queue, waits_for_lock),
+        })
     }
 }
 
 impl PointResult {
-    fn of(point: &Point, visits: u64, recording: &Recording, survey: &Survey) -> Self {
+    fn of(point: Point, recording: &Recording, survey: &Survey) -> Self {
+        let baselines = recording.trials.iter().filter(|trial| trial.target.is_none());
+        let baselines: Vec<(&Trial, _)> =
+            baselines.filter_map(|trial| Some((trial, trial.measurement(&point)?))).collect();
+        let [time, count, length] =
+            baselines.iter().fold([0.0; 3], |[time, count, length], (trial, it)| {
+                [
+                    time + it.time as f64,
+                    count + it.visits as f64,
+                    length + (trial.ended - trial.started) as f64,
+                ]
+            });
         let mut pairs = Pairs::new();
-        add_pairs(&mut pairs, &recording.trials, point);
-        let mut targets: Vec<_> = (pairs.iter())
+        add_pairs(&mut pairs, &recording.trials, &point);
+        pairs.remove(&Target::Control);
+        let mut targets: Vec<_> = pairs
+            .iter()
             .filter_map(|(target, pairs)| TargetResult::of(target, pairs, recording, survey))
             .collect();
+        for it in &mut targets {
+            let effects = (point.kind == PointType::Latency)
+                .then(|| tails::effects(&recording.trials, &point, &it.target, it.speedup));
+            (it.p50, it.p99) = effects.flatten().map(<(_, _)>::from).unzip();
+            let waits = survey
+                .targets
+                .get(&it.target)
+                .map(|sighting| sighting.presence.waits / survey.baseline_time);
+            it.waits_per_visit = waits
+                .map(|rate| rate * length / count)
+                .filter(|waits| waits.is_normal() && !point.is_part());
+        }
         targets.sort_by(|one, other| {
             let gain = |target: &TargetResult| target.headline().map_or(0.0, |point| point.gain);
             let pays = |target: &TargetResult| target.verdict == Verdict::Pays;
             pays(other).cmp(&pays(one)).then(gain(other).total_cmp(&gain(one)))
         });
-        let baselines = recording.trials.iter().filter(|trial| trial.target.is_none());
-        let (time, count) = (baselines.filter_map(|trial| trial.measurement(point)))
-            .fold((0.0, 0.0), |(time, count), it| {
-                (time + it.time as f64, count + it.visits as f64)
-            });
+        let spans = Pool::of(baselines.iter().map(|(_, it)| &it.spans));
+        let [p50_ns, p99_ns] =
+            [0.5, 0.99].map(|fraction| spans.percentile(fraction).map(|time| time as Nanos));
         let baseline_ns = (count > 0.0).then(|| (time / count) as Nanos);
-        Self { point: point.clone(), visits, baseline_ns, targets }
-    }
-}
-
-impl TargetResult {
-    fn of(
-        target: &Target,
-        pairs: &BTreeMap<u8, Vec<Pair>>,
-        recording: &Recording,
-        survey: &Survey,
-    ) -> Option<Self> {
-        let sighting = survey.targets.get(target).copied();
-        let mut warnings: Vec<_> = advice::for_target(target, survey).into_iter().collect();
-        let phase = sighting.and_then(|sighting| Phase::of(&sighting, recording));
-        warnings.extend(phase.map(|phase| advice::one_phase(phase.share)));
-        let estimate =
-            |pairs: &[Pair]| phase.map_or_else(|| Estimate::of(pairs), |it| it.estimate(pairs));
-        let estimates: BTreeMap<u8, Estimate> = pairs
-            .iter()
-            .filter_map(|(&speedup, pairs)| Some((speedup, estimate(pairs)?)))
-            .collect();
-
-        let speedup = ranking_speedup(estimates.keys().copied())?;
-        let headline = estimates[&speedup];
-        let verdict = headline.verdict();
-        let more = headline.experiments_needed() as f64 / headline.experiments as f64 - 1.0;
-        let frame = sighting.and_then(|it| it.frame).map(|frame| recording.stacks.frame(frame));
-        let defined_at =
-            frame.filter(|it| !it.file.is_empty()).map(|it| (it.file.as_str(), it.line));
-        let (file, line) = target.location().or(defined_at).unzip();
-        let file = file.map(String::from);
-        let curve: Vec<_> =
-            estimates.iter().map(|(&speedup, it)| CurvePoint::of(speedup, it)).collect();
-        Some(Self {
-            target: target.clone(),
-            kind: target.kind(),
-            source: file.clone().zip(line).and_then(|at| recording.sources.get(&at).cloned()),
-            file,
-            line,
-            name: match target {
-                Target::Method { name } => name.clone(),
-                Target::Gc => "GC".into(),
-                _ => frame.map_or_else(String::new, |frame| frame.name.clone()),
-            },
-            verdict,
-            speedup,
-            more_ns: (verdict == Verdict::CantTell)
-                .then_some((more * recording.duration as f64) as Nanos),
-            flattens_at: flattens_at(&curve).filter(|_| verdict == Verdict::Pays),
-            share: sighting.map_or(0.0, |sighting| survey.share(&sighting.presence)),
-            warnings,
-            curve,
-        })
-    }
-}
-
-impl CurvePoint {
-    fn of(speedup: u8, estimate: &Estimate) -> Self {
-        let [gain, low, high] = [estimate.gain, estimate.low, estimate.high]
-            .map(|value| (value * 100.0).round() / 100.0);
-        Self { speedup, gain, low, high, experiments: estimate.experiments }
-    }
-}
-
-/// The first speedup past which the curve surely falls short of a straight line, and rises at
-/// less than a third of its rate so far.
-fn flattens_at(curve: &[CurvePoint]) -> Option<u8> {
-    let last = curve.last()?;
-    let flattens = |point: &&CurvePoint| {
-        let straight = point.gain * f64::from(last.speedup) / f64::from(point.speedup);
-        point.low > 0.0
-            && last.high < straight
-            && last.gain - point.gain < (straight - point.gain) / 3.0
-    };
-    curve
-        .iter()
-        .filter(|point| (1..last.speedup).contains(&point.speedup))
-        .find(flattens)
-        .map(|it| it.speedup)
-}
-
-/// The part of the run in which a target is active at all. The planner tries it mostly then, so
-/// its gain holds for that part alone.
-#[derive(Clone, Copy)]
-struct Phase {
-    from: Nanos,
-    to: Nanos,
-    share: f64,
-}
-
-impl Phase {
-    fn of(sighting: &Sighting, recording: &Recording) -> Option<Self> {
-        let ((from, to), (first, last)) = sighting.presence.seen.zip(recording.census.measured)?;
-        let share = (to - from) as f64 / (last - first) as f64;
-        (share < ONE_PHASE_BELOW).then_some(Self { from, to, share })
+        Self {
+            visits: recording.visits[&point].visits,
+            point,
+            baseline_ns,
+            p50_ns,
+            p99_ns,
+            targets,
+        }
     }
 
-    fn estimate(&self, pairs: &[Pair]) -> Option<Estimate> {
-        let within = pairs.iter().filter(|pair| (self.from..=self.to).contains(&pair.at));
-        let estimate = Estimate::of(&within.copied().collect::<Vec<_>>());
-        estimate.map(|estimate| estimate.scaled(self.share))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn knee_of(gains: [f64; 3]) -> Option<u8> {
-        let point = |(speedup, gain)| CurvePoint {
-            speedup,
-            gain,
-            low: gain - 1.0,
-            high: gain + 1.0,
-            experiments: 9,
-        };
-        flattens_at(&[25, 50, 75].into_iter().zip(gains).map(point).collect::<Vec<_>>())
-    }
-
-    #[test]
-    fn a_curve_flattens_where_it_stops_rising() {
-        assert_eq!(knee_of([20.0, 20.5, 20.0]), Some(25));
-        assert_eq!(knee_of([20.0, 40.0, 41.0]), Some(50));
-        assert_eq!(knee_of([20.0, 40.0, 59.0]), None);
+    fn doubt(&mut self, doubt: &Doubt) {
+        let withdraws = doubt.is_decisive && self.point.kind == PointType::Throughput;
+        for target in self.targets.iter_mut().filter(|target| target.verdict != Verdict::NoGain) {
+            target.warnings.push(
+                "This may be overstated: something outside the program sets its pace.".into(),
+            );
+            if withdraws {
+                (target.verdict, target.more_ns, target.flattens_at) =
+                    (Verdict::CantTell, None, None);
+            }
+        }
     }
 }

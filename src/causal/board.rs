@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
+use super::channels::Channels;
 use super::experiment::{CurrentExperiment, Treatment};
 use super::points::Points;
 use crate::{Nanos, SECOND};
@@ -27,9 +28,11 @@ pub struct Board {
     pub experiment: CurrentExperiment,
     delay: CachePadded<AtomicI64>,
     status: AtomicU64,
+    origin: AtomicI64,
     heartbeat: AtomicI64,
-    attached: AtomicU64,
+    doors: [[AtomicU64; 16]; 16],
     last_fork: AtomicI64,
+    pub channels: Channels,
     pub points: Points,
 }
 
@@ -70,6 +73,15 @@ impl Board {
         self.status.fetch_max(status as u64, Release);
     }
 
+    pub fn warm_up_again(&self) {
+        let _ = self.status.compare_exchange(
+            Status::Recording as u64,
+            Status::WarmingUp as u64,
+            Release,
+            Relaxed,
+        );
+    }
+
     pub fn beat(&self, now: Nanos) {
         self.heartbeat.store(now, Relaxed);
     }
@@ -78,9 +90,35 @@ impl Board {
         now - self.heartbeat.load(Relaxed) > LEASE
     }
 
-    /// Gives an attaching process its number.
-    pub fn enrol(&self) -> u32 {
-        self.attached.fetch_add(1, Relaxed) as u32
+    /// A tracer waits for a coordinator that is merely slow, but not for ever.
+    pub fn coordinator_is_lost(&self, now: Nanos) -> bool {
+        self.status() == Status::Ended || now - self.heartbeat.load(Relaxed) > 5 * LEASE
+    }
+
+    /// Ids in shared memory are used again, so a process checks that this is the board it was sent to.
+    pub fn was_made_at(&self, origin: Nanos) -> bool {
+        self.origin.load(Relaxed) == origin
+    }
+
+    pub fn set_origin(&self, origin: Nanos) {
+        self.origin.store(origin, Relaxed);
+    }
+
+    /// Offers the coordinator a mailbox, by its id in shared memory. False if too many are waiting.
+    pub fn offer_mailbox(&self, id: u32) -> bool {
+        self.doors
+            .iter()
+            .flatten()
+            .any(|door| door.compare_exchange(0, u64::from(id) + 1, Release, Relaxed).is_ok())
+    }
+
+    pub fn take_mailboxes(&self) -> impl Iterator<Item = u32> {
+        let knocked = self.doors.iter().flatten().filter(|door| door.load(Relaxed) != 0);
+        knocked.filter_map(|door| door.swap(0, Acquire).checked_sub(1)).map(|id| id as u32)
+    }
+
+    pub fn has_mailboxes(&self) -> bool {
+        self.doors.iter().flatten().any(|door| door.load(Relaxed) != 0)
     }
 
     pub fn expect_child(&self, now: Nanos) {
@@ -89,9 +127,5 @@ impl Board {
 
     pub fn is_expecting_child(&self, now: Nanos) -> bool {
         now - self.last_fork.load(Relaxed) < TIME_TO_ATTACH
-    }
-
-    pub fn enrolled(&self) -> u32 {
-        self.attached.load(Relaxed) as u32
     }
 }

@@ -1,6 +1,10 @@
 //! How much of the time each possible target is active. This chooses what to try, and says what
 //! looks hot. It never predicts a gain.
 
+mod holders;
+
+pub use holders::Holder;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,6 +18,8 @@ pub struct Presence {
     pub undisturbed: f64,
     pub total: f64,
     samples: f64,
+    /// Separate waits during baselines.
+    pub waits: f64,
     /// The first and last time that it was seen while the program made progress.
     pub seen: Option<(Nanos, Nanos)>,
 }
@@ -23,6 +29,7 @@ impl Presence {
         self.undisturbed += other.undisturbed;
         self.total += other.total;
         self.samples += other.samples;
+        self.waits += other.waits;
         self.seen = match (self.seen, other.seen) {
             (Some(own), Some(other)) => Some((own.0.min(other.0), own.1.max(other.1))),
             (own, other) => own.or(other),
@@ -38,6 +45,8 @@ impl Presence {
 #[derive(Default)]
 pub struct Census {
     by_stack: FxHashMap<(StackId, State), Presence>,
+    /// For each process, the time with the GVL during baselines.
+    running: FxHashMap<u32, f64>,
     stage: Stage,
     stage_began: Nanos,
     baseline_time: Nanos,
@@ -61,6 +70,9 @@ pub struct Survey {
     /// The time spent queueing for the GVL during baselines.
     pub queued: f64,
     pub baseline_time: f64,
+    /// How many processes do the work, and their time with the GVL. A server's master is not one.
+    pub working_processes: Option<(usize, f64)>,
+    pub holders: BTreeMap<Target, Holder>,
 }
 
 impl Survey {
@@ -73,7 +85,7 @@ impl Survey {
 impl Census {
     pub fn enter(&mut self, stage: Stage, at: Nanos) {
         if self.stage == Stage::Baseline {
-            self.baseline_time = self.baseline_time.saturating_add(at - self.stage_began);
+            self.baseline_time = self.baseline_time.saturating_add((at - self.stage_began).max(0));
         }
         if (self.stage, stage) != (Stage::Idle, Stage::Idle) {
             self.measured = Some((self.measured.map_or(at, |(first, _)| first), at));
@@ -81,20 +93,28 @@ impl Census {
         (self.stage, self.stage_began) = (stage, at);
     }
 
-    pub fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, sample: &Sample, pid: u32) {
         // A wait that began while the program booted says nothing about its progress.
         let first = self.measured.map_or(sample.at, |(first, _)| first);
         let measured = sample.weight.min(sample.at - first).max(0);
+        let is_baseline = self.stage == Stage::Baseline;
+        if is_baseline && matches!(sample.state, State::Running | State::Collecting) {
+            *self.running.entry(pid).or_default() += measured as f64;
+        }
         self.by_stack.entry((sample.stack, sample.state)).or_default().merge(&Presence {
-            undisturbed: if self.stage == Stage::Baseline { measured as f64 } else { 0.0 },
+            undisturbed: if is_baseline { measured as f64 } else { 0.0 },
             total: sample.weight as f64,
             samples: 1.0,
+            waits: if is_baseline { sample.count as f64 } else { 0.0 },
             seen: (self.stage != Stage::Idle).then_some((sample.at - measured, sample.at)),
         });
     }
 
     pub fn survey(&self, stacks: &Stacks) -> Survey {
         let mut survey = Survey { baseline_time: self.baseline_time as f64, ..Survey::default() };
+        let most = self.running.values().copied().fold(0.0, f64::max);
+        let working = self.running.values().filter(|time| **time >= most / 5.0);
+        survey.working_processes = (most > 0.0).then(|| (working.clone().count(), working.sum()));
         let mut sites = FxHashMap::<_, Presence>::default();
         let mut methods = FxHashMap::<FrameId, Presence>::default();
         let mut on_stack = FxHashSet::default();
@@ -138,6 +158,7 @@ impl Census {
             let name = stacks.frame(*frame).name.clone();
             note(survey.targets.entry(Target::Method { name }).or_default(), *frame, presence);
         }
+        survey.holders = holders::find(&self.by_stack, stacks, &survey);
         survey
     }
 }

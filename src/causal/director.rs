@@ -1,8 +1,7 @@
 //! Runs the planner's experiments against the clock: switch, let queues settle, measure.
 
+mod totals;
 mod window;
-
-use std::collections::BTreeMap;
 
 use super::board::Board;
 use super::census::{Census, Survey};
@@ -10,10 +9,11 @@ use super::estimate::Estimate;
 use super::experiment::Treatment;
 use super::planner::{Arm, Planner};
 use super::tuning::SURVEY;
-use crate::profile::{Measurement, Point, PointType, Sample, Stacks, Stage, Target, Trial};
+use crate::profile::{Measurement, Point, Sample, Stacks, Stage, Target, Trial};
 use crate::session::settings::CausalSettings;
-use crate::store::record::{Record, Visits};
+use crate::store::record::Record;
 use crate::{Nanos, SECOND};
+use totals::Totals;
 use window::{Moment, Pace, Window};
 
 enum Step {
@@ -58,7 +58,7 @@ pub struct Director {
     stage: Stage,
     pace: Pace,
     primary: Option<Point>,
-    visits: BTreeMap<Point, Visits>,
+    totals: Totals,
     block: u32,
     planned: Vec<Option<Arm>>,
     finished: Vec<Trial>,
@@ -83,7 +83,7 @@ impl Director {
             stage: Stage::Idle,
             pace: Pace::default(),
             primary: None,
-            visits: BTreeMap::new(),
+            totals: Totals::default(),
             block: 0,
             planned: Vec::new(),
             finished: Vec::new(),
@@ -95,7 +95,7 @@ impl Director {
     }
 
     pub fn observe(&mut self, sample: &Sample) {
-        self.census.add(sample);
+        self.census.add(sample, 0);
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
@@ -103,13 +103,13 @@ impl Director {
     }
 
     pub fn visits(&self) -> Record {
-        Record::Visits { points: self.visits.values().cloned().collect() }
+        Record::Visits { points: self.totals.points.values().cloned().collect() }
     }
 
     pub fn outlook(&self) -> Outlook {
         let leader = self.primary.clone().zip(self.planner.leader());
         Outlook {
-            visits: self.visits.values().map(|point| point.visits).max().unwrap_or(0),
+            visits: self.totals.points.values().map(|point| point.visits).max().unwrap_or(0),
             experiments: self.experiments,
             leader: leader.map(|(point, (target, gain))| (point, target.clone(), gain)),
         }
@@ -128,10 +128,11 @@ impl Director {
     /// One of several runs of the command is about to start.
     pub fn begin_run(&mut self, board: &Board, now: Nanos) {
         let since = self.look(board, now);
-        let no_point = self.visits.keys().all(|point| *point == Point::whole_run());
+        let no_point = self.totals.points.keys().all(|point| *point == Point::whole_run());
         let is_first = !std::mem::replace(&mut self.has_run, true);
         if no_point && !is_first {
             self.primary = Some(Point::whole_run());
+            self.next_survey = 0;
             if self.planned.is_empty() {
                 self.plan(now);
             }
@@ -147,30 +148,19 @@ impl Director {
         match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
             Step::WholeRun { arm, since } if completed => {
                 let (point, time) = (Point::whole_run(), moment.clock() - since.clock());
-                let runs = self.visits.get(&point).map_or(0, |runs| runs.visits);
-                self.count(&point, runs + 1, now);
-                self.finish(arm, &since, &moment, vec![Measurement { point, visits: 1, time }]);
-                // Targets found in the last baseline join the next block.
-                self.next_survey = 0;
+                self.totals.count_whole_run(now - self.origin);
+                self.finish(arm, &since, &moment, vec![Measurement::new(point, 1, time)]);
             }
             _ => self.planned.clear(),
         }
+        self.totals.end_run();
         self.rest(board, Stage::Idle, now);
     }
 
     fn look(&mut self, board: &Board, now: Nanos) -> Moment {
         let moment = Moment::of(board, now);
-        for (point, reading) in &moment.readings {
-            self.count(point, reading.visits, now);
-        }
+        self.totals.follow(&moment, now - self.origin);
         moment
-    }
-
-    fn count(&mut self, point: &Point, visits: u64, now: Nanos) {
-        if self.visits.get(point).map_or(0, |known| known.visits) < visits {
-            let total = Visits { point: point.clone(), visits, last: now - self.origin };
-            self.visits.insert(point.clone(), total);
-        }
     }
 
     fn await_progress(&mut self, board: &Board, since: Option<Moment>, now: Moment) -> Step {
@@ -189,8 +179,7 @@ impl Director {
             |point: &&Point| self.settings.progress.as_ref().is_none_or(|it| *it == point.name);
         let visited =
             to.readings.keys().filter(wanted).filter(|point| to.visits_since(from, point) > 0);
-        let rank =
-            |point: &&Point| (point.kind == PointType::Throughput, to.visits_since(from, point));
+        let rank = |point: &&Point| (point.interest(), to.visits_since(from, point));
         visited.max_by_key(rank).cloned()
     }
 
@@ -211,7 +200,10 @@ impl Director {
         mut window: Box<Window>,
         now: Moment,
     ) -> Step {
-        let Some(outcome) = window.poll(&now) else { return Step::Trying { arm, window } };
+        if let Some((Target::Control, percent)) = arm {
+            board.raise_delay_to(window.delay_at(now.real, percent));
+        }
+        let Some(outcome) = window.poll(board, &now) else { return Step::Trying { arm, window } };
         match &arm {
             None if !outcome.stalled => self.pace = self.pace.blend(outcome.pace),
             None => {}
@@ -265,7 +257,7 @@ impl Director {
             // Surveys get dearer as stacks accumulate, and change less.
             self.next_survey = now + ((now - self.origin) / 10).min(10 * SECOND);
         }
-        self.planned = self.planner.next_block();
+        self.planned = self.planner.next_block(self.primary != Some(Point::whole_run()));
     }
 
     fn finish(
@@ -275,7 +267,6 @@ impl Director {
         to: &Moment,
         measurements: Vec<Measurement>,
     ) {
-        self.experiments += usize::from(arm.is_some());
         let (target, speedup) = arm.unzip();
         let trial = Trial {
             block: self.block,
@@ -286,6 +277,7 @@ impl Director {
             delay: to.delay - from.delay,
             measurements,
         };
+        self.experiments += usize::from(trial.is_experiment());
         self.records.push(Record::Trial(trial.clone()));
         self.finished.push(trial);
     }

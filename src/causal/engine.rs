@@ -7,8 +7,10 @@ use super::board::Board;
 use super::experiment::{Site, TargetKind};
 use super::ledger::{Account, Ledger, ProcessBooks};
 use super::ring::Ring;
-use super::tuning::DEFAULT_SAMPLE_PERIOD;
+use super::timeslice::Timeslice;
+use super::tuning::{DEFAULT_SAMPLE_PERIOD, WAIT_GRID_PERIODS};
 use crate::Nanos;
+use crate::profile::Kind;
 use crate::sample::activity::{Phase, ProcessActivity};
 
 const RING_SIZE: usize = 8192;
@@ -17,6 +19,10 @@ const RING_SIZE: usize = 8192;
 pub struct Tally(AtomicI64);
 
 impl Tally {
+    pub const fn new(value: i64) -> Self {
+        Self(AtomicI64::new(value))
+    }
+
     pub fn add(&self, amount: i64) -> i64 {
         self.0.fetch_add(amount, Relaxed).wrapping_add(amount)
     }
@@ -31,6 +37,15 @@ impl Tally {
 
     pub fn take(&self) -> i64 {
         if self.get() == 0 { 0 } else { self.0.swap(0, Relaxed) }
+    }
+
+    pub fn swap(&self, value: i64) -> i64 {
+        self.0.swap(value, Relaxed)
+    }
+
+    /// False if it was no longer `old`.
+    pub fn replace(&self, old: i64, new: i64) -> bool {
+        self.0.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
     }
 
     pub fn raise_to(&self, value: i64) {
@@ -78,6 +93,7 @@ pub struct Engine<'a> {
     /// The shared part. All other fields belong to this process.
     pub board: &'a Board,
     pub books: ProcessBooks,
+    pub timeslice: Timeslice,
     pub activity: ProcessActivity,
     pub counters: Counters,
     pub sample_period: Tally,
@@ -89,11 +105,21 @@ impl<'a> Engine<'a> {
         Self {
             board,
             books: ProcessBooks::default(),
+            timeslice: Timeslice::default(),
             activity: ProcessActivity::default(),
             counters: Counters::default(),
             sample_period: Tally(DEFAULT_SAMPLE_PERIOD.into()),
             ring: Ring::new(RING_SIZE),
         }
+    }
+
+    pub fn set_rate(&self, period: Nanos, kind: Kind) {
+        self.sample_period.set(period);
+        self.activity.wait_grid.set(if kind == Kind::Sample {
+            period
+        } else {
+            period * WAIT_GRID_PERIODS
+        });
     }
 
     pub fn ledger(&self) -> Ledger<'_> {

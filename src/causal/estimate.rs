@@ -35,22 +35,26 @@ impl Pair {
 /// The pairs of each target at each speedup.
 pub type Pairs = BTreeMap<Target, BTreeMap<u8, Vec<Pair>>>;
 
+/// Each experiment, with what it measured and what its block's baseline did.
+pub fn experiments<'a>(
+    trials: &'a [Trial],
+    point: &'a Point,
+) -> impl Iterator<Item = (&'a Trial, &'a Measurement, &'a Measurement)> {
+    trials.chunk_by(|one, next| one.block == next.block).flat_map(move |block| {
+        let baseline = block
+            .iter()
+            .find(|trial| trial.target.is_none())
+            .and_then(|trial| trial.measurement(point));
+        let treated = block.iter().filter(|trial| trial.target.is_some());
+        treated.filter_map(move |trial| Some((trial, trial.measurement(point)?, baseline?)))
+    })
+}
+
 pub fn add_pairs(pairs: &mut Pairs, trials: &[Trial], point: &Point) {
-    for block in trials.chunk_by(|one, next| one.block == next.block) {
-        let baseline = block.iter().find(|trial| trial.target.is_none());
-        let Some(baseline) = baseline.and_then(|trial| trial.measurement(point)) else { continue };
-        for trial in block {
-            let (Some(target), Some(treated)) = (&trial.target, trial.measurement(point)) else {
-                continue;
-            };
-            if let Some(pair) = Pair::new(treated, baseline, trial.started.midpoint(trial.ended)) {
-                pairs
-                    .entry(target.clone())
-                    .or_default()
-                    .entry(trial.speedup)
-                    .or_default()
-                    .push(pair);
-            }
+    for (trial, treated, baseline) in experiments(trials, point) {
+        let pair = Pair::new(treated, baseline, trial.started.midpoint(trial.ended));
+        if let Some((target, pair)) = trial.target.clone().zip(pair) {
+            pairs.entry(target).or_default().entry(trial.speedup).or_default().push(pair);
         }
     }
 }
@@ -131,7 +135,7 @@ impl Estimate {
 }
 
 /// The two-sided 95% quantile of Student's t distribution.
-fn student_t(freedom: usize) -> f64 {
+pub fn student_t(freedom: usize) -> f64 {
     const FIRST: [f64; 7] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365];
     let inverse = 1.0 / freedom as f64;
     // The start of Fisher's expansion, within 0.002 from here on.
@@ -144,7 +148,7 @@ mod tests {
     use super::*;
 
     fn pair(treated: (u64, Nanos), baseline: (u64, Nanos)) -> Pair {
-        let measure = |(visits, time)| Measurement { point: Point::whole_run(), visits, time };
+        let measure = |(visits, time)| Measurement::new(Point::whole_run(), visits, time);
         Pair::new(&measure(treated), &measure(baseline), 0).unwrap()
     }
 

@@ -15,11 +15,15 @@ pub enum TargetKind {
     Gc = 2,
     Wait = 3,
     Method = 4,
+    /// The coordinator itself raises the delay.
+    Control = 5,
 }
 
 impl TargetKind {
     pub fn from_number(number: u64) -> Option<Self> {
-        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Method].get(number as usize).copied()
+        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Method, Self::Control]
+            .get(number as usize)
+            .copied()
     }
 }
 
@@ -46,6 +50,7 @@ impl Treatment {
             Target::Wait { file, line } => (TargetKind::Wait, site(file, *line)),
             Target::Method { name } => (TargetKind::Method, site(name, 0)),
             Target::Gc => (TargetKind::Gc, Site::default()),
+            Target::Control => (TargetKind::Control, Site::default()),
         };
         Self { kind, site, speedup }
     }

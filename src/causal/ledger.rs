@@ -30,13 +30,29 @@ pub struct Account {
     stepping_aside: AtomicBool,
 }
 
+/// What contexts take turns to hold: for threads the GVL, and for fibers their thread.
+#[derive(Default)]
+pub struct Seat {
+    /// `since` is when it was last released after real work.
+    clock: Account,
+    /// When it was last released at all, if only by a context stepping aside.
+    released_at: AtomicI64,
+}
+
+/// Who ended a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waker {
+    Outside,
+    /// The context that held the seat.
+    Peer,
+    /// A context of any process that had paid this much.
+    Stamped(Nanos),
+}
+
 /// The books of one process.
 #[derive(Default)]
 pub struct ProcessBooks {
-    /// `since` is when the GVL was last released after real work.
-    gvl: Account,
-    /// When it was last released at all, if only by a thread stepping aside.
-    gvl_released_at: AtomicI64,
+    gvl: Seat,
     /// The experiment's id in the high half; in the low half, how many contexts wait in its target.
     target_waiters: AtomicU64,
     /// While any do, the global delay is at least this plus the saving on the clock's reading.
@@ -48,12 +64,18 @@ pub struct ProcessBooks {
 pub struct Ledger<'a> {
     board: &'a Board,
     books: &'a ProcessBooks,
+    seat: &'a Seat,
     pub experiment: Experiment,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(board: &'a Board, books: &'a ProcessBooks) -> Self {
-        Self { board, books, experiment: board.experiment.get() }
+        Self { board, books, seat: &books.gvl, experiment: board.experiment.get() }
+    }
+
+    /// The same books, for the fibers that share `seat`.
+    pub fn at(self, seat: &'a Seat) -> Self {
+        Self { seat, ..self }
     }
 
     pub fn is_active(&self) -> bool {
@@ -100,32 +122,38 @@ impl<'a> Ledger<'a> {
 
     /// A new context owes what its creator does, and the creator has passed that to the GVL.
     pub fn open(&self, account: &Account) {
-        self.pay(account, self.paid(&self.books.gvl) - self.paid(account));
+        self.copy(&self.seat.clock, account);
+    }
+
+    pub fn copy(&self, from: &Account, to: &Account) {
+        self.pay(to, self.paid(from) - self.paid(to));
     }
 
     /// The context is about to release the GVL.
     pub fn suspend(&self, account: &Account, now: Nanos, waits_in_target: bool) {
         self.leave_target(account, now);
-        self.books.gvl_released_at.store(now, Relaxed);
+        self.seat.released_at.store(now, Relaxed);
         if account.stepping_aside.load(Relaxed) {
             return;
         }
-        let gvl = &self.books.gvl;
-        self.pay(gvl, self.paid(account) - self.paid(gvl));
-        gvl.since.store(now, Relaxed);
+        self.copy(account, &self.seat.clock);
+        self.seat.clock.since.store(now, Relaxed);
         if waits_in_target {
             self.enter_target(account, now);
         }
     }
 
     /// Its wait is over, and it queues for the GVL.
-    pub fn ready(&self, account: &Account, now: Nanos, woken_by_peer: bool) {
+    pub fn ready(&self, account: &Account, now: Nanos, waker: Waker) {
         self.leave_target(account, now);
+        if let Waker::Stamped(paid) = waker {
+            self.pay(account, paid.max(self.experiment.floor) - self.paid(account));
+        }
         if account.stepping_aside.load(Relaxed) && self.is_active() {
             self.pay(account, now - account.since.load(Relaxed).min(now));
         }
         account.since.store(now, Relaxed);
-        account.woken_by_peer.store(woken_by_peer, Relaxed);
+        account.woken_by_peer.store(waker == Waker::Peer, Relaxed);
     }
 
     /// It has the GVL. True when it is early, and should step aside before it does any work.
@@ -134,12 +162,12 @@ impl<'a> Ledger<'a> {
         if !self.is_active() {
             return false;
         }
-        let gvl = &self.books.gvl;
+        let gvl = &self.seat.clock;
         let woken_by_peer = account.woken_by_peer.load(Relaxed) && !stepped_aside;
         let ready_at = account.since.load(Relaxed);
         let own_clock = ready_at - self.paid(if woken_by_peer { gvl } else { account });
         let gvl_clock = gvl.since.load(Relaxed) - self.paid(gvl);
-        let released_at = self.books.gvl_released_at.load(Relaxed);
+        let released_at = self.seat.released_at.load(Relaxed);
 
         // Handing the GVL over takes time, but not in a world where it would have been free.
         let needless_handover = own_clock > gvl_clock && ready_at < released_at;
@@ -182,7 +210,7 @@ impl<'a> Ledger<'a> {
             return;
         }
         if self.is_active() {
-            self.credit(account, now - account.since.load(Relaxed));
+            self.credit(account, (now - account.since.load(Relaxed)).max(0));
         }
         let leave = |word| (self.target_waiters(word) > 0).then(|| word - 1);
         let _ = self.books.target_waiters.fetch_update(Release, Relaxed, leave);

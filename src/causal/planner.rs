@@ -20,17 +20,25 @@ pub struct Planner {
     candidates: Vec<(Target, f64)>,
     tried: BTreeMap<Arm, usize>,
     pairs: Pairs,
+    blocks: usize,
 }
 
 impl Planner {
     pub fn new(settings: CausalSettings, seed: u64) -> Self {
         let candidates = settings.targets.iter().map(|target| (target.clone(), 1.0)).collect();
         let random = Rng::with_seed(seed);
-        Self { settings, random, candidates, tried: BTreeMap::new(), pairs: Pairs::new() }
+        Self {
+            settings,
+            random,
+            candidates,
+            tried: BTreeMap::new(),
+            pairs: Pairs::new(),
+            blocks: 0,
+        }
     }
 
     pub fn choose_candidates(&mut self, survey: &Survey, stacks: &Stacks) {
-        if !self.settings.targets.is_empty() {
+        if !self.settings.targets.is_empty() || self.settings.only_watches {
             return;
         }
         let mut candidates: Vec<_> = (survey.targets.iter())
@@ -50,12 +58,18 @@ impl Planner {
     }
 
     /// The next experiments and their baseline (`None`), in random order. Empty with no candidate.
-    pub fn next_block(&mut self) -> Vec<Option<Arm>> {
+    pub fn next_block(&mut self, may_control: bool) -> Vec<Option<Arm>> {
         let mut arms = self.weighted_arms();
         let turn = |(arm, weight): &(Arm, f64)| (self.tries(arm) as f64 + 0.5) / weight;
         arms.sort_by(|one, other| turn(one).total_cmp(&turn(other)));
         let mut block: Vec<_> =
             arms.into_iter().take(EXPERIMENTS_PER_BLOCK).map(|(arm, _)| Some(arm)).collect();
+        if may_control
+            && block.iter().flatten().any(|(_, speedup)| *speedup > 0)
+            && self.is_control_due()
+        {
+            block.push(Some((Target::Control, CONTROL_PAUSE)));
+        }
         for arm in block.iter().flatten() {
             *self.tried.entry(arm.clone()).or_default() += 1;
         }
@@ -73,8 +87,22 @@ impl Planner {
     /// The target that is surest to pay so far.
     pub fn leader(&self) -> Option<(&Target, Estimate)> {
         (self.pairs.keys())
+            .filter(|target| **target != Target::Control)
             .filter_map(|target| Some((target, self.estimate(target)?)))
             .max_by(|one, other| one.1.low.total_cmp(&other.1.low))
+    }
+
+    fn is_control_due(&mut self) -> bool {
+        let pairs = self.pairs.get(&Target::Control).and_then(|pairs| pairs.get(&CONTROL_PAUSE));
+        let every = match pairs.and_then(|pairs| Estimate::of(pairs)) {
+            Some(it) if it.experiments >= FEWEST_FOR_VERDICT => {
+                let is_in_doubt = it.gain > CONTROL_TOLERANCE && it.low <= CONTROL_TOLERANCE;
+                CONTROL_EVERY[if is_in_doubt { 1 } else { 2 }]
+            }
+            _ => CONTROL_EVERY[0],
+        };
+        self.blocks += 1;
+        self.blocks.is_multiple_of(every)
     }
 
     fn tries(&self, arm: &Arm) -> usize {

@@ -3,10 +3,13 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
+use super::histogram::Histogram;
 use crate::profile::{Point, PointType};
 use crate::{Nanos, key_of};
 
 pub const MOST_POINTS: usize = 256;
+/// Routes and job classes. The rest are counted together.
+pub const MOST_PARTS: u64 = 50;
 pub const LONGEST_NAME: usize = 128;
 
 #[derive(Default)]
@@ -21,6 +24,7 @@ pub struct Counter {
     span_time: AtomicI64,
     cycles: AtomicU64,
     cycle_time: AtomicI64,
+    spans: Histogram,
 }
 
 /// A counter's totals. Times are virtual.
@@ -46,6 +50,7 @@ impl Counter {
 
     pub fn end_span(&self, began: Nanos, virtual_now: Nanos) {
         self.span_time.fetch_add(virtual_now - began, Relaxed);
+        self.spans.add(virtual_now - began);
         self.visit(virtual_now);
     }
 
@@ -102,21 +107,42 @@ impl Cycles {
 pub struct Points {
     counters: [Counter; MOST_POINTS],
     refused: AtomicU64,
+    parts: AtomicU64,
 }
 
 impl Default for Points {
     fn default() -> Self {
-        Self { counters: std::array::from_fn(|_| Counter::default()), refused: AtomicU64::new(0) }
+        Self {
+            counters: std::array::from_fn(|_| Counter::default()),
+            refused: 0.into(),
+            parts: 0.into(),
+        }
     }
 }
 
 impl Points {
     /// Finds or claims the counter of a point. `None` once all are taken.
     pub fn counter(&self, name: &[u8], kind: PointType) -> Option<&Counter> {
+        self.find(name, kind, || true)
+    }
+
+    /// The latency counter of one route or job class.
+    pub fn part(&self, whole: &[u8], part: &[u8]) -> Option<&Counter> {
+        let name = |part| [whole, b": ", part].concat();
+        let own = self.find(&name(part), PointType::Latency, || {
+            self.parts.fetch_add(1, Relaxed) < MOST_PARTS
+        });
+        own.or_else(|| self.counter(&name(b"(other)"), PointType::Latency))
+    }
+
+    fn find(&self, name: &[u8], kind: PointType, may_claim: impl Fn() -> bool) -> Option<&Counter> {
         let hash = key_of(name);
         let key = hash << 1 | u64::from(kind == PointType::Latency);
         for probe in 0..MOST_POINTS {
             let counter = &self.counters[(hash as usize + probe) % MOST_POINTS];
+            if counter.key() == 0 && !may_claim() {
+                return None;
+            }
             if counter.key() == 0 && counter.key.compare_exchange(0, key, Relaxed, Relaxed).is_ok()
             {
                 counter.set_name(name);
@@ -131,6 +157,13 @@ impl Points {
 
     pub fn overflowed(&self) -> bool {
         self.refused.load(Relaxed) != 0
+    }
+
+    pub fn histograms(&self) -> impl Iterator<Item = (Point, Vec<u32>)> {
+        let points = self.counters.iter().filter_map(|counter| Some((counter.point()?, counter)));
+        points
+            .filter(|(point, _)| point.kind == PointType::Latency)
+            .map(|(point, it)| (point, it.spans.read()))
     }
 
     pub fn read(&self) -> impl Iterator<Item = (Point, Reading)> {
@@ -152,6 +185,16 @@ mod tests {
             points.read().map(|(point, read)| (point.kind, read.visits, read.span_time)).collect();
         seen.sort();
         assert_eq!(seen, [(PointType::Throughput, 2, 0), (PointType::Latency, 1, 7)]);
+    }
+
+    #[test]
+    fn routes_past_the_limit_are_counted_together() {
+        let points = Points::default();
+        (0..200).for_each(|route| {
+            points.part(b"requests", format!("/{}", route % 100).as_bytes()).unwrap().visit(1)
+        });
+        let other = points.read().find(|(point, _)| point.name == "requests: (other)").unwrap();
+        assert_eq!((points.read().count() as u64, other.1.visits), (MOST_PARTS + 1, 100));
     }
 
     #[test]

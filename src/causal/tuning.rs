@@ -48,3 +48,10 @@ pub const FEWEST_FOR_VERDICT: usize = 3;
 /// Waits shorter than this many periods are sampled rather than all walked. Choosing targets needs
 /// no finer picture.
 pub const WAIT_GRID_PERIODS: Nanos = 5;
+
+/// A control trial pauses every thread for this many percent of the time.
+pub const CONTROL_PAUSE: u8 = 25;
+/// A control whose whole interval is above this gain shows that pauses do not hold the program back.
+pub const CONTROL_TOLERANCE: f64 = 5.0;
+/// One block in this many has a control: at first, while it is in doubt, and after that.
+pub const CONTROL_EVERY: [usize; 3] = [2, 4, 16];

@@ -7,10 +7,20 @@ use crate::Nanos;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Target {
-    Line { file: String, line: u32 },
-    Wait { file: String, line: u32 },
-    Method { name: String },
+    Line {
+        file: String,
+        line: u32,
+    },
+    Wait {
+        file: String,
+        line: u32,
+    },
+    Method {
+        name: String,
+    },
     Gc,
+    /// No speedup: every thread is paused, and nothing should be gained.
+    Control,
 }
 
 impl Target {
@@ -20,13 +30,24 @@ impl Target {
             Self::Wait { .. } => "wait",
             Self::Method { .. } => "method",
             Self::Gc => "gc",
+            Self::Control => "control",
+        }
+    }
+
+    pub fn label(&self) -> String {
+        match self {
+            Self::Line { file, line } => format!("{file}:{line}"),
+            Self::Wait { file, line } => format!("wait at {file}:{line}"),
+            Self::Method { name } => name.clone(),
+            Self::Gc => "garbage collection".into(),
+            Self::Control => "control".into(),
         }
     }
 
     pub fn location(&self) -> Option<(&str, u32)> {
         match self {
             Self::Line { file, line } | Self::Wait { file, line } => Some((file, *line)),
-            Self::Method { .. } | Self::Gc => None,
+            Self::Method { .. } | Self::Gc | Self::Control => None,
         }
     }
 }
@@ -45,7 +66,28 @@ pub struct Point {
     pub kind: PointType,
 }
 
+/// The points that `corkscrews run` adds by itself.
+const AUTOMATIC: [&str; 3] = ["requests", "jobs", "examples"];
+
 impl Point {
+    /// Whether it is one route or job class of an automatic point, such as `requests: GET /`.
+    pub fn is_part(&self) -> bool {
+        self.name.split_once(": ").is_some_and(|(whole, _)| AUTOMATIC.contains(&whole))
+    }
+
+    /// The greatest is the one to optimise.
+    pub fn interest(&self) -> impl Ord + use<> {
+        (
+            !self.is_part(),
+            !AUTOMATIC.contains(&self.name.as_str()),
+            self.kind == PointType::Throughput,
+        )
+    }
+
+    pub fn title(&self) -> String {
+        format!("{:?} at \"{}\"", self.kind, self.name)
+    }
+
     /// Stands in for a progress point in a program that has none: one visit for each run.
     pub fn whole_run() -> Self {
         Self { name: "whole run".into(), kind: PointType::Latency }
@@ -70,6 +112,15 @@ pub struct Measurement {
     pub visits: u64,
     /// The virtual time that the visits took: for latency, the sum of their spans.
     pub time: Nanos,
+    /// For latency: histogram buckets, each with its count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spans: Vec<(u16, u32)>,
+}
+
+impl Measurement {
+    pub fn new(point: Point, visits: u64, time: Nanos) -> Self {
+        Self { point, visits, time, spans: Vec::new() }
+    }
 }
 
 /// One experiment, or with no target one baseline.
@@ -87,6 +138,10 @@ pub struct Trial {
 }
 
 impl Trial {
+    pub fn is_experiment(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| *target != Target::Control)
+    }
+
     pub fn measurement(&self, point: &Point) -> Option<&Measurement> {
         self.measurements.iter().find(|measurement| measurement.point == *point)
     }

@@ -15,6 +15,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// One that stands for something other than code.
+    pub fn synthetic(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
     pub fn is_method(&self) -> bool {
         self.name.contains(['#', '.'])
     }
@@ -28,6 +33,10 @@ pub struct StackId(pub u32);
 
 impl StackId {
     pub const EMPTY: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +77,55 @@ impl Stacks {
 
     pub fn node(&self, id: StackId) -> Option<&Node> {
         self.nodes.get(id.0.checked_sub(1)? as usize)
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// Parents come before their children.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (StackId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (StackId(index as u32 + 1), node))
+    }
+
+    /// One more than the highest id.
+    pub fn id_count(&self) -> usize {
+        self.nodes.len() + 1
+    }
+
+    /// For each stack, what `step` makes of its parent's value and its own node.
+    pub fn derive<T: Copy>(
+        &self,
+        at_root: T,
+        mut step: impl FnMut(T, StackId, &Node) -> T,
+    ) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.id_count());
+        values.push(at_root);
+        for (id, node) in self.nodes() {
+            values.push(step(values[node.parent.index()], id, node));
+        }
+        values
+    }
+
+    /// The same stacks without their lines, and the new id of each.
+    pub fn by_method(&self) -> (Self, Vec<StackId>) {
+        let mut merged = Self { frames: self.frames.clone(), ..Self::default() };
+        let ids = self.derive(StackId::EMPTY, |parent, _, node| {
+            merged.intern(Node { parent, frame: node.frame, line: 0 })
+        });
+        merged.node_ids = FxHashMap::default();
+        (merged, ids)
+    }
+
+    /// For each stack, its place in a walk that finishes one callee before it starts the next.
+    pub fn depth_first_order(&self) -> Vec<u32> {
+        let mut sizes = vec![1; self.id_count()];
+        self.nodes().rev().for_each(|(id, node)| sizes[node.parent.index()] += sizes[id.index()]);
+        let mut taken = vec![1; self.id_count()];
+        self.derive(0, |parent, id, node| {
+            taken[node.parent.index()] += sizes[id.index()];
+            parent + taken[node.parent.index()] - sizes[id.index()]
+        })
     }
 
     /// The nodes of a stack, innermost first.

@@ -1,32 +1,62 @@
 //! The JSON reports of `docs/reports.md`.
 
-use std::io::{self, Write};
+use std::io::{Result, Write};
 
 use serde::Serialize;
 
+use super::Report;
 use crate::Nanos;
+use crate::analysis::causal::Causal;
+use crate::analysis::gc::Gc;
+use crate::analysis::summary::Summary;
+use crate::analysis::tree::Tree;
 use crate::profile::Kind;
-use crate::store::load::Recording;
 
 #[derive(Serialize)]
-struct Document<'a, T> {
+pub struct Document<'a, T> {
     kind: Kind,
     command: &'a str,
     duration_ns: Nanos,
     processes: usize,
     #[serde(flatten)]
-    body: &'a T,
+    body: T,
 }
 
-pub fn write(recording: &Recording, body: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    let Recording { header, duration, processes, .. } = recording;
-    let document = Document {
-        kind: header.kind,
-        command: &header.command,
-        duration_ns: *duration,
-        processes: *processes,
-        body,
-    };
-    serde_json::to_writer(&mut *out, &document)?;
+impl<'a, T> Document<'a, T> {
+    pub fn of(Report { recording, .. }: &'a Report, body: T) -> Self {
+        let (header, processes) = (&recording.header, recording.pids.len());
+        Self {
+            kind: header.kind,
+            command: &header.command,
+            duration_ns: recording.duration,
+            processes,
+            body,
+        }
+    }
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+    let (recording, rows) = (&report.recording, report.options.limit.unwrap_or(usize::MAX));
+    match report.kind() {
+        Kind::Causal => {
+            write_plain(&Document::of(report, Causal::of(recording).truncated(rows)), out)
+        }
+        Kind::Trace | Kind::Sample => {
+            let tree = Tree::of_samples(&recording.profile.stacks, &recording.profile.samples);
+            let mut summary = Summary::of(recording, &tree, &report.idle);
+            summary.truncate(rows);
+            write_plain(&Document::of(report, summary), out)
+        }
+        Kind::Gc => {
+            let mut gc = Gc::of(recording);
+            gc.collections.truncate(rows);
+            gc.allocations.truncate(rows);
+            write_plain(&Document::of(report, gc), out)
+        }
+    }
+}
+
+pub fn write_plain(body: &impl Serialize, out: &mut dyn Write) -> Result<()> {
+    serde_json::to_writer(&mut *out, body)?;
     writeln!(out)
 }

@@ -1,38 +1,128 @@
 //! Reports, one file for each format.
 
-mod causal_text;
+mod callgrind;
+mod coz;
+mod findings;
+mod firefox;
+mod folded;
+pub mod gc_table;
+mod html;
+mod interner;
 mod json;
+mod options;
 pub mod outlook;
+mod pprof;
+mod speedscope;
+mod text;
 pub mod words;
+
+#[cfg(test)]
+mod tests;
+
+pub use options::{Format, Options, View};
 
 use std::io::Write;
 
-use serde::Deserialize;
-
-use crate::analysis::causal::Causal;
+use crate::analysis::compare::Comparison;
+use crate::analysis::diff::{Diff, Overlay};
+use crate::profile::{Kind, Sample};
 use crate::store::load::Recording;
-use crate::{Error, Result};
+use crate::{Error, Nanos, Result};
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Options {
-    pub format: String,
-    /// The most rows to show.
-    pub limit: Option<usize>,
-    /// Text shows paths relative to this folder.
-    pub directory: String,
+/// A recording, shaped as the options ask.
+pub struct Report<'a> {
+    pub recording: Recording,
+    /// Time that was set aside. Timelines still show it.
+    idle: Vec<Sample>,
+    options: &'a Options,
 }
 
-pub fn write(recording: &Recording, options: &Options, out: &mut dyn Write) -> Result<()> {
-    let mut causal = Causal::of(recording);
-    for point in &mut causal.points {
-        point.targets.truncate(options.limit.unwrap_or(usize::MAX));
+impl Options {
+    /// An empty recording, ready to have files appended for a report with these options.
+    pub fn recording(&self) -> Recording {
+        Recording::new(self.from..self.to.unwrap_or(Nanos::MAX), self.format == Format::Firefox)
     }
-    match options.format.as_str() {
-        "text" => Ok(causal_text::write(recording, &causal, options, out)?),
-        "json" => Ok(json::write(recording, &causal, out)?),
-        other => Err(Error::Usage(format!(
-            "no format '{other}' for a causal recording: use text or json"
-        ))),
+}
+
+impl<'a> Report<'a> {
+    pub fn new(mut recording: Recording, options: &'a Options) -> Result<Self> {
+        let (kind, profile) = (recording.header.kind, &recording.profile);
+        let lack = match kind {
+            _ if recording.pids.is_empty() => {
+                Some("No Ruby process was recorded. Does the command start Ruby, and keep RUBYOPT?")
+            }
+            Kind::Trace if profile.samples.is_empty() => Some("No call was recorded."),
+            Kind::Sample if profile.samples.is_empty() => {
+                Some("No sample was recorded: the run was too short.")
+            }
+            Kind::Sample if options.counts_objects() && profile.allocations.is_empty() => {
+                Some("No allocation was recorded. Record with --allocations N.")
+            }
+            Kind::Gc if recording.collections.is_empty() => Some("No collection was recorded."),
+            _ => None,
+        };
+        lack.into_iter().for_each(|text| recording.warn(text));
+        let idle = options.shape().apply(&mut recording)?;
+        Ok(Self { recording, idle, options })
     }
+
+    fn kind(&self) -> Kind {
+        self.recording.header.kind
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        let format = self.options.format;
+        format
+            .check(Format::all_for(self.kind()), &format!("a {} recording", self.kind().name()))?;
+        let write = match format {
+            Format::Text => return text::write(self, out),
+            Format::Json => json::write,
+            Format::Html => html::write,
+            Format::Callgrind => callgrind::write,
+            Format::Firefox => firefox::write,
+            Format::Speedscope => speedscope::write,
+            Format::Pprof => pprof::write,
+            Format::Folded => folded::write,
+            Format::Coz => coz::write,
+        };
+        Ok(write(self, out)?)
+    }
+
+    /// Returns by how many percent the whole has grown.
+    pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<f64> {
+        let (old, new) = (&self.recording.header, &after.recording.header);
+        if (old.kind, old.clock) != (new.kind, new.clock) {
+            let [old, new] = [old, new]
+                .map(|header| format!("{} ({} clock)", header.kind.name(), header.clock.name()));
+            return Err(Error::Usage(format!("cannot compare a {old} recording with a {new} one")));
+        }
+        let formats = [Format::Text, Format::Json, Format::Html];
+        self.options.format.check(&formats, "a diff")?;
+        let recordings = [&self.recording, &after.recording];
+        let overlay = Overlay::of(recordings);
+        let mut diff = Diff::of(recordings, &overlay);
+        match self.options.format {
+            Format::Html => html::write_diff([self, after], &diff, &overlay, out)?,
+            Format::Json => {
+                diff.changes.truncate(self.options.limit.unwrap_or(usize::MAX));
+                json::write_plain(&diff, out)?;
+            }
+            _ => text::write_diff(&diff, self.options, out)?,
+        }
+        Ok(diff.whole.percent())
+    }
+}
+
+/// Each pair is a run of the old variant, and one of the new.
+pub fn write_comparison(
+    pairs: &[[Recording; 2]],
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
+    options.format.check(&[Format::Text, Format::Json], "a comparison")?;
+    let comparison = Comparison::of(pairs);
+    Ok(match options.format {
+        Format::Json => json::write_plain(&comparison, out),
+        _ => text::write_comparison(&comparison, options, out),
+    }?)
 }

@@ -1,10 +1,26 @@
 //! The live progress line.
 
 use super::words::{self, counted};
+use crate::causal::board::Status;
 use crate::causal::director::Outlook;
 use crate::causal::estimate::Verdict;
 
-pub fn line(outlook: &Outlook, directory: &str) -> String {
+/// `None` once the recording has ended.
+pub fn line(
+    status: Status,
+    outlook: Option<&Outlook>,
+    bytes: u64,
+    directory: &str,
+) -> Option<String> {
+    match (status, outlook) {
+        (Status::Ended, _) => None,
+        (Status::WarmingUp, _) => Some("warming up".into()),
+        (Status::Recording, None) => Some(format!("recording, {}", words::bytes(bytes))),
+        (Status::Recording, Some(outlook)) => Some(experiments(outlook, directory)),
+    }
+}
+
+fn experiments(outlook: &Outlook, directory: &str) -> String {
     if outlook.visits == 0 {
         return "waiting for progress".into();
     }

@@ -9,7 +9,10 @@ use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() {
+        // The others break lines, or reverse the text after them.
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -66,17 +69,32 @@ pub fn change(point: &Point, gain: f64) -> String {
     format!("{:+.0}%", percent.round() + 0.0)
 }
 
+/// The range of `change`, lowest first.
+pub fn interval(point: &Point, low: f64, high: f64) -> String {
+    let (low, high) = (change(point, low), change(point, high));
+    match point.kind {
+        PointType::Throughput => format!("({low} to {high})"),
+        PointType::Latency => format!("({high} to {low})"),
+    }
+}
+
+pub fn bytes(size: u64) -> String {
+    format!("{:.1} MB", size as f64 / f64::from(1 << 20))
+}
+
+/// What one visit to the point is called.
+pub fn visit(point: &Point) -> &str {
+    let is_noun = point.name.chars().all(char::is_alphabetic)
+        && !["default", ""].contains(&point.name.as_str());
+    if is_noun { point.name.trim_end_matches('s') } else { "visit" }
+}
+
 /// What `change` is a change in.
 pub fn unit(point: &Point) -> String {
     match point.kind {
         PointType::Latency if *point == Point::whole_run() => "run time".into(),
         PointType::Latency => "latency".into(),
-        PointType::Throughput
-            if point.name.chars().all(char::is_alphabetic) && point.name != "default" =>
-        {
-            format!("{}s/s", point.name.trim_end_matches('s'))
-        }
-        PointType::Throughput => "visits/s".into(),
+        PointType::Throughput => format!("{}s/s", visit(point)),
     }
 }
 
@@ -85,7 +103,7 @@ pub fn target(target: &Target, directory: &str) -> String {
         Target::Line { file, line } => location(file, *line, directory),
         Target::Wait { file, line } => format!("the wait at {}", location(file, *line, directory)),
         Target::Method { name } => printable(name),
-        Target::Gc => "garbage collection".into(),
+        Target::Gc | Target::Control => target.label(),
     }
 }
 

@@ -4,13 +4,18 @@
 //! holds the GVL. Giving a thread its own time since its last sample would be biased against the
 //! lines that follow a wait. Waits are measured, by the thread events around them.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use crate::Nanos;
 use crate::causal::engine::Tally;
+use crate::profile::{Sample, State};
 
 const INTERRUPTED: Nanos = -1;
+const SLACK: Nanos = crate::MILLISECOND;
+/// A shorter wait is a system call that did not block, and is not counted as a wait of its own.
+const SHORTEST_COUNTED_WAIT: Nanos = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -24,10 +29,15 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Unsampled {
     pub waiting: Nanos,
+    /// How many separate waits `waiting` stands for.
+    pub waits: u32,
     pub woken_by_peer: bool,
     pub queued: Nanos,
     pub collecting: Nanos,
     pub running: Nanos,
+    pub cpu_with_gvl: Nanos,
+    /// Spent in native code during the wait.
+    pub cpu_without_gvl: Nanos,
 }
 
 impl Unsampled {
@@ -38,6 +48,37 @@ impl Unsampled {
     pub fn total(&self) -> Nanos {
         self.waiting + self.queued + self.with_gvl()
     }
+
+    /// One sample for each state, laid end to end up to the end of `within`, and cut at its start.
+    pub fn parts(&self, within: Range<Nanos>) -> impl Iterator<Item = Sample> {
+        let collecting = self.cpu_with_gvl.min(self.collecting);
+        let parts = [
+            (
+                if self.woken_by_peer { State::Blocked } else { State::Waiting },
+                self.waiting,
+                self.cpu_without_gvl,
+                self.waits,
+            ),
+            (State::Queued, self.queued, 0, 0),
+            (State::Collecting, self.collecting, collecting, 0),
+            (State::Running, self.running, self.cpu_with_gvl - collecting, 0),
+        ];
+        let mut at = within.end - self.total();
+        parts.into_iter().filter_map(move |(state, weight, cpu, waits)| {
+            at += weight;
+            // Ticks are not exact, so only a part that lasts well past the start is cut.
+            let weight =
+                if weight > SLACK { weight.min(at - within.start + SLACK) } else { weight };
+            (weight > 0 && within.end >= within.start).then_some(Sample {
+                state,
+                at: at.max(0),
+                weight,
+                cpu,
+                count: waits.into(),
+                ..Sample::default()
+            })
+        })
+    }
 }
 
 #[derive(Default)]
@@ -46,12 +87,31 @@ pub struct ThreadActivity {
     since: Tally,
     woken_by_peer: AtomicBool,
     waiting: Tally,
+    waits: Tally,
     queued: Tally,
     collecting: Tally,
     running: Tally,
+    /// The exact time without the GVL since CPU time was last shared out.
+    away: Tally,
+    /// CPU time with the GVL that no tick has claimed yet.
+    spare_cpu: Tally,
 }
 
 impl ThreadActivity {
+    /// Shares out the `cpu` that the thread used in the last `elapsed`. Running time is sampled, so
+    /// its CPU time waits for ticks: giving it to the next sample would bill it to the next wait.
+    pub fn share_cpu(&self, time: &mut Unsampled, cpu: Nanos, elapsed: Nanos) {
+        let without_gvl = (cpu - (elapsed - self.away.take()).max(0)).max(0);
+        let spare = self.spare_cpu.get() + cpu - without_gvl;
+        (time.cpu_with_gvl, time.cpu_without_gvl) = (spare.min(time.with_gvl()), without_gvl);
+        self.spare_cpu.set(spare - time.cpu_with_gvl);
+    }
+
+    /// When its phase began.
+    pub fn since(&self) -> Nanos {
+        self.since.get()
+    }
+
     pub fn phase(&self) -> Phase {
         [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead]
             [self.phase.load(Relaxed) as usize]
@@ -67,6 +127,7 @@ pub struct ProcessActivity {
     pub wait_grid: Tally,
     /// When the GVL's holder began to work, 0 while nobody does, or `INTERRUPTED`.
     working_since: Tally,
+    last_tick: Tally,
     /// When the collector's pause began, or 0.
     pub collecting_since: Tally,
     collecting: Tally,
@@ -79,16 +140,20 @@ impl ProcessActivity {
     }
 
     /// Forgets all threads, for a new recording.
-    pub fn reset(&self) {
+    pub fn reset(&self, now: Nanos) {
+        self.last_tick.set(now);
         let others = [&self.live, &self.working_since, &self.collecting_since];
         let unsampled = [&self.collecting, &self.running];
         self.phases.iter().chain(others).chain(unsampled).for_each(|tally| tally.set(0));
     }
 
     pub fn admit(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) {
-        for tally in [&thread.waiting, &thread.queued, &thread.collecting, &thread.running] {
+        for tally in
+            [&thread.waiting, &thread.waits, &thread.queued, &thread.collecting, &thread.running]
+        {
             tally.set(0);
         }
+        [&thread.away, &thread.spare_cpu].iter().for_each(|tally| tally.set(0));
         thread.phase.store(phase as u8, Relaxed);
         thread.since.set(now);
         self.in_phase(phase).add(1);
@@ -111,7 +176,9 @@ impl ProcessActivity {
     pub fn ready(&self, thread: &ThreadActivity, now: Nanos, woken_by_peer: bool, own_pause: bool) {
         let since = self.shift(thread, Phase::Ready, now);
         if !own_pause {
-            thread.waiting.set(thread.waiting.get() + self.weigh(since, now));
+            let (weight, waits) = self.weigh_wait(since, now);
+            thread.waiting.set(thread.waiting.get() + weight);
+            thread.waits.set(thread.waits.get() + waits);
             thread.woken_by_peer.store(woken_by_peer, Relaxed);
         }
     }
@@ -140,12 +207,12 @@ impl ProcessActivity {
         self.working_since.get() == 0
     }
 
-    /// Gives the `elapsed` time to the thread at work. False if there is none.
-    pub fn tick(&self, now: Nanos, elapsed: Nanos, period: Nanos) -> bool {
-        let since = self.working_since.get();
+    /// Gives the time since the last tick to the thread at work. False if there is none.
+    pub fn tick(&self, now: Nanos, period: Nanos) -> bool {
+        let (since, elapsed) = (self.working_since.get(), (now - self.last_tick.swap(now)).max(0));
         if since > 0 {
             // A tick that comes very late must not stand for time before this thread's turn.
-            let weight = elapsed.min(now - since + 2 * period);
+            let weight = elapsed.min((now - since).max(0) + 2 * period);
             let in_gc = self.collecting_since.get() != 0;
             (if in_gc { &self.collecting } else { &self.running }).add(weight);
         }
@@ -156,20 +223,55 @@ impl ProcessActivity {
     pub fn take_unsampled(&self, thread: &ThreadActivity) -> Unsampled {
         Unsampled {
             waiting: thread.waiting.take(),
+            waits: thread.waits.take() as u32,
             woken_by_peer: thread.woken_by_peer.load(Relaxed),
             queued: thread.queued.take(),
             collecting: thread.collecting.take() + self.collecting.take(),
             running: thread.running.take() + self.running.take(),
+            ..Unsampled::default()
         }
+    }
+
+    /// For the holder of the GVL: the time of another thread, with its wait so far if that has
+    /// lasted `least`.
+    pub fn take_from_waiter(
+        &self,
+        thread: &ThreadActivity,
+        now: Nanos,
+        least: Nanos,
+    ) -> Option<Unsampled> {
+        let (since, phase) = (thread.since.get(), thread.phase());
+        (now - since >= least && thread.since.replace(since, now)).then(|| {
+            thread.away.add(now - since);
+            let (waited, queued) =
+                if phase == Phase::Ready { (0, now - since) } else { (now - since, 0) };
+            Unsampled {
+                waiting: thread.waiting.take() + waited,
+                waits: thread.waits.take() as u32,
+                woken_by_peer: phase == Phase::Ready && thread.woken_by_peer.load(Relaxed),
+                queued: thread.queued.take() + queued,
+                collecting: thread.collecting.take(),
+                running: thread.running.take(),
+                ..Unsampled::default()
+            }
+        })
+    }
+
+    /// The weight of a wait, and how many like it that stands for.
+    pub fn weigh_wait(&self, from: Nanos, to: Nanos) -> (Nanos, i64) {
+        let (weight, length) = (self.weigh(from, to), to - from);
+        (weight, if length < SHORTEST_COUNTED_WAIT { 0 } else { (weight + length / 2) / length })
     }
 
     /// Returns when the phase that ends began.
     fn shift(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) -> Nanos {
-        self.in_phase(thread.phase()).add(-1);
+        let (left, since) = (thread.phase(), thread.since.swap(now));
+        if left != Phase::Running {
+            thread.away.set(thread.away.get() + now - since);
+        }
+        self.in_phase(left).add(-1);
         self.in_phase(phase).add(1);
         thread.phase.store(phase as u8, Relaxed);
-        let since = thread.since.get();
-        thread.since.set(now);
         since
     }
 
@@ -195,13 +297,20 @@ mod tests {
     #[test]
     fn a_long_c_call_gets_every_tick_and_a_wait_none() {
         let (process, thread) = one_thread(10);
-        (1..=30).for_each(|tick| assert!(process.tick(tick * 10, 10, 10)));
+        (1..=30).for_each(|tick| assert!(process.tick(tick * 10, 10)));
         process.suspend(&thread, 300);
-        assert!(!process.tick(310, 10, 10));
+        assert!(!process.tick(310, 10));
         process.ready(&thread, 345, true, false);
         assert!(process.resume(&thread, 360));
-        let expected =
-            Unsampled { waiting: 45, woken_by_peer: true, queued: 15, collecting: 0, running: 300 };
+        let expected = Unsampled {
+            waiting: 45,
+            waits: 0,
+            woken_by_peer: true,
+            queued: 15,
+            collecting: 0,
+            running: 300,
+            ..Unsampled::default()
+        };
         assert_eq!(process.take_unsampled(&thread), expected);
         assert_eq!(process.take_unsampled(&thread).total(), 0);
     }
@@ -215,6 +324,21 @@ mod tests {
             process.resume(&thread, start + 10);
         }
         assert_eq!(process.take_unsampled(&thread).waiting, 7000);
+    }
+
+    #[test]
+    fn cpu_time_goes_to_ticks_and_to_native_code_but_not_to_sleep() {
+        let (process, thread) = one_thread(1);
+        let after_wait = |from: Nanos, cpu, running| {
+            process.suspend(&thread, from + 30);
+            process.ready(&thread, from + 100, false, false);
+            process.resume(&thread, from + 100);
+            let mut time = Unsampled { running, ..process.take_unsampled(&thread) };
+            thread.share_cpu(&mut time, cpu, 100);
+            (time.cpu_with_gvl, time.cpu_without_gvl)
+        };
+        assert_eq!(after_wait(0, 30, 0), (0, 0));
+        assert_eq!(after_wait(100, 95, 100), (60, 65));
     }
 
     #[test]

@@ -4,9 +4,22 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// Where Bundler and RubyGems unpack gems, even inside a project.
-const GEM_GLOBS: [&str; 3] =
-    ["/**/gems/*-[0-9]*/**", "/**/bundler/gems/**", "/**/vendor/bundle/**"];
+use crate::profile::Frame;
+
+const OWN_NAMES: [&str; 3] = ["Corkscrews.", "Corkscrews::", "Tacho::Profile"];
+
+/// Where gems and the standard library are unpacked, even inside a project.
+const LIBRARY_GLOBS: [&str; 5] = [
+    "/**/gems/*-[0-9]*/**",
+    "/**/bundler/gems/**",
+    "/**/vendor/bundle/**",
+    "/**/lib/ruby/[0-9].*/**",
+    "<internal:*",
+];
+
+pub fn is_library(file: &str) -> bool {
+    LIBRARY_GLOBS.iter().any(|glob| fast_glob::glob_match(glob, file))
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,14 +42,14 @@ impl Scope {
         if self.files.iter().any(|named| named == file) {
             return true;
         }
-        if self.is_own(file) {
+        if self.is_own_file(file) {
             return false;
         }
         if !self.globs.is_empty() {
             return self.globs.iter().any(|glob| matches(glob) || matches(&format!("{glob}/**")));
         }
         let under = |folder: &String| Path::new(file).starts_with(folder);
-        let library = self.libraries.iter().any(under) || GEM_GLOBS.into_iter().any(matches);
+        let library = self.libraries.iter().any(under) || is_library(file);
         file == "-e" || file == "-" || (self.roots.iter().any(under) && !library)
     }
 
@@ -51,7 +64,14 @@ impl Scope {
         }
     }
 
-    pub fn is_own(&self, file: &str) -> bool {
+    /// Whether it is the profiler's own code, which recordings leave out.
+    pub fn is_own(&self, frame: &Frame) -> bool {
+        let is_native =
+            || frame.file.is_empty() && OWN_NAMES.iter().any(|name| frame.name.starts_with(name));
+        self.is_own_file(&frame.file) || is_native()
+    }
+
+    fn is_own_file(&self, file: &str) -> bool {
         let is_inside = |rest: &str| rest == ".rb" || rest.starts_with('/');
         self.own.iter().any(|own| file.strip_prefix(own).is_some_and(is_inside))
     }

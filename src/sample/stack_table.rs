@@ -10,7 +10,7 @@ use crate::store::event::{Event, EventBuffer};
 
 /// Deeper stacks lose their outermost frames.
 pub const DEEPEST_STACK: usize = 2048;
-pub const CUT_FRAME: &str = "(deeper frames cut)";
+pub const CUT_FRAME: &str = "(outer frames cut)";
 /// Past these the table starts afresh, which bounds its memory and what it keeps from the collector.
 const MOST_FRAMES: usize = 100_000;
 const MOST_STACKS: usize = 400_000;
@@ -49,6 +49,7 @@ struct Known {
     is_method: bool,
     evaluates: bool,
     synchronizes: bool,
+    sends: bool,
 }
 
 /// One frame of the last stack, with what holds from the root down to it.
@@ -90,11 +91,11 @@ impl StackTable {
             if self.levels.get(depth).is_none_or(|level| level.raw != raw) {
                 self.levels.truncate(depth);
                 if raw == RawFrame::CUT && !self.knows(raw.address) {
-                    self.learn(
-                        raw.address,
-                        Frame { name: CUT_FRAME.into(), ..Frame::default() },
-                        events,
+                    let text = format!(
+                        "Stacks over {DEEPEST_STACK} frames deep lost their outermost frames, and start at {CUT_FRAME}."
                     );
+                    events.push(&Event::Warning(&text));
+                    self.learn(raw.address, Frame::synthetic(CUT_FRAME), events);
                 }
                 let Some(&frame) = self.frames.get(&raw.address) else { return false };
                 self.descend(raw, frame, events);
@@ -118,11 +119,14 @@ impl StackTable {
             name_key: key_of(frame.name.as_bytes()),
             first_line: frame.line,
             in_scope: frame.in_scope,
-            own: self.scope.is_own(&frame.file),
+            own: self.scope.is_own(&frame),
             is_method: frame.is_method(),
             evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"]
                 .contains(&frame.name.as_str()),
             synchronizes: SYNCHRONIZERS.iter().any(|prefix| frame.name.starts_with(prefix)),
+            sends: ["#write", "#syswrite", "#<<", "#send", "#flush"]
+                .iter()
+                .any(|name| frame.name.ends_with(name)),
         };
         events.push(&Event::Frame(frame));
         self.frame_count += 1;
@@ -140,7 +144,14 @@ impl StackTable {
 
     /// Whether a wait here is for a lock, a queue or another thread.
     pub fn is_synchronizing(&self) -> bool {
-        self.levels.last().is_some_and(|level| level.frame.synchronizes)
+        // Under a fiber scheduler, our own hook is on top.
+        let innermost = self.levels.iter().rev().find(|level| !level.frame.own);
+        innermost.is_some_and(|level| level.frame.synchronizes)
+    }
+
+    /// Whether a wait here only hands data over, so that it is no round trip.
+    pub fn is_sending(&self) -> bool {
+        self.levels.last().is_some_and(|level| level.frame.sends)
     }
 
     pub fn runs_in(&self, treatment: &Treatment) -> bool {

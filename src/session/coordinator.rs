@@ -8,7 +8,7 @@ use super::settings::Settings;
 use crate::causal::board::{Board, Status};
 use crate::causal::director::{Director, Outlook};
 use crate::causal::points::MOST_POINTS;
-use crate::profile::Target;
+use crate::profile::Kind;
 use crate::store::cork::Writer;
 use crate::store::event::Event;
 use crate::store::record::{Header, Record};
@@ -17,7 +17,8 @@ use crate::{MILLISECOND, Nanos, Result};
 
 /// The most that a kill can lose.
 const FLUSH_INTERVAL: Nanos = 250 * MILLISECOND;
-const LONGEST_SOURCE_LINE: usize = 200;
+pub const LARGEST_SOURCE: u64 = 256 << 10;
+const MOST_SOURCE: usize = 8 << 20;
 
 /// Reads a source file. Passed in, like the time.
 pub type ReadSource = fn(&str) -> Option<Vec<u8>>;
@@ -26,14 +27,15 @@ pub struct Coordinator<W> {
     settings: Settings,
     origin: Nanos,
     writer: Writer<W>,
-    director: Director,
+    director: Option<Director>,
     streams: FxHashMap<u32, Stream>,
     read_source: ReadSource,
-    quoted: FxHashSet<Target>,
+    quoted: FxHashSet<String>,
+    quoted_bytes: usize,
     /// When the current run's warm-up ends.
     warm_at: Nanos,
     next_flush: Nanos,
-    warnings: Vec<String>,
+    pending: Vec<Record>,
 }
 
 impl<W: Write> Coordinator<W> {
@@ -50,11 +52,13 @@ impl<W: Write> Coordinator<W> {
             command: settings.command.clone(),
             directory: settings.directory.clone(),
             progress: settings.causal.progress.clone(),
-            targets: settings.causal.targets.clone(),
+            clock: settings.trace.clock,
+            call_cost: settings.trace.call_cost,
+            sample_period: settings.sample_period,
         }))?;
-        writer.flush()?;
         Ok(Self {
-            director: Director::new(settings.causal.clone(), now, seed),
+            director: (settings.kind == Kind::Causal)
+                .then(|| Director::new(settings.causal.clone(), now, seed)),
             warm_at: now + settings.warmup,
             settings,
             origin: now,
@@ -62,26 +66,39 @@ impl<W: Write> Coordinator<W> {
             streams: FxHashMap::default(),
             read_source,
             quoted: FxHashSet::default(),
+            quoted_bytes: 0,
             next_flush: now,
-            warnings: Vec::new(),
+            pending: Vec::new(),
         })
     }
 
-    pub fn outlook(&self) -> Outlook {
-        self.director.outlook()
+    pub fn outlook(&self) -> Option<Outlook> {
+        self.director.as_ref().map(Director::outlook)
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.writer.length()
     }
 
     pub fn warn(&mut self, text: String) {
-        self.warnings.push(text);
+        self.pending.push(Record::Warning { text });
     }
 
     /// Takes whole events from a process.
     pub fn receive(&mut self, process: u32, bytes: &[u8]) -> Result<()> {
         self.writer.events(process, bytes)?;
-        let stream = self.streams.entry(process).or_default();
         for event in Event::decode(bytes) {
-            if let Some(Item::Sample(sample)) = stream.follow(event?, &mut self.director.stacks)? {
-                self.director.observe(&sample);
+            let event = event?;
+            if let Event::Frame(frame) = &event
+                && frame.in_scope
+            {
+                self.quote(&frame.file);
+            }
+            if let Some(director) = &mut self.director
+                && let Item::Sample(sample) =
+                    self.streams.entry(process).or_default().follow(event, &mut director.stacks)?
+            {
+                director.observe(&sample);
             }
         }
         Ok(())
@@ -94,63 +111,68 @@ impl<W: Write> Coordinator<W> {
 
     /// False once the recording has lasted as long as was asked.
     pub fn poll(&mut self, board: &Board, now: Nanos) -> io::Result<bool> {
-        board.beat(now);
-        if now >= self.warm_at {
-            board.advance_to(Status::Recording);
-            self.director.poll(board, now);
+        self.begin_if_warm(board, now);
+        if let Some(director) = self.director.as_mut().filter(|_| now >= self.warm_at) {
+            director.poll(board, now);
         }
-        self.write_records()?;
         if now >= self.next_flush {
             self.next_flush = now + FLUSH_INTERVAL;
-            self.writer.record(&self.director.visits())?;
+            self.write_records(true)?;
             self.writer.flush()?;
+        } else {
+            self.write_records(false)?;
         }
         let recorded = now - self.origin - self.settings.warmup;
         Ok(self.settings.duration.is_none_or(|duration| recorded < duration))
     }
 
+    pub fn begin_if_warm(&self, board: &Board, now: Nanos) {
+        board.beat(now);
+        if now >= self.warm_at {
+            board.advance_to(Status::Recording);
+        }
+    }
+
     pub fn begin_run(&mut self, board: &Board, now: Nanos) {
         self.warm_at = now + self.settings.warmup;
-        self.director.begin_run(board, now);
+        if self.settings.warmup > 0 {
+            board.warm_up_again();
+        }
+        self.director.iter_mut().for_each(|director| director.begin_run(board, now));
     }
 
     pub fn end_run(&mut self, board: &Board, now: Nanos, completed: bool) {
-        self.director.end_run(board, now, completed);
+        self.director.iter_mut().for_each(|director| director.end_run(board, now, completed));
         self.warm_at = Nanos::MAX;
     }
 
     pub fn finish(&mut self, board: &Board, now: Nanos) -> io::Result<()> {
-        self.write_records()?;
-        self.writer.record(&self.director.visits())?;
         if board.points.overflowed() {
-            let text = format!("Only the first {MOST_POINTS} progress points were counted.");
-            self.writer.record(&Record::Warning { text })?;
+            self.warn(format!("Only the first {MOST_POINTS} progress points were counted."));
         }
+        self.write_records(true)?;
         self.writer.record(&Record::End { at: now - self.origin })?;
         self.writer.flush()
     }
 
-    fn write_records(&mut self) -> io::Result<()> {
-        for text in std::mem::take(&mut self.warnings) {
-            self.writer.record(&Record::Warning { text })?;
+    fn write_records(&mut self, with_visits: bool) -> io::Result<()> {
+        if let Some(director) = &mut self.director {
+            self.pending.append(&mut director.take_records());
+            self.pending.extend(with_visits.then(|| director.visits()));
         }
-        for record in self.director.take_records() {
-            if let Record::Trial(trial) = &record
-                && let Some(source) = trial.target.as_ref().and_then(|target| self.quote(target))
-            {
-                self.writer.record(&source)?;
-            }
-            self.writer.record(&record)?;
-        }
-        Ok(())
+        self.pending.drain(..).try_for_each(|record| self.writer.record(&record))
     }
 
-    /// The target's line of source, the first time that it is tried.
-    fn quote(&mut self, target: &Target) -> Option<Record> {
-        let (file, line) = target.location().filter(|_| self.quoted.insert(target.clone()))?;
-        let source = (self.read_source)(file)?;
-        let text = source.split(|&byte| byte == b'\n').nth(line.checked_sub(1)? as usize)?;
-        let text = String::from_utf8_lossy(text).trim().chars().take(LONGEST_SOURCE_LINE).collect();
-        Some(Record::Source { file: file.into(), line, text })
+    fn quote(&mut self, file: &str) {
+        if self.quoted_bytes < MOST_SOURCE
+            && self.quoted.insert(file.into())
+            && let Some(source) = (self.read_source)(file)
+        {
+            self.quoted_bytes += source.len();
+            self.pending.push(Record::Source {
+                file: file.into(),
+                text: String::from_utf8_lossy(&source).into(),
+            });
+        }
     }
 }

@@ -1,103 +1,254 @@
-//! A queue of bytes from one process to the coordinator, in memory that both have mapped.
+//! A queue from one process to the writer of its recording, in memory that both have mapped.
 //!
-//! Posting makes no system call, and what was posted outlives a process that is killed.
+//! Posting makes no system call, and what was posted outlives a process that is killed. The queue
+//! holds words. Most of a tracer's are steps; the rest are messages, each a label and its bytes.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::trace::step::Step;
+
 const POSTED: usize = 0;
 /// A cache line away from `POSTED`.
 const COLLECTED: usize = 16;
-const CLOSED: usize = 18;
-const HEADER_WORDS: usize = 32;
+const CLOSED: usize = 32;
+const HEADER_WORDS: usize = 64;
+/// Collected at a time, so that a sender that is waiting soon gets room.
+const BATCH_WORDS: u64 = 1 << 15;
 
-/// For one sender and one receiver at a time. The words start as zeroes.
-pub struct Mailbox<'a> {
-    header: &'a [AtomicU64],
-    words: &'a [AtomicU64],
+/// A word's low half is one of these, or `FIRST_CALL` plus a frame's number. Its high half is the
+/// ticks since the step before or, in a label, the message's length and whether it ends there.
+const LABEL: u32 = 0;
+/// Carries the high half of the next step's ticks.
+const LONG_GAP: u32 = 1;
+const RETURN: u32 = 2;
+/// The next word holds the thread and the fiber.
+const SWITCH: u32 = 3;
+const FIRST_CALL: u32 = 4;
+
+/// The bytes of memory for a mailbox of `words`, which is a power of two.
+pub const fn bytes_for(words: usize) -> usize {
+    (HEADER_WORDS + words) * 8
 }
 
-impl<'a> Mailbox<'a> {
-    pub fn new(memory: &'a [AtomicU64]) -> Self {
-        let (header, words) = memory.split_at(HEADER_WORDS);
-        Self { header, words }
+fn pack(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+/// The one sender. The memory starts as zeroes.
+pub struct Sender<M> {
+    memory: M,
+    mask: u64,
+    posted: u64,
+    /// There is room up to here, at least.
+    limit: u64,
+}
+
+impl<M: AsRef<[AtomicU64]>> Sender<M> {
+    pub fn new(memory: M) -> Self {
+        let size = (memory.as_ref().len() - HEADER_WORDS) as u64;
+        assert!(size.is_power_of_two());
+        Self { memory, mask: size - 1, posted: 0, limit: size }
     }
 
     /// Says that nothing more will be posted.
     pub fn close(&self) {
-        self.header[CLOSED].store(1, Release);
+        self.memory.as_ref()[CLOSED].store(1, Release);
     }
 
+    /// Whether either end has closed it.
     pub fn is_closed(&self) -> bool {
-        self.header[CLOSED].load(Acquire) != 0
+        self.memory.as_ref()[CLOSED].load(Acquire) != 0
     }
 
     /// Posts as much of `bytes` as fits, and returns how much that was. The receiver gets the
     /// bytes only once the last of them is posted.
-    pub fn post(&self, bytes: &[u8]) -> usize {
-        let posted = self.header[POSTED].load(Relaxed);
-        let free = self.words.len() - (posted - self.header[COLLECTED].load(Acquire)) as usize;
-        let length = bytes.len().min(free.saturating_sub(1) * 8);
-        if length == 0 {
-            return 0;
+    pub fn post(&mut self, bytes: &[u8]) -> usize {
+        self.has_room(1 + bytes.len().div_ceil(8) as u64);
+        let length = bytes.len().min(((self.limit - self.posted) as usize).saturating_sub(1) * 8);
+        if length > 0 {
+            self.put(pack((length as u32) << 1 | u32::from(length == bytes.len()), LABEL));
+            for chunk in bytes[..length].chunks(8) {
+                let mut word = [0; 8];
+                word[..chunk.len()].copy_from_slice(chunk);
+                self.put(u64::from_le_bytes(word));
+            }
+            self.publish();
         }
-        let (whole, rest) = bytes[..length].as_chunks::<8>();
-        let mut last = [0; 8];
-        last[..rest.len()].copy_from_slice(rest);
-        let label = ((length as u64) << 1 | u64::from(length == bytes.len())).to_le_bytes();
-        let words = [&label].into_iter().chain(whole).chain((!rest.is_empty()).then_some(&last));
-        for (slot, word) in self.slots(posted).zip(words) {
-            slot.store(u64::from_le_bytes(*word), Relaxed);
-        }
-        self.header[POSTED].store(posted + 1 + length.div_ceil(8) as u64, Release);
         length
     }
 
-    /// Appends what was posted to `bytes`, and returns how much of `bytes` is complete.
-    pub fn collect(&self, bytes: &mut Vec<u8>) -> usize {
-        let posted = self.header[POSTED].load(Acquire);
-        let mut at = self.header[COLLECTED].load(Relaxed);
-        let mut complete = 0;
-        while at < posted {
-            let mut words = self.slots(at).map(|slot| slot.load(Relaxed));
-            let label = words.next().unwrap_or(0);
-            let length = ((label >> 1) as usize).min(self.words.len() * 8);
-            let end = bytes.len() + length;
-            words.take(length.div_ceil(8)).for_each(|word| bytes.extend(word.to_le_bytes()));
-            bytes.truncate(end);
-            if label & 1 == 1 {
-                complete = end;
-            }
-            at += 1 + length.div_ceil(8) as u64;
+    /// False if there is no room.
+    #[inline(always)]
+    pub fn step(&mut self, ticks: u64, step: Step) -> bool {
+        if !self.has_room(3) {
+            return false;
         }
-        self.header[COLLECTED].store(at, Release);
-        complete
+        if ticks > u32::MAX.into() {
+            self.put(pack((ticks >> 32) as u32, LONG_GAP));
+        }
+        match step {
+            Step::Call(frame) => self.put(pack(ticks as u32, FIRST_CALL + frame)),
+            Step::Return => self.put(pack(ticks as u32, RETURN)),
+            Step::Switch { thread, fiber } => {
+                self.put(pack(ticks as u32, SWITCH));
+                self.put(pack(thread, fiber));
+            }
+        }
+        self.publish();
+        true
     }
 
-    fn slots(&self, from: u64) -> impl Iterator<Item = &AtomicU64> {
-        let (wrapped, first) = self.words.split_at((from % self.words.len() as u64) as usize);
-        first.iter().chain(wrapped)
+    #[inline(always)]
+    fn has_room(&mut self, words: u64) -> bool {
+        if self.posted + words > self.limit {
+            self.limit = self.memory.as_ref()[COLLECTED].load(Acquire) + self.mask + 1;
+        }
+        self.posted + words <= self.limit
+    }
+
+    #[inline(always)]
+    fn put(&mut self, word: u64) {
+        self.memory.as_ref()[HEADER_WORDS + (self.posted & self.mask) as usize]
+            .store(word, Relaxed);
+        self.posted += 1;
+    }
+
+    #[inline(always)]
+    fn publish(&self) {
+        self.memory.as_ref()[POSTED].store(self.posted, Release);
+    }
+}
+
+pub trait Addressee {
+    fn message(&mut self, bytes: &[u8]);
+    fn step(&mut self, ticks: u64, step: Step);
+}
+
+/// The one receiver.
+pub struct Receiver<M> {
+    memory: M,
+    /// The start of a message that is still arriving.
+    message: Vec<u8>,
+    long_gap: u64,
+}
+
+impl<M: AsRef<[AtomicU64]>> Receiver<M> {
+    pub fn new(memory: M) -> Self {
+        Self { memory, message: Vec::new(), long_gap: 0 }
+    }
+
+    /// Says that nothing more will be collected.
+    pub fn close(&self) {
+        self.memory.as_ref()[CLOSED].store(1, Release);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.memory.as_ref()[CLOSED].load(Acquire) != 0
+    }
+
+    /// How many words have ever been posted.
+    pub fn posted(&self) -> u64 {
+        self.memory.as_ref()[POSTED].load(Acquire)
+    }
+
+    /// Delivers one batch of the words before `until`, an earlier `posted`. False if there was none.
+    pub fn collect(&mut self, until: u64, to: &mut impl Addressee) -> bool {
+        let (header, words) = self.memory.as_ref().split_at(HEADER_WORDS);
+        let read = |at: u64| words[at as usize & (words.len() - 1)].load(Relaxed);
+        let first = header[COLLECTED].load(Relaxed);
+        let (mut at, end) = (first, until.min(first + BATCH_WORDS));
+        while at < end {
+            let word = read(at);
+            at += 1;
+            let (high, low) = (word >> 32, word as u32);
+            let step = match low {
+                FIRST_CALL.. => Step::Call(low - FIRST_CALL),
+                RETURN => Step::Return,
+                SWITCH => {
+                    at += 1;
+                    Step::Switch { thread: (read(at - 1) >> 32) as u32, fiber: read(at - 1) as u32 }
+                }
+                LONG_GAP => {
+                    self.long_gap = high << 32;
+                    continue;
+                }
+                LABEL => {
+                    let length = (high as usize >> 1).min(words.len() * 8);
+                    self.message.extend((at..).flat_map(|at| read(at).to_le_bytes()).take(length));
+                    at += length.div_ceil(8) as u64;
+                    if high & 1 == 1 {
+                        to.message(&self.message);
+                        self.message.clear();
+                    }
+                    continue;
+                }
+            };
+            to.step(high | std::mem::take(&mut self.long_gap), step);
+        }
+        header[COLLECTED].store(at, Release);
+        at > first
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
-    #[test]
-    fn messages_of_any_size_arrive_whole_and_in_order() {
-        let memory: Vec<_> = (0..HEADER_WORDS + 5).map(|_| AtomicU64::new(0)).collect();
-        let mailbox = Mailbox::new(&memory);
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let message: Vec<u8> = (0..random.usize(1..100)).map(|_| random.u8(..)).collect();
-            let (mut rest, mut received) = (&message[..], Vec::new());
-            while !rest.is_empty() {
-                rest = &rest[mailbox.post(rest)..];
-                let complete = mailbox.collect(&mut received);
-                assert_eq!(complete, if rest.is_empty() { message.len() } else { 0 });
-            }
-            assert_eq!(received, message);
+    pub type Memory = Arc<[AtomicU64]>;
+
+    pub fn ends(words: usize) -> (Sender<Memory>, Receiver<Memory>) {
+        let memory: Memory = (0..bytes_for(words) / 8).map(|_| AtomicU64::new(0)).collect();
+        (Sender::new(Arc::clone(&memory)), Receiver::new(memory))
+    }
+
+    #[derive(Default, Debug, PartialEq)]
+    pub struct Delivered {
+        pub messages: Vec<Vec<u8>>,
+        pub steps: Vec<(u64, Step)>,
+    }
+
+    impl Addressee for Delivered {
+        fn message(&mut self, bytes: &[u8]) {
+            self.messages.push(bytes.into());
         }
+
+        fn step(&mut self, ticks: u64, step: Step) {
+            self.steps.push((ticks, step));
+        }
+    }
+
+    #[test]
+    fn everything_arrives_whole_and_in_order_from_another_thread() {
+        let (mut sender, mut receiver) = ends(8);
+        let sending = std::thread::spawn(move || {
+            let (mut random, mut sent) = (fastrand::Rng::with_seed(1), Delivered::default());
+            for _ in 0..500 {
+                let message: Vec<u8> = (0..random.usize(1..100)).map(|_| random.u8(..)).collect();
+                let mut rest = &message[..];
+                while !rest.is_empty() {
+                    rest = &rest[sender.post(rest)..];
+                    std::thread::yield_now();
+                }
+                let switch = Step::Switch { thread: random.u32(..), fiber: random.u32(..) };
+                let step =
+                    [Step::Call(random.u32(..1 << 30)), Step::Return, switch][random.usize(..3)];
+                let ticks = random.u64(..) >> random.u32(..64);
+                while !sender.step(ticks, step) {
+                    std::thread::yield_now();
+                }
+                sent.messages.push(message);
+                sent.steps.push((ticks, step));
+            }
+            sender.close();
+            sent
+        });
+        let mut delivered = Delivered::default();
+        while !receiver.is_closed() | receiver.collect(receiver.posted(), &mut delivered) {
+            std::thread::yield_now();
+        }
+        assert_eq!(delivered, sending.join().unwrap());
     }
 }

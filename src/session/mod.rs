@@ -2,4 +2,5 @@
 
 pub mod coordinator;
 pub mod mailbox;
+pub mod parcel;
 pub mod settings;

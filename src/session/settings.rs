@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
-use crate::profile::{Kind, Target};
+use crate::profile::{Clock, Kind, Target};
 use crate::sample::scope::Scope;
 
 /// The kinds of target that the planner may choose from.
@@ -25,7 +25,23 @@ pub struct CausalSettings {
     pub choice: Choice,
     pub progress: Option<String>,
     pub progress_methods: Vec<String>,
+    /// Counts progress, and runs no experiment.
+    pub only_watches: bool,
     pub max_slowdown: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TraceSettings {
+    pub clock: Clock,
+    pub c_calls: bool,
+    /// Only the threads that Ruby admits are traced.
+    pub chosen_threads: bool,
+    /// And of those, only the first fiber to make a call.
+    pub only_fiber: bool,
+    /// Patterns for their names.
+    pub thread_names: Vec<String>,
+    pub call_cost: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,13 +55,30 @@ pub struct Settings {
     pub sample_period: Nanos,
     pub scope: Scope,
     pub causal: CausalSettings,
+    pub trace: TraceSettings,
+    /// Samples one allocation in this many.
+    pub allocations: Option<u32>,
 }
 
 /// What a process needs to know to attach.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invitation {
     pub settings: Settings,
+    /// The id of the board in shared memory.
+    pub board: u32,
     pub coordinator_pid: u32,
     /// The monotonic clock's reading when the recording began.
     pub origin: Nanos,
+}
+
+impl Invitation {
+    /// It travels in the environment, so it leaves out what only the coordinator needs.
+    pub fn new(settings: &Settings, board: u32, coordinator_pid: u32, origin: Nanos) -> Self {
+        Self {
+            settings: Settings { command: String::new(), ..settings.clone() },
+            board,
+            coordinator_pid,
+            origin,
+        }
+    }
 }

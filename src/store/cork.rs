@@ -12,13 +12,20 @@ const LARGEST_CHUNK: usize = 64 << 20;
 /// The source of the coordinator's own chunks. Any other source is a process's number.
 const COORDINATOR: u32 = u32::MAX;
 
-pub struct Writer<W>(W);
+pub struct Writer<W> {
+    out: W,
+    length: u64,
+}
 
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(SIGNATURE)?;
         out.write_all(&VERSION.to_le_bytes())?;
-        Ok(Self(out))
+        Ok(Self { out, length: 12 })
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
     }
 
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
@@ -27,12 +34,13 @@ impl<W: Write> Writer<W> {
 
     pub fn events(&mut self, source: u32, payload: &[u8]) -> io::Result<()> {
         let head = [payload.len() as u32, source, checksum(source, payload)];
-        self.0.write_all(head.map(u32::to_le_bytes).as_flattened())?;
-        self.0.write_all(payload)
+        self.length += 12 + payload.len() as u64;
+        self.out.write_all(head.map(u32::to_le_bytes).as_flattened())?;
+        self.out.write_all(payload)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.out.flush()
     }
 }
 

@@ -1,45 +1,80 @@
 //! Reads recordings into memory, keeping all that precedes any damage.
 
+mod part;
+mod process;
+
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
+use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::cork::{Chunk, Reader};
-use super::event::Event;
-use super::record::{Header, Record, Visits};
-use super::stream::{Item, Stream, time};
+use super::cork::{self, Chunk};
+use super::record::{Header, Record};
+use super::stream::LONGEST_TIME;
+use super::tch;
 use crate::causal::census::Census;
-use crate::profile::{Point, Stacks, Stage, Trial};
+use crate::profile::{Collection, Kind, Point, Profile, Trial};
+use crate::report::words::duration;
+use crate::trace::tree::{CallTree, MOST_PATHS};
 use crate::{Error, Nanos, Result};
+use part::Part;
+
+const MOST_WARNINGS: usize = 100;
+/// Of all threads together: about 36 years. With this bound, no sum of times overflows.
+const MOST_TIME: Nanos = 1 << 60;
+
+/// The visits to one point, and the time from each run's first visit to its last.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub visits: u64,
+    pub timed_visits: u64,
+    pub time: Nanos,
+}
 
 /// One or more recordings of one kind, laid end to end.
 #[derive(Default)]
 pub struct Recording {
     pub header: Header,
     pub duration: Nanos,
-    pub processes: usize,
+    pub pids: Vec<u32>,
+    /// How long the processes were recorded for, all together.
+    pub process_time: Nanos,
     pub warnings: Vec<String>,
-    pub stacks: Stacks,
+    pub profile: Profile,
+    /// Each with its process's id.
+    pub collections: Vec<(u32, Collection)>,
     pub census: Census,
     pub trials: Vec<Trial>,
-    pub visits: BTreeMap<Point, u64>,
-    pub sources: FxHashMap<(String, u32), String>,
+    pub visits: BTreeMap<Point, Tally>,
+    /// The text of application files, as it was during the recording.
+    pub sources: FxHashMap<String, Vec<String>>,
+    /// The part of each file that is read, from its own start.
+    range: Range<Nanos>,
+    /// A causal recording's samples are kept only for the formats that show them.
+    keeps_causal_samples: bool,
     files: usize,
+    total_time: Nanos,
 }
 
-pub fn header(path: &Path) -> Result<Header> {
-    Ok(start(open(path)?, path)?.0)
+pub fn open(path: &Path) -> Result<File> {
+    File::open(path).map_err(Error::file("read", path))
 }
 
-fn open(path: &Path) -> Result<impl Read> {
-    File::open(path).map(BufReader::new).map_err(Error::file("read", path))
+pub fn kind_of(path: &Path) -> Result<Kind> {
+    let mut input = BufReader::new(open(path)?);
+    Ok(if is_tch(&mut input, path)? { Kind::Trace } else { start(input, path)?.0.kind })
 }
 
-fn start<R: Read>(input: R, path: &Path) -> Result<(Header, Reader<R>)> {
-    let mut reader = Reader::new(input, path)?;
+fn is_tch(input: &mut impl BufRead, path: &Path) -> Result<bool> {
+    input.fill_buf().map(tch::reader::is_tch).map_err(Error::file("read", path))
+}
+
+fn start<R: BufRead>(input: R, path: &Path) -> Result<(Header, cork::Reader<R>)> {
+    let mut reader = cork::Reader::new(input, path)?;
     match reader.chunk() {
         Ok(Some(Chunk::Record(Record::Start(header)))) => Ok((header, reader)),
         _ => Err(Error::Damaged(format!("{} has a damaged header", path.display()))),
@@ -47,136 +82,125 @@ fn start<R: Read>(input: R, path: &Path) -> Result<(Header, Reader<R>)> {
 }
 
 impl Recording {
-    pub fn load(paths: &[PathBuf]) -> Result<Self> {
-        let mut recording = Self::default();
-        for path in paths {
-            recording.append(open(path)?, path)?;
-        }
-        Ok(recording)
+    pub fn new(range: Range<Nanos>, keeps_causal_samples: bool) -> Self {
+        Self { range, keeps_causal_samples, ..Self::default() }
     }
 
-    pub fn append(&mut self, input: impl Read, path: &Path) -> Result<()> {
-        let (header, mut reader) = start(input, path)?;
-        self.adopt(header);
-        let mut part = Part::after(self);
-        let outcome = part.read(&mut reader, self);
+    pub fn append(&mut self, mut input: impl BufRead, path: &Path) -> Result<()> {
+        let outcome = if is_tch(&mut input, path)? {
+            self.append_tch(input, path)?
+        } else {
+            let (header, mut reader) = start(input, path)?;
+            self.adopt(header, path)?;
+            let mut part = Part::after(self);
+            let outcome = part.read(&mut reader, self);
+            part.finish(self)?;
+            outcome
+        };
         let name = path.display();
         match outcome {
             Ok(true) => {}
             Ok(false) => self.warn(&format!(
-                "{name} ends early: its run was killed or is still going. This covers what was saved."
+                "{name} ends early: its run was killed, ran out of disk or is still going. This covers what was saved."
             )),
-            Err(error) => {
-                self.warn(&format!("{name} is damaged ({error}). This covers the part before."));
-            }
+            Err(error) => self.warn(&format!("{name} is damaged ({error}). This covers the part before.")),
         }
-        part.finish(self);
         Ok(())
     }
 
     pub fn warn(&mut self, text: &str) {
-        if !self.warnings.iter().any(|warning| warning == text) {
+        if self.warnings.len() < MOST_WARNINGS
+            && !self.warnings.iter().any(|warning| warning == text)
+        {
             self.warnings.push(text.into());
         }
     }
 
-    fn adopt(&mut self, header: Header) {
+    /// The point that the user asked for, then their own, with throughput first and routes last.
+    pub fn points_by_interest(&self) -> Vec<Point> {
+        let mut points: Vec<_> = self.visits.iter().collect();
+        let asked_for = |point: &Point| Some(&point.name) == self.header.progress.as_ref();
+        points.sort_by_key(|(point, tally)| {
+            Reverse((asked_for(point), point.interest(), tally.visits))
+        });
+        points.into_iter().map(|(point, _)| point.clone()).collect()
+    }
+
+    pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {
+        self.sources.get(file)?.get(line.checked_sub(1)? as usize).map(String::as_str)
+    }
+
+    /// The outer error refuses the file. The inner result says whether all of it could be read.
+    fn append_tch(&mut self, input: impl BufRead, path: &Path) -> Result<Result<bool>> {
+        let mut reader = tch::reader::Reader::new(input, self.range.clone());
+        let command = reader.start().map_err(|_| Error::NotARecording(path.into()))?;
+        self.adopt(Header { kind: Kind::Trace, command, ..Header::default() }, path)?;
+        let outcome = reader.read(&mut self.profile.stacks);
+        let (offset, length) = (self.duration, reader.duration());
+        if reader.unplaced > length / 100 {
+            let time = duration(reader.unplaced);
+            self.warn(&format!(
+                "{time} around fiber switches is left out, because a .tch file does not time them. A .cork trace does."
+            ));
+        }
+        self.duration += length;
+        self.pids.push(0);
+        self.add_calls(reader.tree, offset, |profile, number| {
+            profile.add_thread(0, process::unnamed(number))
+        })?;
+        Ok(outcome)
+    }
+
+    fn add_calls(
+        &mut self,
+        tree: CallTree,
+        offset: Nanos,
+        thread_index: impl FnMut(&mut Profile, Option<u32>) -> u32,
+    ) -> Result<()> {
+        if tree.overflowed {
+            self.warn(&format!(
+                "There are over {MOST_PATHS} call paths, so later ones lose their callers. Counts and self times are exact."
+            ));
+        }
+        let before = self.profile.samples.len();
+        tree.finish(&mut self.profile, offset, thread_index);
+        let time = self.profile.samples[before..]
+            .iter()
+            .fold(0, |sum: Nanos, it| sum.saturating_add(it.weight));
+        self.count_time(time)
+    }
+
+    fn count_time(&mut self, time: Nanos) -> Result<()> {
+        self.total_time = self.total_time.saturating_add(time);
+        (self.total_time < MOST_TIME)
+            .then_some(())
+            .ok_or_else(|| Error::damaged("times add up to over 36 years"))
+    }
+
+    fn adopt(&mut self, header: Header, path: &Path) -> Result<()> {
+        let refuse =
+            |what: String| Err(Error::Usage(format!("cannot merge {}: {what}", path.display())));
         if self.files == 0 {
             self.header = header;
+        } else if header.kind != self.header.kind {
+            return refuse(format!(
+                "it is a {} recording, and the first is {}",
+                header.kind.name(),
+                self.header.kind.name()
+            ));
+        } else if header.clock != self.header.clock {
+            return refuse(format!(
+                "it uses the {} clock, and the first the {}",
+                header.clock.name(),
+                self.header.clock.name()
+            ));
+        } else if self.duration > LONGEST_TIME << 8 {
+            return refuse("the recordings last too long in all".into());
         } else {
-            self.header.targets.extend(header.targets);
+            self.header.call_cost =
+                self.header.call_cost.zip(header.call_cost).map(|(one, other)| one.min(other));
         }
         self.files += 1;
-    }
-}
-
-/// The state of reading one file.
-struct Part {
-    offset: Nanos,
-    first_block: u32,
-    streams: FxHashMap<u32, Stream>,
-    trials: Vec<Trial>,
-    visits: Vec<Visits>,
-}
-
-impl Part {
-    fn after(recording: &Recording) -> Self {
-        Self {
-            offset: recording.duration,
-            first_block: recording.trials.last().map_or(0, |trial| trial.block.wrapping_add(1)),
-            streams: FxHashMap::default(),
-            trials: Vec::new(),
-            visits: Vec::new(),
-        }
-    }
-
-    /// True if the file is complete.
-    fn read(&mut self, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<bool> {
-        while let Some(chunk) = reader.chunk()? {
-            match chunk {
-                Chunk::Events { process, bytes } => self.events(process, bytes, into)?,
-                Chunk::Record(Record::End { at }) => return self.reach(at, into).map(|_| true),
-                Chunk::Record(record) => self.record(record, into)?,
-            }
-        }
-        Ok(false)
-    }
-
-    fn events(&mut self, process: u32, bytes: &[u8], into: &mut Recording) -> Result<()> {
-        let stream = self.streams.entry(process).or_default();
-        for event in Event::decode(bytes) {
-            match stream.follow(event?, &mut into.stacks)? {
-                Some(Item::Warning(text)) => into.warn(text),
-                Some(Item::Sample(mut sample)) => {
-                    sample.at += self.offset;
-                    into.duration = into.duration.max(sample.at);
-                    into.census.add(&sample);
-                }
-                None => {}
-            }
-        }
         Ok(())
-    }
-
-    fn record(&mut self, record: Record, into: &mut Recording) -> Result<()> {
-        match record {
-            Record::Stage { stage, at } => {
-                let at = self.reach(at, into)?;
-                into.census.enter(stage, at);
-            }
-            Record::Trial(mut trial) => {
-                trial.block = trial.block.wrapping_add(self.first_block);
-                trial.started = self.reach(trial.started, into)?;
-                trial.ended = self.reach(trial.ended, into)?;
-                self.trials.push(trial);
-            }
-            Record::Visits { points } => self.visits = points,
-            Record::Source { file, line, text } => drop(into.sources.insert((file, line), text)),
-            Record::Warning { text } => into.warn(&text),
-            Record::Start(_) | Record::End { .. } | Record::Unknown => {}
-        }
-        Ok(())
-    }
-
-    /// Places a time of this file in the whole.
-    fn reach(&self, at: Nanos, into: &mut Recording) -> Result<Nanos> {
-        let at = self.offset + time(at)?;
-        into.duration = into.duration.max(at);
-        Ok(at)
-    }
-
-    fn finish(mut self, into: &mut Recording) {
-        into.census.enter(Stage::Idle, into.duration);
-        into.processes += self.streams.len();
-        for Visits { point, visits, last } in self.visits {
-            // A trial that outlasted a point's last visit measured the program's next phase.
-            let last = self.offset.saturating_add(last);
-            for trial in self.trials.iter_mut().filter(|trial| trial.ended > last) {
-                trial.measurements.retain(|measurement| measurement.point != point);
-            }
-            let total = into.visits.entry(point).or_default();
-            *total = total.saturating_add(visits);
-        }
-        into.trials.append(&mut self.trials);
     }
 }

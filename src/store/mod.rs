@@ -6,5 +6,6 @@ pub mod event;
 pub mod load;
 pub mod record;
 pub mod stream;
+pub mod tch;
 
 pub use destination::Destination;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
-use crate::profile::{Kind, Point, Stage, Target, Trial};
+use crate::profile::{Clock, Kind, Point, Stage, Trial};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,8 +13,10 @@ pub struct Header {
     pub directory: String,
     /// The progress point that the user asked to optimise.
     pub progress: Option<String>,
-    /// The targets that the user named.
-    pub targets: Vec<Target>,
+    pub clock: Clock,
+    /// What tracing adds to each call, in nanoseconds.
+    pub call_cost: Option<f64>,
+    pub sample_period: Nanos,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +26,9 @@ pub struct Visits {
     pub visits: u64,
     /// When the coordinator last saw the count rise.
     pub last: Nanos,
+    /// The time that this many of the visits took: for latency, the sum of their spans.
+    pub timed_visits: u64,
+    pub time: Nanos,
 }
 
 /// Times count from the start of the recording.
@@ -44,7 +49,6 @@ pub enum Record {
     /// Kept here so that reports read no other file, and stay right after the code is edited.
     Source {
         file: String,
-        line: u32,
         text: String,
     },
     Warning {

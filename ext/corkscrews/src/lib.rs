@@ -12,6 +12,6 @@ mod vm;
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
-    vm::init(ruby);
+    vm::init(ruby)?;
     api::define(ruby)
 }

@@ -4,8 +4,8 @@ module Corkscrews
   module CLI
     # One run of the user's command, with the gem loaded into every Ruby that it starts.
     class Program
-      def initialize(command, folder)
-        @pid = Process.spawn(environment(folder), [command.first, command.first], *command.drop(1))
+      def initialize(command, invitation)
+        @pid = Process.spawn(environment(invitation), [command.first, command.first], *command.drop(1))
       rescue SystemCallError => e
         raise Error, "cannot run #{command.first.inspect}: #{e.class.new.message}"
       end
@@ -26,11 +26,11 @@ module Corkscrews
       private
 
       # RUBYOPT cannot hold a path with a space in it, so the path goes by RUBYLIB.
-      def environment(folder)
+      def environment(invitation)
         extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
         {
-          "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{folder}",
-          "RUBYLIB" => [Host::OWN, *extension, *ENV.fetch("RUBYLIB", "").split(":")].uniq.join(":"),
+          "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{invitation}",
+          "RUBYLIB" => [File.expand_path("../..", __dir__), *extension, *ENV.fetch("RUBYLIB", "").split(":")].uniq.join(":"),
           "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "")} -rcorkscrews/attach".strip
         }
       end

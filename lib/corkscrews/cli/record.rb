@@ -28,12 +28,28 @@ module Corkscrews
           "--progress-method NAME" => "count each return of 'Owner#name' as progress (repeats)",
           "--sample-period-ms MS" => "time between samples (1)",
           "--max-slowdown PERCENT" => "cap the slowdown that experiments cause"
+        },
+        trace: {
+          "--clock CLOCK" => "wall (the default), process or thread",
+          "--c-calls" => "trace methods written in C too",
+          "--threads PATTERN" => "trace only threads with a matching name, such as main (repeats)"
+        },
+        sample: {
+          "--sample-period-ms MS" => "time between samples (1)",
+          "--allocations N" => "also sample one allocation in N"
+        },
+        gc: {
+          "--allocations N" => "sample one allocation in N (100); 0 for none",
+          "--table" => "end with GC::Profiler's table, and its \"More detail\""
         }
       }.freeze
 
       EXAMPLES = {
         causal: ["run -- bundle exec puma", "run --progress-method 'Importer#import_row' -- ruby import.rb",
-                 "run --wait app/orders.rb:14 --speedup 25,50 -- ruby app.rb"]
+                 "run --wait app/orders.rb:14 --speedup 25,50 -- ruby app.rb"],
+        trace: ["trace -- ruby script.rb", "trace --c-calls --clock thread -o calls.cork -- rake test"],
+        sample: ["sample -- ruby script.rb", "sample --warmup 10 --duration 30 --allocations 1000 -- bundle exec puma"],
+        gc: ["gc -- ruby script.rb", "gc --allocations 1 --table -- ruby script.rb"]
       }.freeze
 
       def initialize(mode, arguments)
@@ -43,11 +59,12 @@ module Corkscrews
 
         @runs = Options::Checks.whole_number(:repeat, given.delete(:repeat) || 1, 1..100_000)
         @quiet = given.delete(:quiet)
+        @summary = given.delete(:table) ? { view: :detail } : {}
         @options = Options.new(mode, @command, **given)
       end
 
       def call
-        Front.run { |relay| Supervisor.new(@options, relay, quiet: @quiet).record(@command, @runs) }
+        Front.run { |relay| Supervisor.new(@options, relay, quiet: @quiet, summary: @summary).record(@command, @runs) }
       end
     end
   end

@@ -2,26 +2,79 @@
 
 module Corkscrews
   module CLI
-    # `corkscrews report`.
-    class Report
-      FLAGS = {
-        "-f, --format FORMAT" => "text (the default) or json",
-        "-o, --output FILE" => "write here instead of standard output",
-        "--limit N" => "show at most N rows"
+    # `corkscrews report` and `corkscrews diff`.
+    module Report
+      SHAPING = {
+        "-o, --output FILE" => "write here; the extension implies the format",
+        "--limit N" => "show at most N rows",
+        "--fold" => "count library frames as the application code that called them",
+        "--focus PATTERN" => "keep stacks with a matching method or file (repeats)",
+        "--hide PATTERN" => "count matching frames as their callers (repeats)",
+        "--thread PATTERN" => "keep threads with a matching name (repeats)",
+        "--process PID" => "keep this process (repeats)",
+        "--tag KEY=VALUE" => "keep samples with this tag (repeats)",
+        "--from SECONDS" => "leave out what came before",
+        "--to SECONDS" => "leave out what came after",
+        "--group-by KEY" => "split by thread, process, state or a tag's key",
+        "--weight MEASURE" => "weigh samples by wall, cpu or allocations",
+        "--idle" => "count idle threads too",
+        "--net" => "take the tracer's own cost out of a trace"
       }.freeze
-      EXAMPLES = ["report profile.cork", "report --format json one.cork two.cork"].freeze
 
-      def initialize(arguments)
-        @given, paths = Flags.new("report [options] RECORDING...", FLAGS, EXAMPLES).anywhere(arguments)
-        @given[:limit] &&= Options::Checks.whole_number(:limit, @given[:limit], 1..1_000_000_000)
-        @recording = Recording.new(*paths)
+      REPORT = {
+        "-f, --format FORMAT" => Options::Report::FORMATS.join(", "),
+        "--html FILE" => "short for --format html --output FILE",
+        "--firefox FILE" => "short for --format firefox --output FILE",
+        "--view VIEW" => "text: flat, callers, tree or source; for gc, table or detail",
+        **SHAPING
+      }.freeze
+      REPORT_EXAMPLES = ["report profile.cork", "report --html profile.html profile.cork",
+                         "report --fold --view tree profile.cork", "report -o all.pprof web1.cork web2.cork"].freeze
+
+      DIFF = {
+        "-f, --format FORMAT" => "text, json or html",
+        "--html FILE" => "short for --format html --output FILE",
+        "--threshold PERCENT" => "exit 1 if the whole has grown by more than this",
+        **SHAPING
+      }.freeze
+      DIFF_EXAMPLES = ["diff old.cork new.cork", "diff --html change.html --threshold 10 old.cork new.cork"].freeze
+
+      module_function
+
+      def report(arguments)
+        given, paths = Flags.new("report [options] RECORDING...", REPORT, REPORT_EXAMPLES).anywhere(arguments)
+        raise UsageError, "name at least one recording" if paths.empty?
+
+        each_output(given, paths) { |options, file| CLI.show(Native.report(paths, options, file, $stderr.tty?)) }
+        0
       end
 
-      def call
-        output = @given.delete(:output)
-        report = @recording.report(+"", **@given)
-        output ? File.binwrite(output, report) : CLI.show(report)
-        0
+      def diff(arguments)
+        given, paths = Flags.new("diff [options] OLD NEW", DIFF, DIFF_EXAMPLES).anywhere(arguments)
+        raise UsageError, "name two recordings, the old and the new" unless paths.size == 2
+
+        limit = Options::Checks.number(:threshold, given.delete(:threshold) || 1e300, 0..1e300)
+        growth = each_output(given, paths) do |options, file|
+          Native.diff(*paths, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
+        end.first
+        growth > limit ? raise(Error, "the whole grew by #{growth.round(1)}%, past the threshold of #{limit}%") : 0
+      end
+
+      def each_output(given, paths)
+        # The extension does not look for interrupts.
+        trap("INT", "IGNORE") if trap("INT", "SYSTEM_DEFAULT") == "IGNORE"
+        outputs(given).map do |format, file|
+          Recording.refuse_to_replace(paths, file) if file
+          options = Options::Report.new(given.except(:html, :firefox, :output).merge(format: format), file || $stdout).to_h
+          raise UsageError, "pprof is binary: give --output FILE" if options[:format] == "pprof" && !file && $stdout.tty?
+
+          yield options, file
+        end
+      end
+
+      def outputs(given)
+        shorthands = given.slice(:html, :firefox).to_a
+        shorthands.empty? || given[:format] || given[:output] ? [*shorthands, given.values_at(:format, :output)] : shorthands
       end
     end
   end

@@ -11,9 +11,9 @@ module Corkscrews
       NO_PROGRESS = "no progress point has been visited yet. Send the program some load, call " \
                     "Corkscrews.progress where a unit of work ends, or use --progress-method 'Owner#name'."
 
-      def initialize(coordinator, mode)
+      def initialize(coordinator)
         @coordinator = coordinator
-        @hint_at = now + PATIENCE if mode == :causal
+        @hint_at = now + PATIENCE
         @next = now + INTERVAL
       end
 

@@ -10,19 +10,23 @@ module Corkscrews
       # Processes that outlive the command by more than this many seconds are taken for daemons.
       GRACE = 0.5
       SUMMARY_ROWS = 10
+      JIT_NOTE = "CRuby stops running JIT-compiled code in a process once it has been traced."
 
-      def initialize(options, relay, quiet:)
+      # `within` says that the command goes on afterwards, so that it cannot follow a daemon.
+      def initialize(options, relay, quiet:, within: false, summary: {})
         @options = options
         @relay = relay
         @quiet = quiet
+        @within = within
+        @summary = summary[:view] ? summary : { limit: SUMMARY_ROWS }
       end
 
       # Returns the last run's exit status, or minus the signal that killed it.
       def record(command, runs)
         @coordinator = Native::Coordinator.open(@options.to_h, @options.output)
-        @status_line = StatusLine.new(@coordinator, @options.mode) unless @quiet
+        @status_line = StatusLine.new(@coordinator) unless @quiet
         ending = repeat(command, runs)
-        follow_daemons(ending) unless @relay.abandoned? || alone_within?(GRACE)
+        follow_daemons(ending) unless @relay.abandoned? || alone_within?(GRACE) || @within
         summarize if @coordinator.finish && !@quiet
         ending
       ensure
@@ -43,7 +47,7 @@ module Corkscrews
 
       def run_once(command)
         @coordinator.begin_run
-        program = Program.new(command, @coordinator.folder)
+        program = Program.new(command, @coordinator.invitation)
         commit
         program.wait(@relay) { @status_line&.refresh }.tap { |status| @completed = status&.success? }
       ensure
@@ -80,7 +84,8 @@ module Corkscrews
       end
 
       def summarize
-        Recording.new(@options.output).report($stderr, limit: SUMMARY_ROWS) if File.file?(@options.output)
+        Recording.new(@options.output).report($stderr, **@summary) if File.file?(@options.output)
+        $stderr.write("\n#{JIT_NOTE}\n") if @options.mode == :trace
         $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output}\n")
       rescue Error, SystemCallError, IOError => e
         CLI.say(e.message)

@@ -17,7 +17,7 @@ module Corkscrews
       def to_h
         {
           targets: targets, speedups: speedups, progress: @given[:progress]&.to_s,
-          progress_methods: method_names(:progress_method),
+          progress_methods: method_names(:progress_method), only_watches: @given[:experiments] == false,
           choice: @given[:targets] && choice(:targets, @given[:targets], %w[lines waits both]),
           max_slowdown: @given[:max_slowdown] && number(:max_slowdown, @given[:max_slowdown], 0.1..1000)
         }
@@ -33,14 +33,14 @@ module Corkscrews
       def method_names(option) = Array(@given[option]).map { |name| method_name(option, name) }.uniq
 
       def speedups
-        words = Array(@given[:speedup]).flat_map { |list| list.to_s.empty? ? [""] : list.to_s.split(",") }
+        words = Array(@given[:speedup]).flat_map { |list| list.to_s.empty? ? [""] : list.to_s.b.split(",") }
         words.map { |word| whole_number(:speedup, word.strip.delete_suffix("%"), 0..100) }.uniq
       end
 
       def locate(kind, text)
-        file, _, line = text.rpartition(":")
+        file, _, line = text.b.rpartition(":")
         refuse(kind, "like FILE:LINE", text) unless !file.empty? && line.match?(/\A[1-9]\d{0,8}\z/)
-        path = @folders.map { |folder| File.expand_path(file, folder) }.find { |it| File.file?(it) }
+        path = @folders.map { |folder| File.expand_path(file, folder.b) }.find { |found| File.file?(found) }
         raise UsageError, "--#{kind} #{text}: there is no such file" unless path
 
         length = File.foreach(path, mode: "rb").count

@@ -29,6 +29,20 @@ module Corkscrews
         given.to_s.b.match?(/\A[^#.]+[#.]./n) ? given.to_s : refuse(name, "like 'Owner#name' or 'Owner.name'", given)
       end
 
+      # In nanoseconds.
+      def seconds(name, given, range) = given && (number(name, given, range) * 1e9).round
+
+      def pattern(name, given)
+        Regexp.new(given.is_a?(Symbol) ? given.name : given).source
+      rescue RegexpError, TypeError => e
+        refuse(name, "a regular expression (#{e.message})", given)
+      end
+
+      def refuse_unknown(given, known)
+        unknown = (given.keys - known).first
+        raise UsageError, "unknown option #{unknown}: use #{known.join(", ")}" if unknown
+      end
+
       def refuse(name, wanted, given)
         raise UsageError, "--#{name.to_s.tr("_", "-")} must be #{wanted}, not #{given.to_s.inspect}"
       end

@@ -48,7 +48,7 @@ pub(super) fn for_run(
 fn no_point(recording: &Recording, survey: &Survey) -> String {
     // The busiest method that is not busy all of the time is likely one that returns often.
     let methods = survey.targets.iter().filter_map(|(target, sighting)| match target {
-        Target::Method { name } if recording.stacks.frame(sighting.frame?).in_scope => {
+        Target::Method { name } if recording.profile.stacks.frame(sighting.frame?).in_scope => {
             Some((name, sighting.presence.total))
         }
         _ => None,
@@ -91,8 +91,21 @@ pub(super) fn for_target(target: &Target, survey: &Survey) -> Option<String> {
             "This method was never seen. Name it by the class or module that defines it."
         }
         Target::Gc => "No garbage collection was seen.",
+        Target::Control => return None,
     };
     Some(advice.into())
+}
+
+pub(super) fn for_gvl(busy: f64, queue: f64, waits_for_lock: bool) -> &'static str {
+    match () {
+        () if busy >= 0.85 || (busy >= 0.7 && queue >= 1.0) => {
+            "More threads would only queue: more processes are the next step."
+        }
+        () if waits_for_lock => {
+            "It has room, but more threads help only if the lock or pool lets them in."
+        }
+        () => "It has room: more threads are the next step, if there is work for them.",
+    }
 }
 
 pub(super) fn one_phase(share: f64) -> String {

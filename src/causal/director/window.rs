@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::Nanos;
 use crate::causal::board::Board;
+use crate::causal::histogram;
 use crate::causal::points::Reading;
 use crate::causal::tuning::{LONGEST_SETTLING, PATIENCE, SHORTEST_SETTLING, WINDOW_PER_SETTLING};
 use crate::profile::{Measurement, Point, PointType};
@@ -73,6 +74,8 @@ pub struct Window {
     primary: Point,
     switched: Moment,
     settled: Option<Moment>,
+    /// As they stood when measuring began.
+    histograms: BTreeMap<Point, Vec<u32>>,
     settling: Nanos,
     length: Nanos,
     patience: Nanos,
@@ -91,13 +94,14 @@ impl Window {
             patience: PATIENCE.max(10 * pace.cycle),
             latest: (switched.reading(&primary).visits, switched.real),
             settled: None,
+            histograms: BTreeMap::new(),
             switched,
             primary,
         }
     }
 
     /// Both steps end just after a visit, so that slow points are measured in whole visits.
-    pub fn poll(&mut self, now: &Moment) -> Option<Outcome> {
+    pub fn poll(&mut self, board: &Board, now: &Moment) -> Option<Outcome> {
         let visits = now.reading(&self.primary).visits;
         let just_visited = visits > self.latest.0;
         if just_visited {
@@ -114,14 +118,25 @@ impl Window {
         let due = just_visited && long_enough;
         if stalled || (due && self.settled.is_some()) {
             let measure = |point| self.measure(point, from, now, stalled);
-            let measurements = now.readings.keys().map(measure).collect();
+            let mut measurements: Vec<_> = now.readings.keys().map(measure).collect();
+            for (point, after) in board.points.histograms().filter(|_| self.settled.is_some()) {
+                let before = self.histograms.get(&point).map_or(&[][..], Vec::as_slice);
+                let measurement = measurements.iter_mut().find(|it| it.point == point);
+                measurement.into_iter().for_each(|it| it.spans = histogram::growth(before, &after));
+            }
             let pace = Pace::between(from, now, &self.primary);
             return Some(Outcome { from: from.clone(), measurements, pace, stalled });
         }
         if due {
             self.settled = Some(now.clone());
+            self.histograms = board.points.histograms().collect();
         }
         None
+    }
+
+    /// What the delay should be by `now`, if it grew by this many percent of the time.
+    pub fn delay_at(&self, now: Nanos, percent: u8) -> Nanos {
+        self.switched.delay + (now - self.switched.real) * Nanos::from(percent) / 100
     }
 
     /// The real time that this trial cost the program.
@@ -139,6 +154,6 @@ impl Window {
             PointType::Throughput if whole_visits => after.last_visit - before.last_visit,
             PointType::Throughput => to.clock() - from.clock(),
         };
-        Measurement { point: point.clone(), visits, time }
+        Measurement::new(point.clone(), visits, time)
     }
 }

@@ -49,12 +49,11 @@ fn record_line(ruby: &Ruby, line: u32) -> Result<(), Error> {
 }
 
 fn sample_current(ruby: &Ruby) -> Result<RArray, Error> {
-    static BEING_NAMED: Pins = Pins::new();
     let at = safepoint(ruby)?;
-    let (gvl, pins, mut buffer) = (at.gvl(), BEING_NAMED.rooted(at), FrameBuffer::new());
+    let (gvl, pins, mut buffer) = (at.gvl(), Pins::new(at), FrameBuffer::new());
     let capture = buffer.capture_current(&gvl).innermost(1..FRAMES_RETURNED + 1);
-    let names = capture.describe_new(at, pins, |_| false);
-    pins.release_all(gvl);
+    let names = capture.describe_new(at, &pins, |_| false);
+    pins.release(gvl);
 
     let frames = ruby.ary_new();
     for raw in capture.root_first().rev() {

@@ -1,10 +1,13 @@
 //! The classes and methods that Ruby sees.
 
 mod engine;
+mod gc_profiler;
 mod options;
 mod progress;
 mod report;
+mod sampling;
 mod session;
+mod tacho;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -20,6 +23,9 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     engine::define(corkscrews)?;
     progress::define(ruby, corkscrews, native)?;
     session::define(ruby, native)?;
+    sampling::define(ruby, native)?;
+    tacho::define(ruby, native)?;
+    gc_profiler::define(corkscrews)?;
     report::define(native)
 }
 

@@ -13,29 +13,30 @@ pub fn parse<T: DeserializeOwned>(ruby: &Ruby, options: RHash) -> Result<T, Erro
     serde_json::from_value(json).map_err(|error| super::failure(ruby, "UsageError", error))
 }
 
+/// Of a string or a symbol, with any invalid bytes replaced.
+pub fn text(value: Value) -> Option<String> {
+    vm::with_name(value, |bytes| String::from_utf8_lossy(bytes).into_owned())
+}
+
 fn to_json(value: Value) -> Result<Json, Error> {
-    Ok(
-        if let Some(text) =
-            vm::with_name(value, |bytes| String::from_utf8_lossy(bytes).into_owned())
-        {
-            text.into()
-        } else if let Some(integer) = Integer::from_value(value) {
-            integer.to_i64()?.into()
-        } else if let Some(float) = Float::from_value(value) {
-            float.to_f64().into()
-        } else if let Some(array) = RArray::from_value(value) {
-            array.into_iter().map(to_json).collect::<Result<_, _>>()?
-        } else if let Some(hash) = RHash::from_value(value) {
-            let mut object = serde_json::Map::new();
-            hash.foreach(|key: Symbol, value: Value| {
-                if !value.is_nil() {
-                    object.insert(key.name()?.into_owned(), to_json(value)?);
-                }
-                Ok(ForEach::Continue)
-            })?;
-            object.into()
-        } else {
-            value.to_bool().into()
-        },
-    )
+    Ok(if let Some(text) = text(value) {
+        text.into()
+    } else if let Some(integer) = Integer::from_value(value) {
+        integer.to_i64()?.into()
+    } else if let Some(float) = Float::from_value(value) {
+        float.to_f64().into()
+    } else if let Some(array) = RArray::from_value(value) {
+        array.into_iter().map(to_json).collect::<Result<_, _>>()?
+    } else if let Some(hash) = RHash::from_value(value) {
+        let mut object = serde_json::Map::new();
+        hash.foreach(|key: Symbol, value: Value| {
+            if !value.is_nil() {
+                object.insert(key.name()?.into_owned(), to_json(value)?);
+            }
+            Ok(ForEach::Continue)
+        })?;
+        object.into()
+    } else {
+        value.to_bool().into()
+    })
 }

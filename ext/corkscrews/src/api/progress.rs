@@ -5,6 +5,7 @@ use corkscrews_core::causal::points::Counter;
 use corkscrews_core::profile::PointType;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
+use super::options;
 use crate::record::progress;
 use crate::record::threads::is_recording;
 use crate::vm::{self, Gvl, Safepoint};
@@ -15,6 +16,7 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         corkscrews.define_singleton_method("latency_begin", function!(latency_begin, -1))?;
         corkscrews.define_singleton_method("latency_end", function!(latency_end, -1))?;
         native.define_singleton_method("span_start", function!(span_start, 1))?;
+        native.define_singleton_method("finish_unit", function!(finish_unit, 3))?;
         native.define_singleton_method("span_finish", function!(span_finish, 2))
     })
 }
@@ -84,4 +86,15 @@ fn span_finish(ruby: &Ruby, name: Value, began: Nanos) -> Result<(), Error> {
         counter.end_span(began, progress::virtual_now(gvl(ruby)));
     }
     Ok(())
+}
+
+fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Nanos) {
+    if let Some(whole) = options::text(whole).filter(|_| is_recording()) {
+        progress::finish_unit(
+            gvl(ruby),
+            whole.as_bytes(),
+            options::text(part).as_deref().map(str::as_bytes),
+            began,
+        );
+    }
 }

@@ -1,24 +1,115 @@
-//! Turns recordings into reports.
+//! Turns recordings into reports, without the GVL.
 
+mod bar;
+
+use std::io::{BufReader, BufWriter, Write};
 use std::path::PathBuf;
 
-use corkscrews_core::report;
+use corkscrews_core::report::{self, Options, Report};
+use corkscrews_core::store::Destination;
 use corkscrews_core::store::load::{self, Recording};
 use magnus::{Error, Object, RHash, RModule, RString, Ruby, function};
 
-use super::{attempt, options};
+use super::{attempt, options, safepoint};
+use crate::{os, vm};
+use bar::Bar;
+
+type Outcome<T> = corkscrews_core::Result<T>;
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("kind_of_recording", function!(kind_of_recording, 1))?;
-    native.define_singleton_method("report", function!(render, 2))
+    native.define_singleton_method("report", function!(render, 4))?;
+    native.define_singleton_method("diff", function!(diff, 5))?;
+    native.define_singleton_method("compare", function!(compare, 2))
 }
 
 fn kind_of_recording(ruby: &Ruby, path: PathBuf) -> Result<&'static str, Error> {
-    attempt(ruby, || Ok(load::header(&path)?.kind.name()))
+    attempt(ruby, || Ok(load::kind_of(&path)?.name()))
 }
 
-fn render(ruby: &Ruby, paths: Vec<PathBuf>, options: RHash) -> Result<RString, Error> {
-    let (options, mut bytes) = (options::parse(ruby, options)?, Vec::new());
-    attempt(ruby, || report::write(&Recording::load(&paths)?, &options, &mut bytes))?;
-    Ok(ruby.enc_str_new(&bytes, ruby.utf8_encoding()))
+/// With `output` the report goes to that file, and the string is empty.
+fn render(
+    ruby: &Ruby,
+    paths: Vec<PathBuf>,
+    options: RHash,
+    output: Option<PathBuf>,
+    shows_bar: bool,
+) -> Result<RString, Error> {
+    let write = |options: &Options, out: &mut dyn Write| {
+        let bar = Bar::new(shows_bar, &paths);
+        Report::new(read(&paths, options, &bar)?, options)?.write(out)
+    };
+    produce(ruby, options, output, write).map(|(text, ())| text)
+}
+
+/// Also returns by how many percent the whole has grown.
+fn diff(
+    ruby: &Ruby,
+    old: PathBuf,
+    new: PathBuf,
+    options: RHash,
+    output: Option<PathBuf>,
+    shows_bar: bool,
+) -> Result<(RString, f64), Error> {
+    produce(ruby, options, output, |options, out| {
+        let paths = [old, new];
+        let bar = Bar::new(shows_bar, &paths);
+        let report =
+            |index: usize| Report::new(read(&paths[index..=index], options, &bar)?, options);
+        report(0)?.write_diff(&report(1)?, out)
+    })
+}
+
+fn compare(ruby: &Ruby, pairs: Vec<(PathBuf, PathBuf)>, options: RHash) -> Result<RString, Error> {
+    let write = |options: &Options, out: &mut dyn Write| {
+        let run = |path: PathBuf| read(&[path], options, &Bar::new(false, &[]));
+        let pairs = pairs.into_iter().map(|(old, new)| Ok([run(old)?, run(new)?]));
+        report::write_comparison(&pairs.collect::<Outcome<Vec<_>>>()?, options, out)
+    };
+    produce(ruby, options, None, write).map(|(text, ())| text)
+}
+
+fn read(paths: &[PathBuf], options: &Options, bar: &Bar) -> Outcome<Recording> {
+    let mut recording = options.recording();
+    for path in paths {
+        recording.append(BufReader::with_capacity(1 << 16, bar.watch(load::open(path)?)), path)?;
+    }
+    Ok(recording)
+}
+
+fn produce<T: Send>(
+    ruby: &Ruby,
+    options: RHash,
+    output: Option<PathBuf>,
+    write: impl FnOnce(&Options, &mut dyn Write) -> Outcome<T> + Send,
+) -> Result<(RString, T), Error> {
+    let (at, options, mut bytes) =
+        (safepoint(ruby)?, options::parse::<Options>(ruby, options)?, Vec::new());
+    let work = || match &output {
+        None => write(&options, &mut bytes),
+        // Under a draft name, so that a report that fails leaves an earlier one as it was.
+        Some(path) => {
+            let (mut destination, file) = Destination::create(path, os::unique())?;
+            let mut out = BufWriter::with_capacity(1 << 16, file);
+            let result =
+                write(&options, &mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
+            let result = result.map_err(|error| error.while_writing(path))?;
+            destination.commit().map(|()| result)
+        }
+    };
+    let (mut work, mut outcome) = (Some(work), None);
+    while !vm::without_gvl(at, |_| outcome = work.take().map(|work| work())) {
+        ruby.thread_check_ints()?;
+    }
+    let result = attempt(ruby, || {
+        outcome.unwrap_or_else(|| Err(corkscrews_core::Error::damaged("internal error")))
+    })?;
+    let is_binary = options.format == report::Format::Pprof;
+    Ok((
+        ruby.enc_str_new(
+            &bytes,
+            if is_binary { ruby.ascii8bit_encoding() } else { ruby.utf8_encoding() },
+        ),
+        result,
+    ))
 }

@@ -2,26 +2,26 @@
 
 use std::cell::RefCell;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use corkscrews_core::report::outlook;
+use corkscrews_core::session::settings::Invitation;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
 use super::{attempt, failure, options, safepoint};
-use crate::record::{coordinator, lifecycle, threads};
-use crate::vm::Thread;
+use crate::record::recorder::Ticket;
+use crate::record::{coordinator, lifecycle};
+use crate::vm::{GcFigures, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    native.define_singleton_method("attach", function!(attach, 3))?;
-    native.define_singleton_method(
-        "detach",
-        function!(|ruby: &Ruby| safepoint(ruby).map(lifecycle::detach), 0),
-    )?;
-    native.define_singleton_method("recording?", function!(threads::is_recording, 0))?;
+    native.define_singleton_method("wishes", function!(wishes, 1))?;
+    native.define_singleton_method("attach", function!(attach, 4))?;
+    native.define_singleton_method("detach", function!(detach, 1))?;
+    native.define_singleton_method("recording?", function!(lifecycle::is_attached, 0))?;
     native.define_singleton_method("note", function!(note, 1))?;
 
     let class = native.define_class("Coordinator", ruby.class_object())?;
     class.define_singleton_method("open", function!(Coordinator::open, 2))?;
-    class.define_method("folder", method!(Coordinator::folder, 0))?;
+    class.define_method("invitation", method!(Coordinator::invitation, 0))?;
     class.define_method("commit", method!(Coordinator::commit, 0))?;
     class.define_method("begin_run", method!(Coordinator::begin_run, 0))?;
     class.define_method("end_run", method!(Coordinator::end_run, 1))?;
@@ -31,25 +31,78 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("finish", method!(Coordinator::finish, 0))
 }
 
-/// Returns the methods to treat as progress points, or nil if the recording is over.
+/// What only Ruby can say about this process.
+#[derive(serde::Deserialize)]
+struct Host {
+    ruby: String,
+    roots: Vec<String>,
+    libraries: Vec<String>,
+    own: Vec<String>,
+}
+
+fn read(ruby: &Ruby, invitation: magnus::Value) -> Result<Invitation, Error> {
+    let invitation = serde_json::from_str(&options::text(invitation).unwrap_or_default());
+    invitation
+        .map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
+}
+
+/// What Ruby has to set up: the mode, the progress methods, and the names of threads to trace.
+fn wishes(
+    ruby: &Ruby,
+    invitation: magnus::Value,
+) -> Result<(&'static str, Vec<String>, Vec<String>), Error> {
+    let settings = read(ruby, invitation)?.settings;
+    Ok((settings.kind.name(), settings.causal.progress_methods, settings.trace.thread_names))
+}
+
+fn threads_in(array: RArray) -> Result<Vec<magnus::Thread>, Error> {
+    // The array keeps them alive, and the VM does not move a living thread.
+    array.into_iter().map(magnus::Thread::try_convert).collect()
+}
+
+/// False if the recording is over.
 fn attach(
     ruby: &Ruby,
-    folder: PathBuf,
+    invitation: magnus::Value,
     host: RHash,
-    others: RArray,
-) -> Result<Option<Vec<String>>, Error> {
-    let (at, host) = (safepoint(ruby)?, options::parse(ruby, host)?);
-    // The array keeps them alive, and the VM does not move a living thread.
-    let others: Vec<_> =
-        others.into_iter().map(magnus::Thread::try_convert).collect::<Result<_, _>>()?;
-    let others: Vec<_> = others.iter().map(Thread::of).collect();
-    let invitation = attempt(ruby, || Ok(lifecycle::attach(at, &folder, host, &others)?))?;
-    Ok(invitation.map(|invitation| invitation.settings.causal.progress_methods))
+    living: RArray,
+    chosen: RArray,
+) -> Result<bool, Error> {
+    let (at, host, mut invitation) =
+        (safepoint(ruby)?, options::parse::<Host>(ruby, host)?, read(ruby, invitation)?);
+    let scope = &mut invitation.settings.scope;
+    scope.roots.extend(host.roots);
+    (scope.libraries, scope.own) = (host.libraries, host.own);
+    let ticket = Ticket { invitation, ruby: host.ruby, figures: Arc::new(GcFigures::new(ruby)?) };
+    let (living, chosen) = (threads_in(living)?, threads_in(chosen)?);
+    let is_attached = attempt(ruby, || {
+        Ok(lifecycle::attach(at, ticket, &living.iter().map(Thread::of).collect::<Vec<_>>())?)
+    })?;
+    lifecycle::with_tracer(at.gvl(), |tracer| {
+        chosen.iter().for_each(|thread| tracer.choose(Thread::of(thread)))
+    });
+    Ok(is_attached)
+}
+
+/// `living` lists the threads, so that their full names are recorded.
+fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
+    let (at, living) = (safepoint(ruby)?, threads_in(living)?);
+    lifecycle::with_tracer(at.gvl(), |tracer| tracer.end(at.gvl()));
+    let named = living.iter().map(Thread::of).try_for_each(|thread| {
+        thread
+            .name(at)
+            .map(|name| name.iter().for_each(|name| lifecycle::name_thread(at.gvl(), thread, name)))
+    });
+    attempt(ruby, || {
+        lifecycle::detach(at);
+        Ok(())
+    })?;
+    named
 }
 
 /// Adds a warning to the recording.
-fn note(ruby: &Ruby, text: String) -> Result<(), Error> {
-    lifecycle::with_sampler(safepoint(ruby)?.gvl(), |sampler| sampler.outbox.warn(&text));
+fn note(ruby: &Ruby, text: magnus::Value) -> Result<(), Error> {
+    lifecycle::warn(safepoint(ruby)?.gvl(), &options::text(text).unwrap_or_default());
     Ok(())
 }
 
@@ -78,8 +131,8 @@ impl Coordinator {
         }
     }
 
-    fn folder(ruby: &Ruby, this: &Self) -> Result<PathBuf, Error> {
-        this.with(ruby, |session| session.folder())
+    fn invitation(ruby: &Ruby, this: &Self) -> Result<Option<String>, Error> {
+        this.with(ruby, |session| serde_json::to_string(&session.invitation).ok())
     }
 
     fn commit(ruby: &Ruby, this: &Self) -> Result<(), Error> {
@@ -103,15 +156,12 @@ impl Coordinator {
         this.with(ruby, |session| session.warn(text))
     }
 
-    /// The visits so far and a line of text, or nil once the recording has ended.
     fn outlook(
         ruby: &Ruby,
         this: &Self,
-        directory: String,
-    ) -> Result<Option<(u64, String)>, Error> {
-        this.with(ruby, |session| {
-            session.outlook().map(|it| (it.visits, outlook::line(&it, &directory)))
-        })
+        directory: magnus::Value,
+    ) -> Result<Option<(Option<u64>, String)>, Error> {
+        this.with(ruby, |session| session.outlook(&options::text(directory).unwrap_or_default()))
     }
 
     /// True if this call completed the file.

@@ -2,27 +2,31 @@
 
 use std::io;
 use std::ops::Deref;
-use std::path::Path;
 
 use corkscrews_core::causal::board::Board;
 
-use super::Mapping;
+use super::{Mapping, Segment};
 
 const LENGTH: usize = size_of::<Board>();
 
 fn board_in(mapping: &Mapping) -> &Board {
-    assert_eq!(size_of_val(mapping.words()), LENGTH);
+    assert_eq!(size_of_val(mapping.as_ref()), LENGTH);
     // SAFETY: the memory has a board's size and is page-aligned, and a board is made only of atomic
     // integers, so any contents are valid and other processes may write to it at any time.
-    unsafe { &*mapping.words().as_ptr().cast() }
+    unsafe { &*mapping.as_ref().as_ptr().cast() }
 }
 
 /// A board that other processes can join.
-pub struct SharedBoard(Mapping);
+pub struct SharedBoard {
+    pub id: u32,
+    mapping: Mapping,
+}
 
 impl SharedBoard {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        Mapping::create(path, LENGTH).map(Self)
+    pub fn create() -> io::Result<Self> {
+        let (segment, mapping) = Segment::create(LENGTH)?;
+        segment.remove_when_unused();
+        Ok(Self { id: segment.0, mapping })
     }
 }
 
@@ -30,7 +34,7 @@ impl Deref for SharedBoard {
     type Target = Board;
 
     fn deref(&self) -> &Board {
-        board_in(&self.0)
+        board_in(&self.mapping)
     }
 }
 
@@ -43,8 +47,8 @@ impl SwitchableBoard {
         Mapping::private(LENGTH).map(Self)
     }
 
-    pub fn join(&self, path: &Path) -> io::Result<()> {
-        Mapping::open(path, LENGTH)?.replace(&self.0)
+    pub fn join(&self, segment: Segment) -> io::Result<()> {
+        segment.map()?.replace(&self.0)
     }
 
     pub fn leave(&self) -> io::Result<()> {

@@ -1,10 +1,8 @@
-//! Memory shared through a file. No descriptor stays open, so the program cannot close or count it.
+//! Memory that processes share by id. System V segments need no descriptor that the program could
+//! close or count, fall under no limit on file size, and go with their last user even after a kill.
 
-use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU64;
 
 pub struct Mapping {
@@ -17,66 +15,95 @@ unsafe impl Send for Mapping {}
 // SAFETY: as above.
 unsafe impl Sync for Mapping {}
 
+#[derive(Clone, Copy)]
+pub struct Segment(pub u32);
+
+impl Segment {
+    /// Zeroed, and private to the user.
+    pub fn create(length: usize) -> io::Result<(Self, Mapping)> {
+        // SAFETY: it takes only integers.
+        let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, 0o600) };
+        let segment = Self(u32::try_from(id).map_err(|_| io::Error::last_os_error())?);
+        Ok((segment, segment.map().inspect_err(|_| segment.remove_when_unused())?))
+    }
+
+    /// `NotFound` if it is gone.
+    pub fn map(self) -> io::Result<Mapping> {
+        let length = self.facts()?.shm_segsz;
+        // SAFETY: the kernel picks the address, so nothing in use is replaced.
+        let address = checked(unsafe { libc::shmat(self.0 as i32, std::ptr::null(), 0) })?;
+        Ok(Mapping { address, length })
+    }
+
+    /// Linux still lets others map it until then.
+    pub fn remove_when_unused(self) {
+        // SAFETY: this command reads no buffer.
+        unsafe { libc::shmctl(self.0 as i32, libc::IPC_RMID, std::ptr::null_mut()) };
+    }
+
+    /// A mapping ends with an exit, a kill or an `exec`.
+    pub fn mappings(self) -> u64 {
+        self.facts().map_or(0, |facts| facts.shm_nattch)
+    }
+
+    fn facts(self) -> io::Result<libc::shmid_ds> {
+        let mut facts = MaybeUninit::uninit();
+        // SAFETY: the buffer has the right type, and is read only once the call has filled it.
+        unsafe {
+            if libc::shmctl(self.0 as i32, libc::IPC_STAT, facts.as_mut_ptr()) == 0 {
+                return Ok(facts.assume_init());
+            }
+        }
+        let error = io::Error::last_os_error();
+        let is_gone = matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EIDRM));
+        Err(if is_gone { io::ErrorKind::NotFound.into() } else { error })
+    }
+}
+
 impl Mapping {
-    /// Zeroed, private to the user, and reserved in full: running out later would be a SIGBUS.
-    /// The file stays locked while it is mapped, which ends with an exit, a kill or an `exec`.
-    pub fn create(path: &Path, length: usize) -> io::Result<Self> {
-        let file =
-            OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
-        file.lock_shared()?;
-        // SAFETY: the descriptor is open.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length as libc::off_t) } {
-            0 => Self::map(Some(&file), length),
-            error => Err(io::Error::from_raw_os_error(error)),
-        }
-    }
-
-    /// Whether the mapping that created the file is gone.
-    pub fn is_abandoned(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| file.try_lock().is_ok())
-    }
-
-    /// Fails unless the file has this length.
-    pub fn open(path: &Path, length: usize) -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).open(path)?;
-        if file.metadata()?.len() != length as u64 {
-            return Err(io::Error::other("shared memory has the wrong size"));
-        }
-        Self::map(Some(&file), length)
-    }
-
-    pub(super) fn private(length: usize) -> io::Result<Self> {
-        Self::map(None, length)
-    }
-
-    pub fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is page-aligned and lives as long as `self`. Any bits are an integer.
-        unsafe { std::slice::from_raw_parts(self.address.cast(), self.length / 8) }
+    /// Zeroed, and seen by this process alone.
+    pub fn private(length: usize) -> io::Result<Self> {
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the kernel picks the address, so nothing in use is replaced.
+        let address = unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0) };
+        Ok(Self { address: checked(address)?, length })
     }
 
     /// Puts this memory in the place of `target`'s, in one step that other threads cannot fall into.
     pub(super) fn replace(self, target: &Self) -> io::Result<()> {
-        assert_eq!(self.length, target.length);
+        if self.length != target.length {
+            return Err(io::Error::other(
+                "the recording was started by another version of Corkscrews",
+            ));
+        }
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        // SAFETY: both ranges are our own mappings. To holders of `target.words()` it is as if
+        // SAFETY: both ranges are our own mappings. To those who borrow `target` it is as if
         // another thread had stored to every word. On success the old range is gone.
-        let moved =
-            unsafe { libc::mremap(self.address, self.length, self.length, flags, target.address) };
-        checked(moved)?;
+        checked(unsafe {
+            libc::mremap(self.address, self.length, self.length, flags, target.address)
+        })?;
         std::mem::forget(self);
         Ok(())
     }
+}
 
-    fn map(file: Option<&File>, length: usize) -> io::Result<Self> {
-        let (flags, descriptor) = match file {
-            Some(file) => (libc::MAP_SHARED, file.as_raw_fd()),
-            None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1),
-        };
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: the kernel picks the address, so nothing in use is replaced.
-        let address =
-            unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, descriptor, 0) };
-        Ok(Self { address: checked(address)?, length })
+impl AsRef<[AtomicU64]> for Mapping {
+    #[inline(always)]
+    fn as_ref(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is page-aligned and lives as long as `self`. Any bits are an integer.
+        unsafe { std::slice::from_raw_parts(self.address.cast(), self.length / 8) }
+    }
+}
+
+/// One of the two ends of a mailbox within a process.
+#[derive(Clone)]
+pub struct SharedMapping(pub std::sync::Arc<Mapping>);
+
+impl AsRef<[AtomicU64]> for SharedMapping {
+    #[inline(always)]
+    fn as_ref(&self) -> &[AtomicU64] {
+        Mapping::as_ref(&self.0)
     }
 }
 

@@ -1,35 +1,29 @@
 //! Every call to the operating system that the standard library does not make for us.
 
 mod board;
+mod channels;
+mod clocks;
 mod mapping;
 
 pub use board::{SharedBoard, SwitchableBoard};
-pub use mapping::Mapping;
+pub use channels::end_of;
+pub use clocks::{Ticker, duration, now, process_cpu, thread_cpu};
+pub use mapping::{Mapping, Segment, SharedMapping};
 
 use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
-use std::time::Duration;
 
-use corkscrews_core::{Nanos, SECOND};
-
-/// Memory that processes share by name, with no disk behind it.
-pub const SHARED_MEMORY: &str = "/dev/shm";
-
-/// The monotonic clock, which reads the same in every process.
-pub fn now() -> Nanos {
-    read_clock(libc::CLOCK_MONOTONIC)
+/// Differs between calls and between processes. The generator's own seed is copied by a fork.
+pub fn unique() -> u64 {
+    fastrand::u64(..) ^ now() as u64 ^ u64::from(std::process::id()) << 40
 }
 
-fn read_clock(clock: libc::clockid_t) -> Nanos {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a live timespec.
-    unsafe { libc::clock_gettime(clock, &raw mut time) };
-    time.tv_sec * SECOND + time.tv_nsec
-}
-
-pub fn duration(time: Nanos) -> Duration {
-    Duration::from_nanos(time.max(0) as u64)
+pub fn thread_name() -> String {
+    let mut name = [0_u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    String::from_utf8_lossy(&name).trim_end_matches('\0').into()
 }
 
 pub fn is_alive(pid: u32) -> bool {
@@ -73,9 +67,12 @@ pub fn preserving_errno(work: impl FnOnce()) {
     unsafe { *libc::__errno_location() = saved };
 }
 
-/// Straight to the descriptor: the program's `$stderr` is its own, and a lock could be a fork's ghost.
 pub fn warn(message: &str) {
-    let line = format!("corkscrews: {message}\n");
+    write_error(&format!("corkscrews: {message}\n"));
+}
+
+/// Straight to the descriptor: the program's `$stderr` is its own, and a lock could be a fork's ghost.
+pub fn write_error(text: &str) {
     // SAFETY: the pointer and length are those of a live string.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
 }

@@ -4,77 +4,68 @@ mod inboxes;
 
 use std::fs::File;
 use std::io::BufWriter;
-use std::path::{Path, PathBuf};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 
 use corkscrews_core::causal::board::Status;
-use corkscrews_core::causal::director::Outlook;
-use corkscrews_core::session::coordinator::Coordinator;
+use corkscrews_core::profile::Kind;
+use corkscrews_core::report::outlook;
+use corkscrews_core::session::coordinator::{Coordinator, LARGEST_SOURCE};
 use corkscrews_core::session::settings::{Invitation, Settings};
 use corkscrews_core::store::Destination;
 use corkscrews_core::{Error, MILLISECOND, Nanos, Result};
 use parking_lot::Mutex;
 
 use super::ENGINE;
-use super::rendezvous::Rendezvous;
 use super::worker::{Stop, Worker};
-use crate::os::{self, SharedBoard};
+use crate::os::{self, SharedBoard, Ticker};
 use inboxes::Inboxes;
 
-const POLL_INTERVAL: Nanos = 5 * MILLISECOND;
+/// How long processes get to send their last samples.
+const FAREWELL: Nanos = 250 * MILLISECOND;
 
 struct Desk {
     coordinator: Coordinator<BufWriter<File>>,
     board: SharedBoard,
     inboxes: Inboxes,
-    failure: Option<Error>,
+    has_failed: bool,
 }
 
 /// A forked child must not use one: the fork may have caught its lock held.
 pub struct Session {
     worker: Worker,
     desk: Arc<Mutex<Desk>>,
-    rendezvous: Rendezvous,
     destination: Destination,
+    pub invitation: Invitation,
 }
 
 impl Session {
     pub fn open(settings: Settings, output: &Path) -> Result<Self> {
-        // The generator's own seed is copied by a fork.
-        let unique = fastrand::u64(..) ^ os::now() as u64 ^ u64::from(std::process::id()) << 40;
+        let unique = os::unique();
         let (destination, file) = Destination::create(output, unique)?;
-        let shared_memory = || Error::file("use shared memory in", Path::new(os::SHARED_MEMORY));
-        let rendezvous = Rendezvous::create(unique).map_err(shared_memory())?;
-        let opened = (|| {
-            let origin = os::now();
-            let board = SharedBoard::create(&rendezvous.board()).map_err(shared_memory())?;
-            board.continue_from(ENGINE.board);
-            let invitation = Invitation {
-                settings: settings.clone(),
-                coordinator_pid: std::process::id(),
-                origin,
-            };
-            rendezvous.invite(&invitation).map_err(shared_memory())?;
-            let unwritable = || Error::file("write", destination.path());
-            let mut coordinator =
-                Coordinator::new(settings, BufWriter::new(file), origin, unique, read_source)
-                    .map_err(unwritable())?;
-            coordinator.poll(&board, origin).map_err(unwritable())?;
+        let board = SharedBoard::create().map_err(Error::file("get shared memory for", output))?;
+        board.continue_from(ENGINE.board);
+        let (origin, is_trace) = (os::now(), settings.kind == Kind::Trace);
+        let invitation = Invitation::new(&settings, board.id, std::process::id(), origin);
+        let inboxes = Inboxes::new(is_trace.then(|| Ticker::of(settings.trace.clock)));
+        let interval = match settings.kind {
+            Kind::Trace => 2 * MILLISECOND,
+            Kind::Causal => 5 * MILLISECOND,
+            Kind::Sample | Kind::Gc => 20 * MILLISECOND,
+        };
+        let out = BufWriter::with_capacity(1 << 16, file);
+        let coordinator = Coordinator::new(settings, out, origin, unique, read_source)
+            .map_err(Error::file("write", output))?;
+        board.set_origin(origin);
+        coordinator.begin_if_warm(&board, origin);
 
-            let inboxes = Inboxes::new(rendezvous.clone());
-            let desk = Arc::new(Mutex::new(Desk { coordinator, board, inboxes, failure: None }));
-            let (for_worker, path) = (Arc::clone(&desk), destination.path().to_owned());
-            Ok((
-                Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, &path))?,
-                desk,
-            ))
-        })();
-        let (worker, desk) = opened.inspect_err(|_: &Error| rendezvous.remove())?;
-        Ok(Self { worker, desk, rendezvous, destination })
-    }
-
-    pub fn folder(&self) -> PathBuf {
-        self.rendezvous.0.clone()
+        let desk = Arc::new(Mutex::new(Desk { coordinator, board, inboxes, has_failed: false }));
+        let (for_worker, path) = (Arc::clone(&desk), destination.path().to_owned());
+        let worker = Worker::start("corkscrews-plan", move |stop| {
+            work(&for_worker, &stop, interval, &path)
+        })?;
+        Ok(Self { worker, desk, destination, invitation })
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -107,37 +98,44 @@ impl Session {
         self.desk.lock().coordinator.warn(text);
     }
 
-    /// `None` once the recording has ended.
-    pub fn outlook(&self) -> Option<Outlook> {
-        let desk = self.desk.lock();
-        (desk.board.status() != Status::Ended).then(|| desk.coordinator.outlook())
+    /// In a causal run the visits so far, and a line of text. `None` once the recording has ended.
+    pub fn outlook(&self, directory: &str) -> Option<(Option<u64>, String)> {
+        let Desk { coordinator, board, .. } = &*self.desk.lock();
+        let outlook = coordinator.outlook();
+        let line = outlook::line(
+            board.status(),
+            outlook.as_ref(),
+            coordinator.bytes_written(),
+            directory,
+        )?;
+        Some((outlook.filter(|_| board.status() == Status::Recording).map(|it| it.visits), line))
     }
 
     /// Completes the file. False if writing it failed, which has been reported already.
     pub fn finish(mut self) -> bool {
         self.worker.stop();
-        self.desk.lock().failure.is_none()
+        !self.desk.lock().has_failed
     }
 }
 
-fn work(desk: &Mutex<Desk>, stop: &Stop, path: &Path) {
+fn work(desk: &Mutex<Desk>, stop: &Stop, interval: Nanos, path: &Path) {
     let record = || {
-        while !stop.after(POLL_INTERVAL) && desk.lock().poll()? {}
+        while desk.lock().poll()? && !stop.after(interval) {}
         desk.lock().finish()
     };
     // The panic hook has warned already.
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(record));
-    let mut desk = desk.lock();
-    desk.end();
-    desk.failure = match outcome {
-        Ok(result) => result.err().inspect(|error| {
-            os::warn(&format!(
-                "stopped recording, and kept what was saved: cannot write {}: {error}",
-                path.display()
-            ));
-        }),
-        Err(_) => Some(Error::damaged("internal error")),
-    };
+    let outcome = catch_unwind(AssertUnwindSafe(record));
+    if let Ok(Err(error)) = &outcome {
+        os::warn(&format!(
+            "stopped recording, and kept what was saved: cannot write {}: {error}",
+            path.display()
+        ));
+    }
+    let Desk { board, inboxes, has_failed, .. } = &mut *desk.lock();
+    *has_failed = !matches!(outcome, Ok(Ok(())));
+    board.experiment.clear();
+    board.advance_to(Status::Ended);
+    inboxes.close(board);
 }
 
 impl Desk {
@@ -148,20 +146,22 @@ impl Desk {
     }
 
     fn finish(&mut self) -> Result<()> {
+        let ended = os::now();
+        self.coordinator.end_run(&self.board, ended, false);
         self.board.advance_to(Status::Ended);
-        self.inboxes.collect(&self.board, &mut self.coordinator)?;
-        self.coordinator.end_run(&self.board, os::now(), false);
-        Ok(self.coordinator.finish(&self.board, os::now())?)
-    }
-
-    fn end(&mut self) {
-        self.board.experiment.clear();
-        self.board.advance_to(Status::Ended);
-        self.inboxes.close();
+        loop {
+            self.inboxes.collect(&self.board, &mut self.coordinator)?;
+            if self.inboxes.is_empty(&self.board) || os::now() > ended + FAREWELL {
+                return Ok(self.coordinator.finish(&self.board, ended)?);
+            }
+            std::thread::sleep(os::duration(MILLISECOND));
+        }
     }
 }
 
 /// Only plain files: reading a pipe that a script came from would take the program's input.
 fn read_source(path: &str) -> Option<Vec<u8>> {
-    (path.starts_with('/') && Path::new(path).is_file()).then(|| std::fs::read(path).ok())?
+    let is_plain =
+        std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
+    (path.starts_with('/') && is_plain).then(|| std::fs::read(path).ok())?
 }

@@ -1,15 +1,35 @@
 //! Thread and GC events, booked in the ledger and the threads' activity.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use corkscrews_core::Nanos;
+use corkscrews_core::causal::channels::End;
 use corkscrews_core::causal::experiment::TargetKind;
-use corkscrews_core::causal::ledger::Ledger;
+use corkscrews_core::causal::ledger::{Ledger, Waker};
 use corkscrews_core::sample::activity::Phase;
 
 use super::threads::{self, CONTEXTS, Context, is_recording};
-use super::{ENGINE, job, lifecycle};
+use super::{ENGINE, channels, job, lifecycle};
 use crate::os;
-use crate::vm::{Gvl, Observer, Safepoint, Thread, ThreadSlot};
+use crate::vm::{self, Gvl, Observer, Receiver, Safepoint, Thread, ThreadSlot};
+
+static SAW_RACTOR: AtomicBool = AtomicBool::new(false);
+
+pub fn take_ractor_sighting() -> bool {
+    SAW_RACTOR.load(Relaxed) && SAW_RACTOR.swap(false, Relaxed)
+}
+
+/// A parent that waits for this process takes over its debt.
+pub fn announce_exit(gvl: Gvl) {
+    if let Some(context) = threads::current(&gvl) {
+        ENGINE.board.channels.stamp(
+            End::EXITING_CHILD,
+            os::now(),
+            ENGINE.ledger().paid(&context.account),
+        );
+    }
+}
 
 pub struct Events;
 
@@ -20,19 +40,29 @@ impl Observer for Events {
         &CONTEXTS
     }
 
-    fn thread_created() {
+    fn thread_created(creator: Receiver) {
         ENGINE.counters.threads_started.add(is_recording().into());
+        SAW_RACTOR.fetch_or(is_recording() && creator == Receiver::RactorClass, Relaxed);
     }
 
     fn thread_began(at: Safepoint) {
-        if is_recording() {
-            // A thread that cannot be followed, being frozen, runs unprofiled.
-            let _ = threads::follow(at, Thread::current(&at.gvl()), Phase::Running);
+        let gvl = at.gvl();
+        // A thread that cannot be followed, being frozen, runs unprofiled.
+        if is_recording() && threads::follow(at, Thread::current(&gvl), Phase::Running).is_ok() {
+            lifecycle::with_sampler(gvl, |sampler| sampler.enrol(gvl, Thread::current(&gvl)));
         }
     }
 
-    fn thread_ended(_: Gvl, context: &Context) {
-        context.ending.store(true, Relaxed);
+    fn thread_ended(at: Safepoint, context: &Context) {
+        let gvl = at.gvl();
+        let has_samples = context.is_followed() && context.samples.get() > 0;
+        if let Some(name) = has_samples
+            .then(|| Thread::current(&gvl).last_name(at))
+            .flatten()
+            .filter(|_| context.is_followed())
+        {
+            lifecycle::with_sampler(gvl, |sampler| sampler.name_thread(context, &name));
+        }
     }
 
     fn thread_exited() {
@@ -44,14 +74,29 @@ impl Observer for Events {
             return;
         }
         ENGINE.counters.threads_suspended.add(1);
-        let ledger = ENGINE.ledger();
-        let ending = context.ending.load(Relaxed);
-        let in_target = !ending && waits_in_target(gvl, thread, context, &ledger);
+        let (ledger, receiver) = (ENGINE.ledger(), vm::receiver(gvl));
+        // A thread that is killed, or dies of an exception, announces its end in no other way.
+        let is_ending = receiver == Receiver::None && !thread.is_main();
+        let is_polling = !is_ending && context.fibers.is_between_fibers(gvl);
+        let in_target = !is_ending && !is_polling && waits_in_target(gvl, thread, context, &ledger);
         let now = os::now();
         context.early.store(false, Relaxed);
+        context.fibers.is_polling.store(is_polling, Relaxed);
+        if is_polling {
+            context.fibers.release(&ledger, &context.account, now);
+        }
+        watch_channel(gvl, context, &ledger, receiver, now);
+        if ledger.is_active() && !context.account.is_stepping_aside() {
+            let may_be_preempted = !is_ending && !matches!(receiver, Receiver::Io { .. });
+            ENGINE.timeslice.suspend(
+                context.turn(&ledger, now),
+                ledger.experiment.floor,
+                may_be_preempted,
+            );
+        }
         ledger.suspend(&context.account, now, in_target);
         ENGINE.activity.suspend(&context.activity, now);
-        if ending {
+        if is_ending {
             ENGINE.activity.exit(&context.activity, now);
             context.unfollow();
         }
@@ -62,14 +107,27 @@ impl Observer for Events {
             return;
         }
         ENGINE.counters.threads_ready.add(1);
-        let (now, woken_by_peer) = (os::now(), thread.is_interrupted());
+        let (now, ledger, since) = (os::now(), ENGINE.ledger(), context.activity.since());
+        let is_polling = context.fibers.is_polling.load(Relaxed);
+        let waker = if is_polling {
+            context.fibers.end_poll(since, now);
+            // Its fibers owe, and it does not.
+            Waker::Stamped(ledger.delay(now))
+        } else if thread.is_interrupted() {
+            Waker::Peer
+        } else {
+            let stamp =
+                context.channel.get().and_then(|end| ENGINE.board.channels.waker(end, since, now));
+            stamp.map_or(Waker::Outside, Waker::Stamped)
+        };
         ENGINE.activity.ready(
             &context.activity,
             now,
-            woken_by_peer,
-            context.account.is_stepping_aside(),
+            waker != Waker::Outside,
+            is_polling || context.account.is_stepping_aside(),
         );
-        ENGINE.ledger().ready(&context.account, now, woken_by_peer);
+        ledger.ready(&context.account, now, waker);
+        ENGINE.timeslice.ready(context.turn(&ledger, now));
     }
 
     fn resumed(_: Gvl, context: &Context) {
@@ -77,12 +135,16 @@ impl Observer for Events {
             return;
         }
         ENGINE.counters.threads_resumed.add(1);
-        let now = os::now();
-        let early = ENGINE.ledger().resume(&context.account, now);
+        let (now, ledger) = (os::now(), ENGINE.ledger());
+        let early =
+            ledger.resume(&context.account, now) && !context.fibers.is_polling.load(Relaxed);
+        let out_of_turn = ENGINE.timeslice.resume(context.turn(&ledger, now));
         context.early.store(early, Relaxed);
+        context.out_of_turn.store(out_of_turn, Relaxed);
         // The job runs as the blocking call returns, with the stack of the wait still in place.
         if ENGINE.activity.resume(&context.activity, now)
             || early
+            || out_of_turn
             || context.has_new_frames.load(Relaxed)
         {
             job::trigger();
@@ -112,16 +174,31 @@ impl Observer for Events {
     }
 }
 
+fn watch_channel(gvl: Gvl, context: &Context, ledger: &Ledger, receiver: Receiver, now: Nanos) {
+    let is_a_wait = threads::is_causal() && !context.account.is_stepping_aside();
+    let end = is_a_wait.then(|| channels::end_of(gvl, receiver, now)).flatten();
+    context.channel.set(end);
+    if let Some(end) = end {
+        let (channels, paid) = (&ENGINE.board.channels, ledger.paid(&context.account));
+        channels.stamp(end, now, paid);
+        if matches!(receiver, Receiver::Io { .. }) && !channels::is_standard_stream(receiver) {
+            channels.stamp(End::ANY_WRITER, now, paid);
+        }
+    }
+}
+
 /// The delay has to grow during a wait in the target, so the stack is walked as the wait begins.
-fn waits_in_target(gvl: Gvl, thread: Thread, context: &Context, ledger: &Ledger) -> bool {
+pub fn waits_in_target(gvl: Gvl, thread: Thread, context: &Context, ledger: &Ledger) -> bool {
     let treatment = ledger.experiment.treatment;
     let concerns_waits = matches!(treatment.kind, TargetKind::Wait | TargetKind::Method);
     if !concerns_waits || !ledger.is_active() || context.account.is_stepping_aside() {
         return false;
     }
     let began = os::now();
-    let answer =
-        lifecycle::with_sampler(gvl, |sampler| sampler.waits_in(gvl, thread, &treatment)).flatten();
+    let answer = lifecycle::with_sampler(gvl, |it| {
+        it.stacks.waits_in(gvl, thread, &treatment, &mut it.outbox.events)
+    })
+    .flatten();
     context.has_new_frames.store(answer.is_none(), Relaxed);
     // Baselines do without this walk, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);

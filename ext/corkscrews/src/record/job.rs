@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use corkscrews_core::causal::ledger::Waker;
 use corkscrews_core::sample::activity::Phase;
 
 use super::{ENGINE, lifecycle, pause, threads};
@@ -38,7 +39,7 @@ impl Task for Visit {
         if context.activity.phase() != Phase::Running {
             // CRuby announced a wait and then abandoned it, with no event to say so.
             let (now, ledger) = (os::now(), ENGINE.ledger());
-            ledger.ready(&context.account, now, true);
+            ledger.ready(&context.account, now, Waker::Peer);
             ledger.resume(&context.account, now);
             ENGINE.activity.resume(&context.activity, now);
         }

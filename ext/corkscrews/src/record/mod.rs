@@ -1,16 +1,22 @@
 //! Wires the VM's hooks to the core.
 
+mod channels;
+pub mod collections;
 pub mod coordinator;
 mod events;
+pub mod fibers;
+mod forks;
 mod job;
 pub mod lifecycle;
 mod monitor;
 mod outbox;
 pub mod pause;
 pub mod progress;
-mod rendezvous;
+pub mod recorder;
 mod sampler;
+pub mod tacho;
 pub mod threads;
+mod tracer;
 mod worker;
 
 use std::sync::LazyLock;
@@ -18,6 +24,9 @@ use std::sync::LazyLock;
 use corkscrews_core::causal::engine::Engine;
 
 use crate::os::SwitchableBoard;
+
+const RACTOR_WARNING: &str = "Data is missing: the program used Ractors, and only the main one is recorded. \
+    Ruby 3.3 and 3.4 also drop call and GC hooks once a Ractor has been collected.";
 
 static BOARD: LazyLock<SwitchableBoard> =
     LazyLock::new(|| SwitchableBoard::new().expect("no memory for the profiler's state"));

@@ -1,38 +1,47 @@
 //! A process's end of its mailbox.
 
 use std::io;
+use std::sync::Arc;
 
-use corkscrews_core::session::mailbox::Mailbox;
+use corkscrews_core::session::mailbox::{self, Sender};
 use corkscrews_core::store::event::{Event, EventBuffer};
 
-use super::rendezvous::{MAILBOX_BYTES, Rendezvous};
-use crate::os::Mapping;
+use super::ENGINE;
+use crate::os::{Segment, SharedMapping};
 
+pub const WORDS_FOR_SAMPLES: usize = 1 << 17;
+pub const WORDS_FOR_CALLS: usize = 1 << 19;
 /// With this much unsent, the coordinator has stopped listening.
 const LONGEST_BACKLOG: usize = 16 << 20;
 
+/// Makes a mailbox, and offers it to the coordinator.
+pub fn offer(words: usize) -> io::Result<(Segment, Sender<SharedMapping>)> {
+    let (segment, mapping) = Segment::create(mailbox::bytes_for(words))?;
+    if !ENGINE.board.offer_mailbox(segment.0) {
+        segment.remove_when_unused();
+        return Err(io::Error::other("too many processes are starting at once"));
+    }
+    Ok((segment, Sender::new(SharedMapping(Arc::new(mapping)))))
+}
+
 pub struct Outbox {
-    mapping: Mapping,
+    sender: Sender<SharedMapping>,
     pub events: EventBuffer,
 }
 
 impl Outbox {
-    pub fn open(rendezvous: &Rendezvous, number: u32, ruby: &str) -> io::Result<Self> {
-        let mapping = Mapping::create(&rendezvous.mailbox(number), MAILBOX_BYTES)?;
-        let mut outbox = Self { mapping, events: EventBuffer::default() };
-        outbox.events.push(&Event::Process { pid: std::process::id(), ruby });
-        outbox.post();
-        Ok(outbox)
+    pub fn new(sender: Sender<SharedMapping>) -> Self {
+        Self { sender, events: EventBuffer::default() }
     }
 
     /// Never waits. What does not fit now goes with the next call.
     pub fn post(&mut self) {
-        let posted = self.mailbox().post(self.events.bytes());
+        let posted = self.sender.post(self.events.bytes());
         self.events.discard(posted);
     }
 
-    pub fn warn(&mut self, text: &str) {
-        self.events.push(&Event::Warning(text));
+    pub fn send(&mut self, event: &Event) {
+        self.events.push(event);
         self.post();
     }
 
@@ -42,10 +51,15 @@ impl Outbox {
 
     pub fn close(mut self) {
         self.post();
-        self.mailbox().close();
+        while !self.events.bytes().is_empty() && !self.sender.is_closed() && await_coordinator() {
+            self.post();
+        }
+        self.sender.close();
     }
+}
 
-    fn mailbox(&self) -> Mailbox<'_> {
-        Mailbox::new(self.mapping.words())
-    }
+/// Waits a little for room. False if the coordinator has stopped making any.
+pub fn await_coordinator() -> bool {
+    super::tracer::nap();
+    !ENGINE.board.coordinator_is_lost(crate::os::now())
 }

@@ -16,8 +16,23 @@ use crate::vm::{self, Safepoint};
 
 pub(super) fn pay_due(at: Safepoint, context: &Context) {
     let (ledger, account) = (ENGINE.ledger(), &context.account);
-    let early = context.early.swap(false, Relaxed);
-    if !ledger.is_active() || ledger.debt(account, os::now()) < SMALLEST_PAUSE {
+    let (early, out_of_turn) =
+        (context.early.swap(false, Relaxed), context.out_of_turn.swap(false, Relaxed));
+    if !ledger.is_active() || context.fibers.is_between_fibers(at.gvl()) {
+        return;
+    }
+    if out_of_turn {
+        // To the back of the queue. It is asked again when it has the GVL.
+        if step_aside(at, &ledger, account, Nanos::MAX).is_none() {
+            retry(&context.out_of_turn);
+        }
+        return;
+    }
+    if ENGINE.timeslice.take_if_over(context.turn(&ledger, os::now())) {
+        vm::without_gvl(at, |_| {});
+        return;
+    }
+    if ledger.debt(account, os::now()) < SMALLEST_PAUSE {
         return;
     }
     if !early {
@@ -27,10 +42,14 @@ pub(super) fn pay_due(at: Safepoint, context: &Context) {
     if let Some(paused) = step_aside(at, &ledger, account, SMALLEST_PAUSE) {
         ENGINE.log_settlement(paused);
     } else {
-        // An interrupt comes first. The VM handles it, and then runs the job again.
-        context.early.store(true, Relaxed);
-        job::trigger();
+        retry(&context.early);
     }
+}
+
+/// An interrupt comes first. The VM handles it, and then runs the job again.
+fn retry(reason: &AtomicBool) {
+    reason.store(true, Relaxed);
+    job::trigger();
 }
 
 /// Pays the whole debt now, and returns the time paused. An interrupt cuts it short, and with one

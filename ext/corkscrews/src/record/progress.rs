@@ -32,6 +32,18 @@ pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
     }
 }
 
+/// One request, job or example has ended. `part` is its route or class.
+pub fn finish_unit(gvl: Option<Gvl>, whole: &[u8], part: Option<&[u8]>, began: Nanos) {
+    let Some(visits) = counter(whole, PointType::Throughput) else { return };
+    visit(gvl, visits);
+    let (now, part) =
+        (virtual_now(gvl), part.and_then(|part| ENGINE.board.points.part(whole, part)));
+    counter(whole, PointType::Latency)
+        .into_iter()
+        .chain(part)
+        .for_each(|spans| spans.end_span(began, now));
+}
+
 pub fn begin_span(gvl: Gvl, counter: &Counter) {
     let context = threads::current(&gvl);
     let (thread, now) = (context.map_or(0, Context::number), clock_of(context));
@@ -41,7 +53,7 @@ pub fn begin_span(gvl: Gvl, counter: &Counter) {
         let text = format!(
             "Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end."
         );
-        lifecycle::with_sampler(gvl, |sampler| sampler.outbox.warn(&text));
+        lifecycle::warn(gvl, &text);
     }
 }
 

@@ -3,20 +3,31 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use corkscrews_core::causal::ledger::Account;
+use corkscrews_core::Nanos;
+use corkscrews_core::causal::engine::Tally;
+use corkscrews_core::causal::ledger::{Account, Ledger};
 use corkscrews_core::causal::points::Cycles;
-use corkscrews_core::sample::activity::{Phase, ThreadActivity};
+use corkscrews_core::causal::timeslice::Turn;
+use corkscrews_core::profile::Kind;
+use corkscrews_core::sample::activity::{Phase, ThreadActivity, Unsampled};
+use corkscrews_core::session::settings::Settings;
 
-use super::ENGINE;
+use super::channels::Watched;
+use super::events::Events;
+use super::fibers::Host;
+use super::{ENGINE, progress};
 use crate::os;
-use crate::vm::{Gvl, Safepoint, Thread, ThreadSlot};
+use crate::vm::{Gvl, GvlCell, Hooks, Safepoint, Thread, ThreadSlot};
 
 pub static CONTEXTS: ThreadSlot<Context> = ThreadSlot::new();
 
+/// With the process that installed them.
+static HOOKS: GvlCell<Option<(Hooks<Events>, u32)>> = GvlCell::new(None);
 /// Which attachment of this process is recording, or 0.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 static EPOCHS: AtomicU64 = AtomicU64::new(0);
 static NUMBERS: AtomicU32 = AtomicU32::new(0);
+static IS_CAUSAL: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 pub struct Context {
@@ -26,10 +37,17 @@ pub struct Context {
     pub activity: ThreadActivity,
     /// It took the GVL ahead of its virtual time, and should step aside.
     pub early: AtomicBool,
+    /// It took the GVL in another thread's time slice, and should give it back.
+    pub out_of_turn: AtomicBool,
     /// A hook met frames that only a job can name.
     pub has_new_frames: AtomicBool,
-    pub ending: AtomicBool,
     pub cycles: Cycles,
+    pub channel: Watched,
+    pub fibers: Host,
+    pub tags: AtomicU32,
+    pub samples: Tally,
+    /// Its CPU time at its last sample, or 0, and when that was.
+    cpu: (Tally, Tally),
 }
 
 impl Context {
@@ -45,6 +63,23 @@ impl Context {
     pub fn number(&self) -> u32 {
         self.number.load(Relaxed)
     }
+
+    pub fn turn(&self, ledger: &Ledger, now: Nanos) -> Turn {
+        Turn {
+            experiment: ledger.experiment.id,
+            thread: self.number(),
+            now,
+            paid: ledger.paid(&self.account),
+        }
+    }
+
+    /// On the thread itself. An M:N thread can move to another clock, so this is kept plausible.
+    pub fn take_cpu(&self, time: &mut Unsampled, now: Nanos) {
+        let reading = os::thread_cpu();
+        let (last, then) = (self.cpu.0.swap(reading), self.cpu.1.swap(now));
+        let cpu = if last == 0 { time.with_gvl() } else { reading - last };
+        self.activity.share_cpu(time, cpu.clamp(0, (now - then).max(0)), now - then);
+    }
 }
 
 #[inline]
@@ -52,11 +87,31 @@ pub fn is_recording() -> bool {
     EPOCH.load(Relaxed) != 0
 }
 
-pub fn begin_epoch() {
-    ENGINE.activity.reset();
+pub fn is_causal() -> bool {
+    is_recording() && IS_CAUSAL.load(Relaxed)
+}
+
+/// Follows the calling thread, the `others` that exist already, and all that begin from now on.
+pub fn begin_epoch(
+    at: Safepoint,
+    settings: &Settings,
+    others: &[Thread],
+) -> Result<(), magnus::Error> {
+    let gvl = at.gvl();
+    ENGINE.activity.reset(os::now());
     ENGINE.books.forget_waiters();
+    ENGINE.set_rate(settings.sample_period, settings.kind);
+    progress::forget_spans(gvl);
     NUMBERS.store(0, Relaxed);
+    IS_CAUSAL.store(settings.kind == Kind::Causal, Relaxed);
     EPOCH.store(EPOCHS.fetch_add(1, Relaxed) + 1, Release);
+    follow(at, Thread::current(&gvl), Phase::Running)?;
+    // A thread that cannot be followed, being frozen, runs unprofiled.
+    others.iter().for_each(|&thread| drop(follow(at, thread, Phase::Suspended)));
+    HOOKS.with(gvl, |hooks| {
+        _ = hooks.get_or_insert_with(|| (Hooks::install(at), std::process::id()))
+    });
+    Ok(())
 }
 
 /// Every hook becomes a no-op. Safe in a fork handler.
@@ -64,11 +119,21 @@ pub fn end_epoch() {
     EPOCH.store(0, Release);
 }
 
+/// A child keeps the hooks that it inherited, idle: the fork may have left their lock held.
+pub fn unhook(at: Safepoint) {
+    let own = HOOKS.with(at.gvl(), |hooks| hooks.take_if(|(_, pid)| *pid == std::process::id()));
+    own.flatten().into_iter().for_each(|(hooks, _)| hooks.remove(at));
+}
+
 pub fn follow(at: Safepoint, thread: Thread, phase: Phase) -> Result<(), magnus::Error> {
     let context = CONTEXTS.get_or_create(at, thread)?;
     if !context.is_followed() {
         context.number.store(NUMBERS.fetch_add(1, Relaxed), Relaxed);
         context.cycles.forget();
+        context.tags.store(0, Relaxed);
+        context.samples.set(0);
+        context.cpu.0.set(if phase == Phase::Running { os::thread_cpu() } else { 0 });
+        context.cpu.1.set(os::now());
         ENGINE.ledger().open(&context.account);
         ENGINE.activity.admit(&context.activity, phase, os::now());
         context.epoch.store(EPOCH.load(Relaxed), Release);
@@ -78,4 +143,9 @@ pub fn follow(at: Safepoint, thread: Thread, phase: Phase) -> Result<(), magnus:
 
 pub fn current(gvl: &Gvl) -> Option<&Context> {
     CONTEXTS.get(Thread::current(gvl)).filter(|context| context.is_followed())
+}
+
+/// For the calling thread, with no call into Ruby: the kernel's 15 bytes of its name.
+pub fn short_name(thread: Thread) -> String {
+    if thread.is_main() { "main".into() } else { os::thread_name() }
 }

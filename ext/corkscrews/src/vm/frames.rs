@@ -7,7 +7,7 @@ use corkscrews_core::sample::stack_table::{DEEPEST_STACK, RawFrame};
 use rb_sys::VALUE;
 
 use super::names::text;
-use super::{Gvl, RootedPins, Safepoint, Thread};
+use super::{Gvl, Pins, Safepoint, Thread};
 
 pub struct FrameBuffer {
     frames: Box<[VALUE]>,
@@ -16,10 +16,20 @@ pub struct FrameBuffer {
 
 /// The frames of a thread that cannot run while we hold the GVL, so they stay alive. The collector
 /// can still move them, until they are pinned.
+#[derive(PartialEq)]
 pub struct Capture<'a> {
     frames: &'a [VALUE],
     lines: &'a [i32],
     cut: bool,
+}
+
+/// A capture that its pins keep alive. Drop it when they are cleared.
+pub struct SavedCapture(Box<[VALUE]>, Box<[i32]>, bool);
+
+impl SavedCapture {
+    pub fn capture(&self) -> Capture<'_> {
+        Capture { frames: &self.0, lines: &self.1, cut: self.2 }
+    }
 }
 
 impl FrameBuffer {
@@ -62,6 +72,11 @@ impl Capture<'_> {
         Self { frames: &self.frames[depths.clone()], lines: &self.lines[depths], cut: false }
     }
 
+    pub fn save(&self, gvl: Gvl, pins: &Pins) -> SavedCapture {
+        pins.pin(gvl, self.frames.iter().copied());
+        SavedCapture(self.frames.into(), self.lines.into(), self.cut)
+    }
+
     pub fn root_first(&self) -> impl DoubleEndedIterator<Item = RawFrame> {
         let frames =
             self.frames.iter().zip(self.lines).map(|(&address, &line)| RawFrame { address, line });
@@ -72,7 +87,7 @@ impl Capture<'_> {
     pub fn describe_new(
         &self,
         at: Safepoint,
-        pins: RootedPins,
+        pins: &Pins,
         is_known: impl Fn(u64) -> bool,
     ) -> Vec<(u64, Frame)> {
         let mut new: Vec<_> =
@@ -88,7 +103,7 @@ impl Capture<'_> {
 
 /// # Safety
 /// `frame` came from `rb_profile_frames`, and is pinned.
-pub(super) unsafe fn describe(_: Safepoint, frame: VALUE) -> Frame {
+unsafe fn describe(_: Safepoint, frame: VALUE) -> Frame {
     // SAFETY: these read the VM's tables and call no method. Each result is copied before the
     // next call can collect it.
     unsafe {
@@ -96,6 +111,11 @@ pub(super) unsafe fn describe(_: Safepoint, frame: VALUE) -> Frame {
         let name = match owner.zip(text(rb_sys::rb_profile_frame_method_name(frame))) {
             Some((owner, method)) => {
                 let singleton = rb_sys::TEST(rb_sys::rb_profile_frame_singleton_method_p(frame));
+                // One object's own methods are named as a trace names them, without its address.
+                let object = owner
+                    .rsplit_once(":0x")
+                    .filter(|(class, _)| singleton && !["#<Class", "#<Module"].contains(class));
+                let owner = object.map_or(owner.clone(), |(class, _)| format!("{class}>"));
                 format!("{owner}{}{method}", if singleton { '.' } else { '#' })
             }
             None => {

@@ -64,6 +64,12 @@ impl Safepoint {
         unsafe { Gvl::if_main_ractor() }.map(Self)
     }
 
+    /// # Safety
+    /// The caller is a running thread of the main Ractor, outside the scheduler and the collector.
+    pub(super) unsafe fn assume() -> Self {
+        Self(Gvl(PhantomData))
+    }
+
     pub fn gvl(self) -> Gvl {
         self.0
     }
@@ -80,8 +86,12 @@ impl<T> GvlCell<T> {
         Self(RefCell::new(value))
     }
 
+    pub fn into_inner(self) -> T {
+        self.0.into_inner()
+    }
+
     /// `None` when the cell is in use further up the stack.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, _: Gvl, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.0.try_borrow_mut().ok().map(|mut value| work(&mut value))
     }

@@ -7,9 +7,9 @@ use rb_sys::{
     ID, VALUE, rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t,
 };
 
-use super::{Gvl, Safepoint, Thread, ThreadSlot, contain};
+use super::{Gvl, Receiver, Safepoint, Thread, ThreadSlot, contain};
 
-/// Only `thread_began` may allocate Ruby objects. None may block: the scheduler's lock or the VM's
+/// Only those with a `Safepoint` may allocate Ruby objects. The others must not block: the scheduler's lock or the VM's
 /// is held, so a pause there would stop every thread.
 pub trait Observer: 'static {
     /// What is kept for each thread. Threads that have none, as in other Ractors, are not reported.
@@ -17,11 +17,11 @@ pub trait Observer: 'static {
     fn slot() -> &'static ThreadSlot<Self::State>;
 
     /// On the creator's native thread.
-    fn thread_created();
+    fn thread_created(creator: Receiver);
     /// On the new thread, before its block.
     fn thread_began(at: Safepoint);
-    /// On the thread, after its block.
-    fn thread_ended(gvl: Gvl, state: &Self::State);
+    /// On the thread, if its block returned.
+    fn thread_ended(at: Safepoint, state: &Self::State);
     /// After the thread's last `suspended`, without the GVL.
     fn thread_exited();
     /// Just before the GVL is handed over. It can come twice with no `resumed` in between.
@@ -77,7 +77,10 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
     _: *mut c_void,
 ) {
     contain(|| match event {
-        rb_sys::RUBY_INTERNAL_THREAD_EVENT_STARTED => O::thread_created(),
+        rb_sys::RUBY_INTERNAL_THREAD_EVENT_STARTED => {
+            // SAFETY: the creator holds its own Ractor's GVL, which is all that reading its frame takes.
+            O::thread_created(super::receiver(unsafe { Gvl::assume() }));
+        }
         rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED => O::thread_exited(),
         _ => {
             // SAFETY: the VM passes a thread that is being scheduled, and so is pinned.
@@ -109,7 +112,7 @@ unsafe extern "C" fn on_life<O: Observer>(
         if event == rb_sys::RUBY_EVENT_THREAD_BEGIN {
             O::thread_began(at);
         } else if let Some(state) = O::slot().get(Thread::current(&at.gvl())) {
-            O::thread_ended(at.gvl(), state);
+            O::thread_ended(at, state);
         }
     });
 }

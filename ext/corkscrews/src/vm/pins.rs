@@ -5,54 +5,80 @@ use std::sync::Once;
 
 use rb_sys::VALUE;
 
-use super::{Gvl, GvlCell, Safepoint};
+use super::{Gvl, GvlCell, Safepoint, Thread};
 
-pub struct Pins {
-    objects: GvlCell<Vec<VALUE>>,
-    rooted: Once,
-}
+static SETS: GvlCell<Vec<Option<Vec<VALUE>>>> = GvlCell::new(Vec::new());
 
-/// Pins that the collector knows of.
-#[derive(Clone, Copy)]
-pub struct RootedPins(&'static Pins);
+/// One set of objects. Dropping it without `release` keeps them for good.
+pub struct Pins(usize);
 
 impl Pins {
-    pub const fn new() -> Self {
-        Self { objects: GvlCell::new(Vec::new()), rooted: Once::new() }
-    }
-
-    pub fn rooted(&'static self, _: Safepoint) -> RootedPins {
-        unsafe extern "C" fn mark(pins: *mut c_void) {
-            // SAFETY: it is the static below. While the collector marks, every other Ruby thread is
-            // stopped at a safepoint, and the cell is never borrowed across one.
+    pub fn new(at: Safepoint) -> Self {
+        static ROOTED: Once = Once::new();
+        unsafe extern "C" fn mark(_: *mut c_void) {
+            // SAFETY: while the collector marks, every other Ruby thread is stopped at a safepoint,
+            // and the cell is never borrowed across one.
             unsafe {
-                let mark_all =
-                    |objects: &mut Vec<_>| objects.iter().for_each(|it| rb_sys::rb_gc_mark(*it));
-                (*pins.cast::<Pins>()).objects.with(Gvl::assume(), mark_all);
-            }
+                SETS.with(Gvl::assume(), |sets| {
+                    sets.iter().flatten().flatten().for_each(|it| rb_sys::rb_gc_mark(*it))
+                })
+            };
         }
-        let pins = std::ptr::from_ref(self).cast_mut().cast();
-        // SAFETY: we may allocate here, and `self` is static. An object with no write barrier is
-        // marked again by every collection.
-        self.rooted.call_once(|| unsafe {
+        // SAFETY: we may allocate here, and the pointer is never followed. An object with no write
+        // barrier is marked again by every collection.
+        ROOTED.call_once(|| unsafe {
             rb_sys::rb_gc_register_mark_object(rb_sys::rb_data_object_wrap(
                 0,
-                pins,
+                std::ptr::dangling_mut(),
                 Some(mark),
                 None,
             ));
         });
-        RootedPins(self)
+        let claim = |sets: &mut Vec<Option<_>>| {
+            let index = sets.iter().position(Option::is_none).unwrap_or(sets.len());
+            sets.resize_with(sets.len().max(index + 1), || None);
+            sets[index] = Some(Vec::new());
+            index
+        };
+        Self(SETS.with(at.gvl(), claim).expect("the sets are never borrowed across a safepoint"))
+    }
+
+    /// Allocates no Ruby object. `objects` must be live now.
+    pub(super) fn pin(&self, gvl: Gvl, objects: impl IntoIterator<Item = VALUE>) {
+        SETS.with(gvl, |sets| sets[self.0].get_or_insert_default().extend(objects));
+    }
+
+    pub fn clear(&self, gvl: Gvl) {
+        SETS.with(gvl, |sets| sets[self.0] = Some(Vec::new()));
+    }
+
+    pub fn release(self, gvl: Gvl) {
+        SETS.with(gvl, |sets| sets[self.0] = None);
     }
 }
 
-impl RootedPins {
-    /// Allocates no Ruby object. `objects` must be live now.
-    pub(super) fn pin(self, gvl: Gvl, objects: impl IntoIterator<Item = VALUE>) {
-        self.0.objects.with(gvl, |pinned| pinned.extend(objects));
+/// A set of threads.
+pub struct PinnedThreads(Pins);
+
+impl PinnedThreads {
+    pub fn new(at: Safepoint) -> Self {
+        Self(Pins::new(at))
     }
 
-    pub fn release_all(self, gvl: Gvl) {
-        self.0.objects.with(gvl, |pinned| *pinned = Vec::new());
+    pub fn add(&self, gvl: Gvl, thread: Thread) {
+        self.0.pin(gvl, [thread.0]);
+    }
+
+    /// `keep` may allocate.
+    pub fn retain(&mut self, gvl: Gvl, mut keep: impl FnMut(Thread) -> bool) {
+        let mut threads =
+            SETS.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();
+        // SAFETY: only threads are added, and they stay pinned until the set is replaced below.
+        threads.retain(|&thread| keep(unsafe { Thread::from_raw(thread) }));
+        SETS.with(gvl, |sets| sets[self.0.0] = Some(threads));
+    }
+
+    pub fn release(self, gvl: Gvl) {
+        self.0.release(gvl);
     }
 }

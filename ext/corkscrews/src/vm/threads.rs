@@ -6,9 +6,20 @@ use std::sync::OnceLock;
 
 use magnus::Error;
 use magnus::rb_sys::{AsRawValue, protect};
+use magnus::value::ReprValue;
 use rb_sys::VALUE;
 
 use super::{Gvl, Safepoint};
+
+static NAME_METHOD: OnceLock<VALUE> = OnceLock::new();
+
+pub(super) fn find_name_method(ruby: &magnus::Ruby) -> Result<(), Error> {
+    let method: magnus::Value =
+        ruby.class_thread().funcall("instance_method", (ruby.sym_new("name"),))?;
+    ruby.gc_register_mark_object(method);
+    NAME_METHOD.get_or_init(|| method.as_raw());
+    Ok(())
+}
 
 /// A thread whose object stays alive for `'a`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +39,40 @@ impl<'a> Thread<'a> {
     pub fn current(_: &'a Gvl) -> Self {
         // SAFETY: the holder of a GVL is a Ruby thread.
         Self(unsafe { rb_sys::rb_thread_current() }, PhantomData)
+    }
+
+    /// The VM does not move a living thread.
+    pub fn address(self) -> u64 {
+        self.0
+    }
+
+    /// Of the calling thread's Ractor.
+    pub fn is_main(self) -> bool {
+        // SAFETY: it reads a field of the calling thread's Ractor.
+        self.0 == unsafe { rb_sys::rb_thread_main() }
+    }
+
+    /// Through `Thread#name` as it was when we were loaded. Like any call it can switch threads and
+    /// raise an interrupt, so it is not for a job.
+    pub fn name(self, _: Safepoint) -> Result<Option<String>, Error> {
+        let Some(&method) = NAME_METHOD.get() else { return Ok(None) };
+        // SAFETY: the method is registered with the collector, and what raises is under `protect`.
+        unsafe {
+            let name = protect(|| {
+                rb_sys::rb_funcallv(
+                    method,
+                    rb_sys::rb_intern(c"bind_call".as_ptr()),
+                    1,
+                    &raw const self.0,
+                )
+            })?;
+            Ok(super::names::text(name).or_else(|| self.is_main().then(|| "main".into())))
+        }
+    }
+
+    /// For a thread whose block has returned. An interrupt that comes now has nothing left to stop.
+    pub fn last_name(self, at: Safepoint) -> Option<String> {
+        (!self.is_interrupted()).then(|| self.name(at).ok().flatten())?
     }
 
     /// True from when another thread wakes or interrupts this one until it notices. A timeout and

@@ -4,33 +4,30 @@ use std::io::Write;
 
 use corkscrews_core::causal::board::Board;
 use corkscrews_core::session::coordinator::Coordinator;
-use corkscrews_core::session::mailbox::Mailbox;
+use corkscrews_core::session::mailbox::Receiver;
+use corkscrews_core::session::parcel::Parcel;
 use corkscrews_core::{Nanos, Result, SECOND};
 
-use crate::os::{self, Mapping};
-use crate::record::rendezvous::{MAILBOX_BYTES, Rendezvous};
-
-/// A process that enrols and then makes no mailbox for this long has died in between.
-const PATIENCE: Nanos = 10 * SECOND;
+use crate::os::{self, Mapping, Segment, Ticker};
 
 struct Inbox {
     process: u32,
-    enrolled_at: Nanos,
-    mapping: Option<Mapping>,
-    /// Ends with the start of a message that is still arriving.
-    bytes: Vec<u8>,
+    segment: Segment,
+    receiver: Receiver<Mapping>,
+    parcel: Parcel,
 }
 
 pub struct Inboxes {
-    rendezvous: Rendezvous,
-    enrolled: u32,
+    ticker: Option<Ticker>,
+    admitted: u32,
     open: Vec<Inbox>,
     next_roll_call: Nanos,
 }
 
 impl Inboxes {
-    pub fn new(rendezvous: Rendezvous) -> Self {
-        Self { rendezvous, enrolled: 0, open: Vec::new(), next_roll_call: 0 }
+    /// `ticker` is the clock of a trace.
+    pub fn new(ticker: Option<Ticker>) -> Self {
+        Self { ticker, admitted: 0, open: Vec::new(), next_roll_call: 0 }
     }
 
     pub fn collect(
@@ -38,46 +35,51 @@ impl Inboxes {
         board: &Board,
         coordinator: &mut Coordinator<impl Write>,
     ) -> Result<()> {
-        let (now, enrolled) = (os::now(), board.enrolled());
-        let newcomer =
-            |process| Inbox { process, enrolled_at: now, mapping: None, bytes: Vec::new() };
-        self.open.extend((self.enrolled..enrolled).map(newcomer));
-        self.enrolled = enrolled;
-        let is_roll_call = now >= self.next_roll_call;
+        self.admit(board);
+        let is_roll_call = os::now() >= self.next_roll_call;
         if is_roll_call {
-            self.next_roll_call = now + SECOND / 10;
+            self.next_roll_call = os::now() + SECOND / 20;
         }
-        let mut outcome = Ok(());
-        self.open.retain_mut(|inbox| {
-            let path = self.rendezvous.mailbox(inbox.process);
-            if inbox.mapping.is_none() {
-                inbox.mapping = Mapping::open(&path, MAILBOX_BYTES).ok();
-            }
-            let Some(mapping) = &inbox.mapping else { return now - inbox.enrolled_at < PATIENCE };
-            let mailbox = Mailbox::new(mapping.words());
+        let rate = self.ticker.map_or(1.0, Ticker::nanoseconds_per_tick);
+        for index in (0..self.open.len()).rev() {
+            let Inbox { process, segment, receiver, parcel } = &mut self.open[index];
             // Asked before collecting, so that a last message is not missed.
-            let is_gone = mailbox.is_closed() || (is_roll_call && Mapping::is_abandoned(&path));
-            let complete = mailbox.collect(&mut inbox.bytes);
-            if complete > 0 && outcome.is_ok() {
-                outcome = coordinator.receive(inbox.process, &inbox.bytes[..complete]);
-                inbox.bytes.drain(..complete);
+            let is_gone = receiver.is_closed() || (is_roll_call && segment.mappings() < 2);
+            let posted = receiver.posted();
+            parcel.ticks.set_rate(rate);
+            while receiver.collect(posted, parcel) {
+                parcel.open(|events| {
+                    if events.is_empty() { Ok(()) } else { coordinator.receive(*process, events) }
+                })?;
             }
             if is_gone {
-                coordinator.forget(inbox.process);
-                let _ = std::fs::remove_file(path);
+                coordinator.forget(self.open.swap_remove(index).process);
             }
-            !is_gone
-        });
-        outcome
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self, board: &Board) -> bool {
-        self.open.is_empty() && self.enrolled == board.enrolled()
+        self.open.is_empty() && !board.has_mailboxes()
     }
 
-    /// No process can attach after this.
-    pub fn close(&mut self) {
-        self.open.clear();
-        self.rendezvous.remove();
+    pub fn close(&mut self, board: &Board) {
+        self.admit(board);
+        self.open.drain(..).for_each(|inbox| inbox.receiver.close());
+    }
+
+    fn admit(&mut self, board: &Board) {
+        for segment in board.take_mailboxes().map(Segment) {
+            if let Ok(mapping) = segment.map() {
+                self.open.push(Inbox {
+                    process: self.admitted,
+                    segment,
+                    receiver: Receiver::new(mapping),
+                    parcel: Parcel::default(),
+                });
+                self.admitted += 1;
+            }
+            segment.remove_when_unused();
+        }
     }
 }

@@ -1,0 +1,65 @@
+//! Tags, pauses and fibers' waits. With no recording they do nothing, in any Ractor.
+
+use corkscrews_core::report::gc_table::seconds;
+use corkscrews_core::{Nanos, SECOND};
+use magnus::{Error, Module, Object, RHash, RModule, Ruby, Value, function, method};
+
+use super::options;
+use crate::record::{fibers, lifecycle, threads};
+use crate::vm::{self, Safepoint};
+
+const LONGEST_TAG: usize = 200;
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    let wait = native.define_class("FiberWait", ruby.class_object())?;
+    vm::ractor_safe(ruby, || {
+        native.define_singleton_method("tag", function!(tag, 1))?;
+        native.define_singleton_method("paused", function!(set_paused, 1))?;
+        native.define_singleton_method("sampling?", function!(threads::is_recording, 0))?;
+        wait.define_singleton_method("begin", function!(FiberWait::begin, 0))?;
+        wait.define_method("wake", method!(FiberWait::wake, 3))
+    })
+}
+
+/// Keys and values are strings or symbols.
+fn tag(ruby: &Ruby, given: RHash) -> Result<(), Error> {
+    let Some(at) = Safepoint::of(ruby) else { return Ok(()) };
+    let (gvl, mut tags) = (at.gvl(), Vec::new());
+    let text = |value| options::text(value).unwrap_or_default().chars().take(LONGEST_TAG).collect();
+    given.foreach(|key: Value, value: Value| {
+        tags.push((text(key), text(value)));
+        Ok(magnus::r_hash::ForEach::Continue)
+    })?;
+    if let Some(context) = threads::current(&gvl) {
+        lifecycle::with_sampler(gvl, |sampler| sampler.set_tags(context, tags));
+    }
+    Ok(())
+}
+
+fn set_paused(ruby: &Ruby, is_paused: bool) {
+    if let Some(at) = Safepoint::of(ruby) {
+        lifecycle::tend(at);
+        lifecycle::with_sampler(at.gvl(), |sampler| sampler.set_paused(at, is_paused));
+    }
+}
+
+#[magnus::wrap(class = "Corkscrews::Native::FiberWait", free_immediately)]
+struct FiberWait(fibers::FiberWait);
+
+impl FiberWait {
+    fn begin(ruby: &Ruby) -> Option<Self> {
+        fibers::FiberWait::begin(Safepoint::of(ruby)?).map(Self)
+    }
+
+    /// Times are in seconds.
+    fn wake(
+        ruby: &Ruby,
+        this: &Self,
+        by_peer: bool,
+        length: Option<f64>,
+        may_pause: bool,
+    ) -> Option<f64> {
+        let length = length.map(|length| (length * SECOND as f64) as Nanos);
+        this.0.wake(Safepoint::of(ruby)?, by_peer, length, may_pause).map(seconds)
+    }
+}

@@ -1,0 +1,94 @@
+//! Time, CPU time and the processor's own counter.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use corkscrews_core::profile::Clock;
+use corkscrews_core::{MILLISECOND, Nanos, SECOND};
+
+/// The monotonic clock, which reads the same in every process.
+pub fn now() -> Nanos {
+    read(libc::CLOCK_MONOTONIC)
+}
+
+pub fn process_cpu() -> Nanos {
+    read(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+pub fn thread_cpu() -> Nanos {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+pub fn duration(time: Nanos) -> Duration {
+    Duration::from_nanos(time.max(0) as u64)
+}
+
+fn read(clock: libc::clockid_t) -> Nanos {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live timespec.
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
+    time.tv_sec * SECOND + time.tv_nsec
+}
+
+/// A tracer's clock. Its ticks become nanoseconds later, off the program's thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ticker {
+    Cycles,
+    Kernel(libc::clockid_t),
+}
+
+/// The counter and the clock at one moment, if the kernel itself keeps time by that counter.
+fn anchor() -> Option<(u64, Nanos)> {
+    static ANCHOR: OnceLock<Option<(u64, Nanos)>> = OnceLock::new();
+    *ANCHOR.get_or_init(|| {
+        let source =
+            std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        (cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n"))
+            .then(cycles_and_time)
+    })
+}
+
+/// The closest of a few tries, since the thread can be preempted between the readings.
+fn cycles_and_time() -> (u64, Nanos) {
+    let tries = [(); 4].map(|()| (cycles(), now(), cycles()));
+    let closest = tries.into_iter().min_by_key(|(before, _, after)| after.wrapping_sub(*before));
+    closest.map_or((0, 0), |(before, time, after)| (before.midpoint(after), time))
+}
+
+#[inline(always)]
+fn cycles() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    #[cfg(target_arch = "x86_64")]
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    0
+}
+
+impl Ticker {
+    pub fn of(clock: Clock) -> Self {
+        match clock {
+            Clock::Wall if anchor().is_some() => Self::Cycles,
+            Clock::Wall => Self::Kernel(libc::CLOCK_MONOTONIC),
+            Clock::Process => Self::Kernel(libc::CLOCK_PROCESS_CPUTIME_ID),
+            Clock::Thread => Self::Kernel(libc::CLOCK_THREAD_CPUTIME_ID),
+        }
+    }
+
+    #[inline(always)]
+    pub fn read(self) -> u64 {
+        match self {
+            Self::Cycles => cycles(),
+            Self::Kernel(clock) => read(clock) as u64,
+        }
+    }
+
+    /// Measured over all the time since the first use, so it only gets more exact.
+    pub fn nanoseconds_per_tick(self) -> f64 {
+        let Some((first_cycles, first_time)) = anchor().filter(|_| self == Self::Cycles) else {
+            return 1.0;
+        };
+        std::thread::sleep(duration(first_time + MILLISECOND - now()));
+        let (cycles, time) = cycles_and_time();
+        (time - first_time) as f64 / cycles.wrapping_sub(first_cycles) as f64
+    }
+}

@@ -1,0 +1,137 @@
+//! Traces that go straight to a `.tch` file, each with a thread of its own that writes it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Once};
+
+use corkscrews_core::MILLISECOND;
+use corkscrews_core::profile::Clock;
+use corkscrews_core::sample::scope::Scope;
+use corkscrews_core::session::mailbox::{self, Receiver, Sender};
+use corkscrews_core::session::settings::TraceSettings;
+use corkscrews_core::store::tch::writer::Writer;
+
+use super::outbox::WORDS_FOR_CALLS;
+use super::tracer::{self, Tracer};
+use super::worker::{Stop, Worker};
+use crate::os::{self, Mapping, SharedMapping, Ticker};
+use crate::vm::{self, Gvl, GvlCell, Listener, Safepoint, Thread};
+
+/// Here, and not in the Ruby objects, so that a profile records on with no reference to it.
+static RECORDING: GvlCell<Vec<Trace>> = GvlCell::new(Vec::new());
+
+struct Trace {
+    owner: u64,
+    tracer: Listener<Tracer>,
+    writer: Worker,
+}
+
+pub struct Request {
+    pub owner: u64,
+    pub file: File,
+    pub path: PathBuf,
+    pub name: String,
+    pub settings: TraceSettings,
+    pub scope: Scope,
+}
+
+/// A profile that a forked child inherited is not recording there.
+pub fn is_recording(gvl: Gvl, owner: u64) -> bool {
+    RECORDING
+        .with(gvl, |traces| traces.iter().any(|it| it.owner == owner && !it.writer.is_inherited()))
+        == Some(true)
+}
+
+/// With `chosen_threads` set, it traces the calling thread.
+pub fn start(
+    at: Safepoint,
+    Request { owner, file, path, name, settings, scope }: Request,
+) -> io::Result<()> {
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| vm::after_last_ruby_code::<Finish>(at));
+    stop(at, owner);
+    let memory = SharedMapping(Arc::new(Mapping::private(mailbox::bytes_for(WORDS_FOR_CALLS))?));
+    let (mut receiver, clock) = (Receiver::new(memory.clone()), settings.clock);
+    let ticker = Ticker::of(clock);
+    let writer = Worker::start("corkscrews-tch", move |stop| {
+        let encoder = Writer::new(&name, clock != Clock::Thread);
+        // Even after a panic, or the program would wait for room for ever.
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            write(&mut receiver, encoder, ticker, file, &stop)
+        }));
+        receiver.close();
+        if let Ok(Err(error)) = outcome {
+            os::warn(&format!(
+                "stopped recording, and kept what was saved: cannot write {}: {error}",
+                path.display()
+            ));
+        }
+    })?;
+    let wait = Box::new(|| {
+        tracer::nap();
+        true
+    });
+    let mut tracer = Tracer::new(at, Sender::new(memory), wait, &settings, scope);
+    tracer.choose(Thread::current(&at.gvl()));
+    let trace = Trace { owner, tracer: tracer.listen(at), writer };
+    RECORDING.with(at.gvl(), |traces| traces.push(trace));
+    Ok(())
+}
+
+/// False if it was idle.
+pub fn stop(at: Safepoint, owner: u64) -> bool {
+    let take = |traces: &mut Vec<Trace>| {
+        Some(traces.swap_remove(traces.iter().position(|it| it.owner == owner)?))
+    };
+    let Some(Trace { tracer, mut writer, .. }) = RECORDING.with(at.gvl(), take).flatten() else {
+        return false;
+    };
+    if let Some(mut tracer) = tracer.remove(at) {
+        tracer.end(at.gvl());
+        tracer.close(at.gvl());
+    }
+    writer.stop();
+    true
+}
+
+/// Calls `work` for one profile's tracer, or for all.
+pub fn with_tracers(gvl: Gvl, owner: Option<u64>, mut work: impl FnMut(&mut Tracer)) {
+    RECORDING.with(gvl, |traces| {
+        for trace in traces.iter().filter(|trace| owner.is_none_or(|owner| owner == trace.owner)) {
+            trace.tracer.with(gvl, &mut work);
+        }
+    });
+}
+
+/// After every `at_exit`, so that those are traced, and may stop the profile themselves.
+struct Finish;
+
+impl vm::LastWords for Finish {
+    fn run(gvl: Gvl) {
+        with_tracers(gvl, None, |tracer| tracer.end_on(0));
+        RECORDING.with(gvl, |traces| traces.iter_mut().for_each(|trace| trace.writer.stop()));
+    }
+}
+
+fn write(
+    receiver: &mut Receiver<SharedMapping>,
+    mut encoder: Writer,
+    ticker: Ticker,
+    mut file: File,
+    stop: &Stop,
+) -> io::Result<()> {
+    loop {
+        let is_last = stop.after(2 * MILLISECOND);
+        let posted = receiver.posted();
+        encoder.ticks.set_rate(ticker.nanoseconds_per_tick());
+        while receiver.collect(posted, &mut encoder) | !encoder.bytes.is_empty() {
+            file.write_all(&encoder.bytes)?;
+            encoder.bytes.clear();
+        }
+        if is_last {
+            encoder.finish();
+            return file.write_all(&encoder.bytes);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Call and return events, read straight from the VM's structures, which is several times cheaper
+//! than through its API. The few words used lie alike in Ruby 3.3, 3.4 and 4.0, and
+//! `CallEvent::check_layout` holds them against the API before a tracer trusts them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use corkscrews_core::profile::Frame;
+use rb_sys::{VALUE, rb_trace_arg_t};
+
+use super::listener::{Listener, with_state};
+use super::names::{method_name, text};
+use super::{Gvl, Pins, Safepoint, Thread};
+
+/// The start of `rb_trace_arg_t`.
+#[repr(C)]
+struct Argument {
+    event: u32,
+    context: u64,
+    frame: *const ControlFrame,
+    receiver: VALUE,
+}
+
+/// The start of `rb_control_frame_t`.
+#[repr(C)]
+struct ControlFrame {
+    counter_stack_and_code: [u64; 3],
+    receiver: VALUE,
+    environment: *const VALUE,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallKind {
+    Call,
+    Return,
+    CCall,
+    CReturn,
+    FiberSwitch,
+    ThreadBegin,
+    ThreadEnd,
+}
+
+/// It must call no Ruby method, and keep the GVL.
+pub trait CallListener: Send + 'static {
+    fn on_event(&mut self, event: CallEvent);
+    /// Comes before the event itself, with the name that the thread has.
+    fn on_thread_name(&mut self, thread: Thread, name: &str);
+}
+
+#[derive(Clone, Copy)]
+pub struct CallEvent<'a>(&'a Argument, Safepoint);
+
+pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: bool) -> Listener<L> {
+    unsafe extern "C" fn callback<L: CallListener>(data: VALUE, argument: *mut rb_trace_arg_t) {
+        // SAFETY: these events fire on a running thread of the Ractor that installed the hook.
+        let _ = catch_unwind(AssertUnwindSafe(|| unsafe {
+            let event = CallEvent(&*argument.cast(), Safepoint::assume());
+            if event.0.event == rb_sys::RUBY_EVENT_THREAD_END {
+                return end_thread::<L>(data, event);
+            }
+            with_state(data, event.1.gvl(), |listener: &mut L| listener.on_event(event));
+        }));
+    }
+    /// Asking for the name can switch threads, and another may then remove the hook.
+    #[cold]
+    unsafe fn end_thread<L: CallListener>(data: VALUE, event: CallEvent) {
+        let (gvl, removals) = (event.1.gvl(), super::listener::removals());
+        // SAFETY: as in the callback.
+        unsafe { with_state(data, gvl, |listener: &mut L| listener.on_event(event)) };
+        let thread = Thread::current(&gvl);
+        if let Some(name) =
+            thread.last_name(event.1).filter(|_| super::listener::removals() == removals)
+        {
+            // SAFETY: no hook has been removed, so this one's state is still there.
+            unsafe {
+                with_state(data, gvl, |listener: &mut L| listener.on_thread_name(thread, &name))
+            };
+        }
+    }
+    let of_c = if c_calls { rb_sys::RUBY_EVENT_C_CALL | rb_sys::RUBY_EVENT_C_RETURN } else { 0 };
+    let contexts = rb_sys::RUBY_EVENT_FIBER_SWITCH
+        | rb_sys::RUBY_EVENT_THREAD_BEGIN
+        | rb_sys::RUBY_EVENT_THREAD_END;
+    // SAFETY: the callback is the one for `L`.
+    unsafe {
+        Listener::install(
+            at,
+            listener,
+            rb_sys::RUBY_EVENT_CALL | rb_sys::RUBY_EVENT_RETURN | of_c | contexts,
+            callback::<L>,
+        )
+    }
+}
+
+impl CallEvent<'_> {
+    #[inline(always)]
+    pub fn is(self, kind: CallKind) -> bool {
+        self.0.event
+            == match kind {
+                CallKind::Call => rb_sys::RUBY_EVENT_CALL,
+                CallKind::Return => rb_sys::RUBY_EVENT_RETURN,
+                CallKind::CCall => rb_sys::RUBY_EVENT_C_CALL,
+                CallKind::CReturn => rb_sys::RUBY_EVENT_C_RETURN,
+                CallKind::FiberSwitch => rb_sys::RUBY_EVENT_FIBER_SWITCH,
+                CallKind::ThreadBegin => rb_sys::RUBY_EVENT_THREAD_BEGIN,
+                CallKind::ThreadEnd => rb_sys::RUBY_EVENT_THREAD_END,
+            }
+    }
+
+    pub fn safepoint(self) -> Safepoint {
+        self.1
+    }
+
+    /// The address of the fiber's execution context.
+    #[inline(always)]
+    pub fn context(self) -> u64 {
+        self.0.context
+    }
+
+    /// Where the frame is on the VM's stack. For a C call, it is the caller's.
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.0.frame as u64
+    }
+
+    /// The frame's method entry, or rarely something else that `describe` will not vouch for.
+    #[inline(always)]
+    pub fn method_key(self) -> u64 {
+        // SAFETY: every frame has an environment, with this slot two below its base.
+        unsafe { *(*self.0.frame).environment.sub(2) }
+    }
+
+    /// Odd, so that it is no method entry's address.
+    pub fn c_method_key(self) -> u64 {
+        // SAFETY: the event is live, and neither call allocates.
+        let (name, owner) = unsafe {
+            (
+                rb_sys::rb_tracearg_method_id(self.raw()),
+                rb_sys::rb_tracearg_defined_class(self.raw()),
+            )
+        };
+        (name.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ owner) | 1
+    }
+
+    /// Panics on a Ruby whose structures differ. Call it before `method_key`.
+    pub fn check_layout(self) {
+        // SAFETY: the API vouches for the fourth word before the third is followed.
+        let is_known = unsafe {
+            self.0.event == rb_sys::rb_tracearg_event_flag(self.raw())
+                && self.0.receiver == rb_sys::rb_tracearg_self(self.raw())
+                && (!self.is(CallKind::Call) || (*self.0.frame).receiver == self.0.receiver)
+        };
+        assert!(is_known, "this Ruby lays out its call events in an unknown way");
+    }
+
+    /// Names the method. True if its key stands for it for as long as `pins` are kept.
+    pub fn describe(self, pins: &Pins) -> (Frame, bool) {
+        const IMEMO_METHOD_ENTRY: VALUE = 6;
+        let gvl: Gvl = self.1.gvl();
+        // SAFETY: the event is live, the slot holds an object or false, and these read the VM's
+        // tables without calling any method. The key is pinned before anything allocates.
+        unsafe {
+            let owner = rb_sys::rb_tracearg_defined_class(self.raw());
+            let name = || method_name(owner, rb_sys::rb_tracearg_method_id(self.raw()));
+            if !self.is(CallKind::Call) {
+                pins.pin(gvl, [owner]);
+                return (Frame::synthetic(name()), true);
+            }
+            let key = self.method_key();
+            let is_entry = rb_sys::RB_TYPE_P(key, rb_sys::ruby_value_type::RUBY_T_IMEMO)
+                && (*(key as *const rb_sys::RBasic)).flags
+                    >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32
+                    & 0xf
+                    == IMEMO_METHOD_ENTRY;
+            pins.pin(gvl, is_entry.then_some(key));
+            let mut top = 0;
+            rb_sys::rb_profile_frames(0, 1, &raw mut top, std::ptr::null_mut());
+            let file = text(rb_sys::rb_profile_frame_absolute_path(top))
+                .or_else(|| text(rb_sys::rb_tracearg_path(self.raw())));
+            let line = u32::try_from(rb_sys::FIX2LONG(rb_sys::rb_tracearg_lineno(self.raw())))
+                .unwrap_or(0);
+            (
+                Frame { name: name(), file: file.unwrap_or_default(), line, in_scope: false },
+                is_entry,
+            )
+        }
+    }
+
+    fn raw(self) -> *mut rb_trace_arg_t {
+        std::ptr::from_ref(self.0).cast_mut().cast()
+    }
+}

@@ -1,0 +1,177 @@
+//! The collector's events and figures. Inside these events nothing may allocate or raise.
+
+use corkscrews_core::gc::tracker::Objects;
+use corkscrews_core::profile::{Collection, MajorCause, Trigger};
+use magnus::Ruby;
+use magnus::rb_sys::AsRawValue;
+use magnus::value::ReprValue;
+use rb_sys::{VALUE, rb_trace_arg_t};
+
+use super::listener::{Listener, with_state};
+use super::names::class_name;
+use super::{Gvl, Pins, Safepoint, contain};
+
+pub enum GcEvent {
+    Enter,
+    Start,
+    EndMark,
+    EndSweep,
+    Exit,
+}
+
+pub trait GcListener: Send + 'static {
+    fn on_event(&mut self, gvl: Gvl, event: GcEvent);
+}
+
+pub trait AllocationListener: Send + 'static {
+    /// Comes first, for every object of every Ractor.
+    fn wants_next() -> bool;
+    fn on_allocation(gvl: Gvl, class: Class);
+    /// The object that it wanted is one of the VM's own.
+    fn on_skipped(gvl: Gvl);
+}
+
+/// A class that is alive during the event, and after that for as long as it is pinned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Class(VALUE);
+
+pub fn listen_to_gc<L: GcListener>(at: Safepoint, listener: L) -> Listener<L> {
+    unsafe extern "C" fn callback<L: GcListener>(data: VALUE, argument: *mut rb_trace_arg_t) {
+        // SAFETY: the collector runs on a Ruby thread, and the event is live.
+        contain(|| unsafe {
+            let Some(gvl) = Gvl::if_main_ractor() else { return };
+            let event = match rb_sys::rb_tracearg_event_flag(argument) {
+                rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER => GcEvent::Enter,
+                rb_sys::RUBY_INTERNAL_EVENT_GC_START => GcEvent::Start,
+                rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK => GcEvent::EndMark,
+                rb_sys::RUBY_INTERNAL_EVENT_GC_END_SWEEP => GcEvent::EndSweep,
+                _ => GcEvent::Exit,
+            };
+            with_state(data, gvl, |listener: &mut L| listener.on_event(gvl, event));
+        });
+    }
+    let events = rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER
+        | rb_sys::RUBY_INTERNAL_EVENT_GC_START
+        | rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK
+        | rb_sys::RUBY_INTERNAL_EVENT_GC_END_SWEEP
+        | rb_sys::RUBY_INTERNAL_EVENT_GC_EXIT;
+    // SAFETY: the callback is the one for `L`.
+    unsafe { Listener::install(at, listener, events, callback::<L>) }
+}
+
+pub fn listen_to_allocations<L: AllocationListener>(at: Safepoint) -> Listener<()> {
+    unsafe extern "C" fn callback<L: AllocationListener>(_: VALUE, argument: *mut rb_trace_arg_t) {
+        use rb_sys::ruby_value_type::{RUBY_T_ICLASS, RUBY_T_IMEMO, RUBY_T_NODE};
+        if !L::wants_next() {
+            return;
+        }
+        // SAFETY: a Ruby thread allocates, and the new object has its type and class. The VM's
+        // internal types keep something else in that place.
+        contain(|| unsafe {
+            let object = rb_sys::rb_tracearg_object(argument);
+            let class = (*(object as *const rb_sys::RBasic)).klass;
+            let is_internal = class == 0
+                || matches!(
+                    rb_sys::RB_BUILTIN_TYPE(object),
+                    RUBY_T_IMEMO | RUBY_T_NODE | RUBY_T_ICLASS
+                );
+            match Gvl::if_main_ractor() {
+                Some(gvl) if is_internal => L::on_skipped(gvl),
+                Some(gvl) => L::on_allocation(gvl, Class(class)),
+                None => {}
+            }
+        });
+    }
+    // SAFETY: the callback uses no state.
+    unsafe { Listener::install(at, (), rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ, callback::<L>) }
+}
+
+/// A class that its pins keep alive. Drop it when they are cleared.
+pub struct PinnedClass(Class);
+
+impl Class {
+    pub fn pin(self, gvl: Gvl, pins: &Pins) -> PinnedClass {
+        pins.pin(gvl, [self.0]);
+        PinnedClass(self)
+    }
+}
+
+impl PinnedClass {
+    pub fn is(&self, class: Class) -> bool {
+        self.0 == class
+    }
+
+    pub fn name(&self, _: Safepoint) -> String {
+        // SAFETY: the class is pinned.
+        unsafe { class_name(rb_sys::rb_class_real(self.0.0)) }
+    }
+}
+
+/// The symbols that name the collector's figures. Making them allocates, and so does the VM's
+/// first look at each, so both happen before any event.
+pub struct GcFigures {
+    stats: [VALUE; 7],
+    facts: [VALUE; 4],
+    triggers: [VALUE; Trigger::ALL.len()],
+    major_causes: [VALUE; MajorCause::ALL.len()],
+}
+
+impl GcFigures {
+    pub fn new(ruby: &Ruby) -> Result<Self, magnus::Error> {
+        let symbol = |name: &str| ruby.sym_new(name).as_value().as_raw();
+        let stats = [
+            "count",
+            "heap_allocated_pages",
+            "total_allocated_objects",
+            "total_freed_objects",
+            "total_moved_objects",
+            "malloc_increase_bytes",
+            "malloc_increase_bytes_limit",
+        ];
+        let figures = Self {
+            stats: stats.map(symbol),
+            facts: ["gc_by", "major_by", "have_finalizer", "immediate_sweep"].map(symbol),
+            triggers: Trigger::ALL.map(|it| symbol(it.name())),
+            major_causes: MajorCause::ALL.map(|it| symbol(it.name())),
+        };
+        // SAFETY: an unknown key raises, which is protected here, and so cannot happen later.
+        magnus::rb_sys::protect(|| unsafe {
+            figures.stats.iter().for_each(|key| _ = rb_sys::rb_gc_stat(*key));
+            figures.facts.map(|key| rb_sys::rb_gc_latest_gc_info(key))[0]
+        })?;
+        Ok(figures)
+    }
+
+    pub fn objects(&self, gvl: Gvl) -> Objects {
+        Objects { allocated: self.stat(gvl, 2), freed: self.stat(gvl, 3), moved: self.stat(gvl, 4) }
+    }
+
+    /// Bytes from `malloc` since the last collection, and how many set off the next.
+    pub fn malloc(&self, gvl: Gvl) -> (u64, u64) {
+        (self.stat(gvl, 5), self.stat(gvl, 6))
+    }
+
+    /// What is known of a collection as it begins.
+    pub fn collection(&self, gvl: Gvl) -> Collection {
+        // SAFETY: `new` has tried these keys.
+        let [trigger, major, finalizer, immediate] =
+            self.facts.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) });
+        let position =
+            |symbols: &[VALUE], symbol| symbols.iter().position(|it| *it == symbol).unwrap_or(0);
+        Collection {
+            number: self.stat(gvl, 0),
+            pages: self.stat(gvl, 1),
+            trigger: Trigger::ALL[position(&self.triggers, trigger)],
+            major: rb_sys::TEST(major)
+                .then(|| MajorCause::ALL[position(&self.major_causes, major)]),
+            has_finalizer: rb_sys::TEST(finalizer),
+            immediate_sweep: rb_sys::TEST(immediate),
+            ..Collection::default()
+        }
+    }
+
+    fn stat(&self, _: Gvl, index: usize) -> u64 {
+        // SAFETY: `new` has tried the key.
+        unsafe { rb_sys::rb_gc_stat(self.stats[index]) }
+    }
+}

@@ -1,0 +1,48 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  class Rack
+    # A response body that says when it has been sent.
+    class Body
+      # Returns the response of `request`, and calls the block once: when the request raises, when
+      # its body is closed, or at once if the body is ready, since servers are quicker with those.
+      def self.after(request, &finished)
+        response = request.call
+        body = response[2] if response.is_a?(Array)
+        return response if body.nil? || body.is_a?(Array)
+
+        streaming = [response[0], response[1], new(body, finished)]
+      ensure
+        yield unless streaming
+      end
+
+      def initialize(body, finished)
+        @body = body
+        @finished = finished
+      end
+
+      def close
+        @body.close if @body.respond_to?(:close)
+      ensure
+        finish
+      end
+
+      private
+
+      def finish
+        finished = @finished
+        @finished = nil
+        finished&.call
+      end
+
+      def respond_to_missing?(name, include_all = false) = name != :to_str && @body.respond_to?(name, include_all)
+
+      # Rack has `to_ary` close a body.
+      def method_missing(name, ...)
+        name == :to_str ? super : @body.__send__(name, ...)
+      ensure
+        finish if name == :to_ary && @body.respond_to?(:to_ary)
+      end
+    end
+  end
+end

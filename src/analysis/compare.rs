@@ -1,0 +1,82 @@
+//! The real change between two variants of a command, from runs in pairs.
+
+use serde::Serialize;
+
+use crate::causal::estimate::{Estimate, Pair};
+use crate::profile::{Measurement, Point};
+use crate::store::load::Recording;
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub kind: &'static str,
+    pub warnings: Vec<String>,
+    pub points: Vec<PointChange>,
+}
+
+#[derive(Serialize)]
+pub struct PointChange {
+    #[serde(flatten)]
+    pub point: Point,
+    /// The mean time for each visit.
+    pub before_ns: i64,
+    pub after_ns: i64,
+    /// Percent less time for each visit, with its 95% interval.
+    pub gain: f64,
+    pub low: f64,
+    pub high: f64,
+    pub pairs: usize,
+}
+
+fn measure(recording: &Recording, point: &Point) -> Option<Measurement> {
+    if *point == Point::whole_run() {
+        return Some(Measurement::new(point.clone(), 1, recording.duration));
+    }
+    let tally = recording.visits.get(point).filter(|tally| tally.timed_visits > 0)?;
+    Some(Measurement::new(point.clone(), tally.timed_visits, tally.time))
+}
+
+impl Comparison {
+    /// Each pair is a run of the old variant, and one of the new.
+    pub fn of(pairs: &[[Recording; 2]]) -> Self {
+        let mut points =
+            pairs.first().map_or_else(Vec::new, |[first, _]| first.points_by_interest());
+        let mut warnings: Vec<_> =
+            pairs.iter().flatten().flat_map(|run| run.warnings.clone()).collect();
+        warnings.sort();
+        warnings.dedup();
+        let has_no_point = !points.iter().any(|point| PointChange::of(pairs, point).is_some());
+        if has_no_point {
+            warnings
+                .push("The variants share no progress point, so whole runs are compared.".into());
+            points = vec![Point::whole_run()];
+        }
+        let points = points.iter().filter_map(|point| PointChange::of(pairs, point)).collect();
+        Self { kind: "compare", warnings, points }
+    }
+}
+
+impl PointChange {
+    fn of(runs: &[[Recording; 2]], point: &Point) -> Option<Self> {
+        let measured: Vec<_> = runs
+            .iter()
+            .filter_map(|[old, new]| Some([measure(old, point)?, measure(new, point)?]))
+            .collect();
+        let pairs: Vec<_> =
+            measured.iter().filter_map(|[old, new]| Pair::new(new, old, 0)).collect();
+        let Estimate { gain, low, high, .. } = Estimate::of(&pairs)?;
+        let [before_ns, after_ns] = [0, 1].map(|side| {
+            let each =
+                measured.iter().map(|pair| pair[side].time as f64 / pair[side].visits as f64);
+            (each.sum::<f64>() / measured.len() as f64) as i64
+        });
+        Some(Self {
+            point: point.clone(),
+            before_ns,
+            after_ns,
+            gain,
+            low,
+            high,
+            pairs: pairs.len(),
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Narrows and reshapes a recording before any format sees it.
+
+mod idle;
+mod stacks;
+
+use regex_lite::Regex;
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use crate::profile::{Kind, Profile, Sample, StackId, State, Target};
+use crate::store::load::Recording;
+use crate::{Error, Nanos, Result};
+use stacks::Reshaper;
+
+pub const GC_FRAME: &str = "(garbage collection)";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Weight {
+    #[default]
+    Wall,
+    Cpu,
+    Allocations,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// Counts library frames as the application code that called them.
+    pub fold: bool,
+    /// Patterns for a frame's name or file.
+    pub focus: Vec<String>,
+    pub hide: Vec<String>,
+    /// Patterns for a thread's name.
+    pub threads: Vec<String>,
+    pub pids: Vec<u32>,
+    pub tags: Vec<(String, String)>,
+    /// `thread`, `process`, `state` or a tag's key.
+    pub group_by: Option<String>,
+    pub weight: Weight,
+    pub keeps_idle: bool,
+    /// Takes the tracer's own cost out.
+    pub net: bool,
+}
+
+struct Patterns(Vec<Regex>);
+
+impl Patterns {
+    fn of(patterns: &[String]) -> Result<Self> {
+        let compile = |pattern: &String| {
+            Regex::new(pattern).map_err(|error| {
+                Error::Usage(format!("{pattern:?} is not a valid pattern: {error}"))
+            })
+        };
+        patterns.iter().map(compile).collect::<Result<_>>().map(Self)
+    }
+
+    fn find(&self, texts: &[&str]) -> bool {
+        self.0.iter().any(|pattern| texts.iter().any(|text| pattern.is_match(text)))
+    }
+
+    /// With no pattern, everything is admitted.
+    fn admit(&self, texts: &[&str]) -> bool {
+        self.0.is_empty() || self.find(texts)
+    }
+}
+
+impl Shape {
+    /// Returns the idle time that was set aside.
+    pub fn apply(&self, recording: &mut Recording) -> Result<Vec<Sample>> {
+        self.refuse_misfits(recording)?;
+        let (focus, hide) = (Patterns::of(&self.focus)?, Patterns::of(&self.hide)?);
+        let Recording { header, profile, .. } = recording;
+        let was_empty = profile.samples.is_empty() && profile.allocations.is_empty();
+        let sets_aside =
+            header.kind == Kind::Sample && !self.keeps_idle && self.weight == Weight::Wall;
+        let mut idle = if sets_aside { idle::take(profile) } else { Vec::new() };
+        if let Some(cost) = header.call_cost.filter(|_| self.net) {
+            take_out_call_cost(profile, cost);
+        }
+        self.select(profile, &mut idle)?;
+        self.weigh(profile);
+        Reshaper::new(self, header.kind, &profile.stacks, &focus, &hide).apply(profile);
+        idle.iter_mut().for_each(|sample| sample.stack = StackId::EMPTY);
+        if !was_empty && profile.samples.is_empty() && profile.allocations.is_empty() {
+            recording.warn("Nothing in the recording matches these options.");
+        }
+        recording.collections.retain(|(pid, _)| self.pids.is_empty() || self.pids.contains(pid));
+        recording.trials.retain(|trial| {
+            let names =
+                trial.target.iter().filter(|target| **target != Target::Control).map(Target::label);
+            names.into_iter().all(|name| focus.admit(&[&name]) && !hide.find(&[&name]))
+        });
+        Ok(idle)
+    }
+
+    fn refuse_misfits(&self, recording: &Recording) -> Result<()> {
+        let kind = recording.header.kind;
+        let selects = !(self.threads.is_empty() && self.pids.is_empty() && self.tags.is_empty());
+        let misfit = match self.weight {
+            _ if self.net && recording.header.call_cost.is_none() => {
+                "--net needs a trace saved as .cork"
+            }
+            _ if kind == Kind::Causal && (selects || self.group_by.is_some()) => {
+                "an experiment covers the whole program, so it cannot be split by thread, process or tag"
+            }
+            Weight::Cpu if kind != Kind::Sample => {
+                "--weight cpu needs a sample recording; a trace takes --clock"
+            }
+            Weight::Allocations if kind != Kind::Sample => {
+                "--weight allocations needs a sample recording"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Usage(misfit.into()))
+    }
+
+    fn select(&self, profile: &mut Profile, idle: &mut Vec<Sample>) -> Result<()> {
+        let names = Patterns::of(&self.threads)?;
+        let threads: Vec<_> = (profile.threads.iter())
+            .map(|it| {
+                names.admit(&[&it.name]) && (self.pids.is_empty() || self.pids.contains(&it.pid))
+            })
+            .collect();
+        let tags: Vec<_> = (0..=profile.tags.len() as u32)
+            .map(|tags| self.tags.iter().all(|wanted| profile.tags_of(tags).contains(wanted)))
+            .collect();
+        let is_wanted =
+            |thread: u32, tagged: u32| threads[thread as usize] && tags[tagged as usize];
+        for samples in [&mut profile.samples, idle] {
+            samples.retain(|sample| is_wanted(sample.thread, sample.tags));
+        }
+        profile.allocations.retain(|allocation| is_wanted(allocation.thread, allocation.tags));
+        profile.stretches.retain(|stretch| is_wanted(stretch.thread, 0));
+        Ok(())
+    }
+
+    fn weigh(&self, profile: &mut Profile) {
+        match self.weight {
+            Weight::Wall => {}
+            Weight::Cpu => profile.samples.retain_mut(|sample| {
+                sample.weight = sample.cpu;
+                sample.cpu > 0
+            }),
+            Weight::Allocations => {
+                let samples = profile.allocations.iter().map(|it| Sample {
+                    stack: it.stack,
+                    thread: it.thread,
+                    tags: it.tags,
+                    at: it.at,
+                    weight: it.count as Nanos,
+                    state: State::Running,
+                    ..Sample::default()
+                });
+                profile.samples = samples.collect();
+            }
+        }
+    }
+}
+
+/// The clock is read in mid-hook, so each call leaves half of its cost with itself, and half with
+/// its caller.
+fn take_out_call_cost(profile: &mut Profile, cost: f64) {
+    let mut calls_made = FxHashMap::<_, f64>::default();
+    for sample in &profile.samples {
+        let caller = profile.stacks.node(sample.stack).map(|node| node.parent);
+        *calls_made.entry((sample.thread, caller)).or_default() += sample.count as f64;
+    }
+    for sample in &mut profile.samples {
+        let made = calls_made.get(&(sample.thread, Some(sample.stack))).copied().unwrap_or(0.0);
+        sample.weight =
+            (sample.weight - ((sample.count as f64 + made) * cost.max(0.0) / 2.0) as Nanos).max(0);
+    }
+}

@@ -1,0 +1,78 @@
+//! Tells waiting for work from waiting during work.
+
+use rustc_hash::FxHashMap;
+
+use crate::Nanos;
+use crate::profile::{Profile, Sample, StackId, State};
+
+/// A thread that spends this much of its time in one wait may be parked there.
+const PARKED_SHARE: f64 = 0.9;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    /// For other threads or processes, whose own samples show the work.
+    ForOthers,
+    ForWork,
+    Sleep,
+    Other,
+}
+
+fn wait_in(method: &str) -> Wait {
+    match method.rsplit_once(['#', '.']).unwrap_or_default() {
+        ("Thread", "join" | "value")
+        | ("Process" | "Process::Status", "wait" | "wait2" | "waitpid" | "waitpid2" | "waitall") => {
+            Wait::ForOthers
+        }
+        ("Thread::Queue" | "Thread::SizedQueue", "pop")
+        | ("Thread::Mutex", "sleep")
+        | ("Thread::ConditionVariable", "wait")
+        | ("Monitor", "wait_for_cond")
+        | ("IO" | "Kernel", "select")
+        | ("Thread", "stop")
+        | (_, "accept") => Wait::ForWork,
+        ("Kernel", "sleep") => Wait::Sleep,
+        _ => Wait::Other,
+    }
+}
+
+/// Removes the idle samples, and returns them. Nothing is idle in a program of one thread.
+pub fn take(profile: &mut Profile) -> Vec<Sample> {
+    if profile.threads.len() < 2 {
+        return Vec::new();
+    }
+    let stacks = &profile.stacks;
+    let waits: Vec<_> = stacks.frames().iter().map(|frame| wait_in(&frame.name)).collect();
+    let has_application =
+        stacks.derive(false, |above, _, node| above || stacks.frame(node.frame).in_scope);
+    let knows_application = has_application.contains(&true);
+    let is_wait = |sample: &Sample| matches!(sample.state, State::Blocked | State::Waiting);
+
+    let mut lives = vec![0; profile.threads.len()];
+    let mut stays = FxHashMap::<(u32, StackId), (Nanos, u64)>::default();
+    for sample in &profile.samples {
+        lives[sample.thread as usize] += sample.weight;
+        if is_wait(sample) {
+            let (time, ended) = stays.entry((sample.thread, sample.stack)).or_default();
+            (*time, *ended) = (*time + sample.weight, ended.saturating_add(sample.count));
+        }
+    }
+    let is_idle = |sample: &mut Sample| {
+        let Some(&(time, ended)) =
+            stays.get(&(sample.thread, sample.stack)).filter(|_| is_wait(sample))
+        else {
+            return false;
+        };
+        let is_parked = time as f64 >= PARKED_SHARE * lives[sample.thread as usize] as f64;
+        match stacks.node(sample.stack).map_or(Wait::Other, |node| waits[node.frame.0 as usize]) {
+            Wait::ForOthers => true,
+            Wait::ForWork | Wait::Sleep
+                if knows_application && !has_application[sample.stack.index()] =>
+            {
+                true
+            }
+            Wait::ForWork => is_parked,
+            Wait::Sleep | Wait::Other => is_parked && ended == 0,
+        }
+    };
+    profile.samples.extract_if(.., is_idle).collect()
+}

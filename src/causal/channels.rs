@@ -1,0 +1,89 @@
+//! Wake-ups that pass through the kernel. Whoever uses one end of a pipe or a socket pair leaves
+//! a stamp of what it has paid, and a thread that then wakes at the other end takes that over.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use crate::{MILLISECOND, Nanos};
+
+/// An older stamp did not cause the wake-up.
+const FRESH: Nanos = 10 * MILLISECOND;
+/// The same, when the thread waited on several channels and we cannot tell which.
+const FRESH_AT_ANY: Nanos = MILLISECOND / 2;
+
+/// One end of a channel. Both ends have the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct End {
+    pub key: u64,
+    pub side: u64,
+}
+
+impl End {
+    /// `IO.select`.
+    pub const ANY: Self = Self { key: 1, side: 0 };
+    pub const ANY_WRITER: Self = Self { key: 1, side: 1 };
+    pub const WAITING_PARENT: Self = Self { key: 2, side: 0 };
+    pub const EXITING_CHILD: Self = Self { key: 2, side: 1 };
+}
+
+/// Its fields can tear between two writers, at the cost of one misjudged wait.
+#[derive(Default)]
+#[repr(C)]
+struct Stamp {
+    key: AtomicU64,
+    side: AtomicU64,
+    at: AtomicI64,
+    paid: AtomicI64,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Channels([[Stamp; 2]; 31]);
+
+impl Channels {
+    pub fn stamp(&self, end: End, now: Nanos, paid: Nanos) {
+        let pair = self.pair(end.key);
+        let own = pair
+            .iter()
+            .find(|it| (it.key.load(Relaxed), it.side.load(Relaxed)) == (end.key, end.side));
+        let stamp =
+            own.unwrap_or(&pair[usize::from(pair[1].at.load(Relaxed) < pair[0].at.load(Relaxed))]);
+        stamp.key.store(end.key, Relaxed);
+        stamp.side.store(end.side, Relaxed);
+        stamp.paid.store(paid, Relaxed);
+        stamp.at.store(now, Relaxed);
+    }
+
+    /// What the waker had paid, if a profiled thread ended a wait that began at `since`.
+    pub fn waker(&self, end: End, since: Nanos, now: Nanos) -> Option<Nanos> {
+        let oldest = since.max(now - if end == End::ANY { FRESH_AT_ANY } else { FRESH });
+        let is_peer =
+            |it: &&Stamp| it.key.load(Relaxed) == end.key && it.side.load(Relaxed) != end.side;
+        let latest =
+            self.pair(end.key).iter().filter(is_peer).max_by_key(|it| it.at.load(Relaxed))?;
+        (latest.at.load(Relaxed) > oldest).then(|| latest.paid.load(Relaxed))
+    }
+
+    fn pair(&self, key: u64) -> &[Stamp; 2] {
+        &self.0[(key % self.0.len() as u64) as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_fresh_stamp_from_the_other_end_names_a_waker() {
+        let (channels, reader, writer) =
+            (Channels::default(), End { key: 77, side: 0 }, End { key: 77, side: 1 });
+        channels.stamp(reader, 110, 5);
+        assert_eq!(channels.waker(reader, 100, 120), None);
+        channels.stamp(writer, 130, 9);
+        channels.stamp(reader, 135, 5);
+        assert_eq!(channels.waker(reader, 100, 140), Some(9));
+        assert_eq!(channels.waker(reader, 131, 140), None);
+        assert_eq!(channels.waker(reader, 100, 140 + FRESH), None);
+        assert_eq!(channels.waker(End { key: 78, side: 0 }, 100, 140), None);
+    }
+}

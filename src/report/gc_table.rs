@@ -1,0 +1,68 @@
+//! The table of `GC::Profiler`, and the one that CRuby adds when compiled for more detail.
+
+use std::io::{Result, Write};
+
+use crate::profile::Collection;
+use crate::{Nanos, SECOND};
+
+/// CRuby's profiler takes every slot for this size, and every page for this many.
+const SLOT_BYTES: u64 = 40;
+const SLOTS_PER_PAGE: u64 = 1638;
+
+pub fn seconds(time: Nanos) -> f64 {
+    time as f64 / SECOND as f64
+}
+
+/// The size in use, the total size and the total objects. All are 0 until the sweep has ended.
+pub fn sizes(collection: &Collection) -> [u64; 3] {
+    let Some(survivors) = collection.survivors else { return [0; 3] };
+    let slots = collection.pages.saturating_mul(SLOTS_PER_PAGE);
+    [survivors.saturating_mul(SLOT_BYTES), slots.saturating_mul(SLOT_BYTES), slots]
+}
+
+/// `dropped` earlier records are missing. With no record, nothing is written.
+pub fn write(
+    invokes: u64,
+    dropped: usize,
+    records: &[Collection],
+    more_detail: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "GC {invokes} invokes.")?;
+    writeln!(
+        out,
+        "Index{:>20}{:>21}{:>21}{:>21}{:>31}",
+        "Invoke Time(sec)", "Use Size(byte)", "Total Size(byte)", "Total Object", "GC Time(ms)"
+    )?;
+    for (record, index) in records.iter().zip(dropped + 1..) {
+        let ([used, total, slots], invoked, time) =
+            (sizes(record), seconds(record.cpu_at), seconds(record.time()) * 1000.0);
+        writeln!(out, "{index:5} {invoked:19.3} {used:20} {total:20} {slots:20} {time:30.20}")?;
+    }
+    if !more_detail {
+        return Ok(());
+    }
+    writeln!(out, "\n\nMore detail.")?;
+    writeln!(
+        out,
+        "Index{:>18}{:>18}{:>10}{:>15}{:>26}{:>26}",
+        "Allocate Increase",
+        "Allocate Limit",
+        "Use Slot",
+        "Have Finalize",
+        "Mark Time(ms)",
+        "Sweep Time(ms)"
+    )?;
+    for (record, index) in records.iter().zip(dropped + 1..) {
+        let Collection { malloc_increase, malloc_limit, pages, has_finalizer, .. } = record;
+        let [mark, sweep] = [record.mark, record.sweep].map(|time| seconds(time) * 1000.0);
+        writeln!(
+            out,
+            "{index:5} {malloc_increase:17} {malloc_limit:17} {pages:9} {has_finalizer:>14} {mark:25.20} {sweep:25.20}"
+        )?;
+    }
+    Ok(())
+}

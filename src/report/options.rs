@@ -1,0 +1,124 @@
+//! What the user asked of a report.
+
+use serde::Deserialize;
+
+use crate::analysis::shape::{Shape, Weight};
+use crate::profile::Kind;
+use crate::{Error, Nanos, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Html,
+    Callgrind,
+    Firefox,
+    Speedscope,
+    Pprof,
+    Folded,
+    Coz,
+}
+
+impl Format {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn all_for(kind: Kind) -> &'static [Self] {
+        use Format::*;
+        match kind {
+            Kind::Causal => &[Text, Json, Html, Firefox, Coz],
+            Kind::Trace | Kind::Sample => {
+                &[Text, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded]
+            }
+            Kind::Gc => &[Text, Json, Html, Firefox],
+        }
+    }
+
+    pub(super) fn check(self, fitting: &[Self], what: &str) -> Result<()> {
+        let names: Vec<_> = fitting.iter().map(|format| format.name()).collect();
+        let refusal = || {
+            Error::Usage(format!(
+                "the {} format does not fit {what}: use {}",
+                self.name(),
+                names.join(", ")
+            ))
+        };
+        fitting.contains(&self).then_some(()).ok_or_else(refusal)
+    }
+}
+
+/// Which text to show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum View {
+    #[default]
+    Flat,
+    Callers,
+    Tree,
+    Source,
+    /// `GC::Profiler`'s table.
+    Table,
+    /// That, and "More detail".
+    Detail,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub format: Format,
+    pub view: View,
+    /// The most rows to show.
+    pub limit: Option<usize>,
+    /// Text shows paths relative to this folder.
+    pub directory: String,
+    /// Text is cut to this many columns.
+    pub width: Option<usize>,
+    pub color: bool,
+    pub from: Nanos,
+    pub to: Option<Nanos>,
+    fold: bool,
+    focus: Vec<String>,
+    hide: Vec<String>,
+    thread: Vec<String>,
+    process: Vec<u32>,
+    tag: Vec<(String, String)>,
+    group_by: Option<String>,
+    pub weight: Weight,
+    idle: bool,
+    pub net: bool,
+}
+
+impl Options {
+    pub(super) fn shape(&self) -> Shape {
+        let Self { fold, focus, hide, thread, process, tag, group_by, weight, idle, net, .. } =
+            self.clone();
+        Shape {
+            fold,
+            focus,
+            hide,
+            threads: thread,
+            pids: process,
+            tags: tag,
+            group_by,
+            weight,
+            keeps_idle: idle,
+            net,
+        }
+    }
+
+    pub(super) fn counts_objects(&self) -> bool {
+        self.weight == Weight::Allocations
+    }
+
+    /// What weights measure, as one word.
+    pub(super) fn measure(&self, clock: crate::profile::Clock) -> String {
+        match self.weight {
+            Weight::Wall => format!("{}_time", clock.name()),
+            Weight::Cpu => "cpu_time".into(),
+            Weight::Allocations => "allocations".into(),
+        }
+    }
+}

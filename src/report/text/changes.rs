@@ -1,0 +1,84 @@
+//! What changed: between two recordings, or between two variants of a command.
+
+use std::io::{Result, Write};
+
+use super::page::{Page, Style};
+use crate::Nanos;
+use crate::analysis::compare::Comparison;
+use crate::analysis::diff::{Change, Diff};
+use crate::report::Options;
+use crate::report::words::{self, count, counted, duration};
+
+pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result<()> {
+    let mut page = Page::new(options, out);
+    let (whole, amount) = (&diff.whole, |weight: Nanos| page.amount(weight));
+    let headline = format!(
+        "{}: {} to {} ({:+.1}%)",
+        whole.name,
+        amount(whole.before_ns),
+        amount(whole.after_ns),
+        whole.percent()
+    );
+    let row = |it: &Change| {
+        let difference = it.after_ns - it.before_ns;
+        let (style, sign) = if difference > 0 { (Style::Bad, '+') } else { (Style::Good, '-') };
+        let percent =
+            if it.before_ns == 0 { "new".into() } else { format!("{:+.0}%", it.percent()) };
+        let counts = (it.before_count != it.after_count)
+            .then(|| format!("  ({} to {} times)", count(it.before_count), count(it.after_count)));
+        let name = format!("{}{}", it.name, counts.unwrap_or_default());
+        (
+            style,
+            vec![
+                format!("{sign}{}", amount(difference.abs())),
+                percent,
+                amount(it.before_ns),
+                amount(it.after_ns),
+                name,
+            ],
+        )
+    };
+    let changed = diff
+        .changes
+        .iter()
+        .filter(|it| (it.before_ns, it.before_count) != (it.after_ns, it.after_count));
+    let rows: Vec<_> = changed.clone().take(page.rows()).map(row).collect();
+    page.line(Style::Strong, &headline)?;
+    if !rows.is_empty() {
+        page.gap()?;
+        page.table(&["Change", "", "Before", "After", "Name"], rows)?;
+        page.left_out(changed.count(), page.rows())?;
+    }
+    page.warnings(&diff.warnings)
+}
+
+pub fn write_comparison(
+    comparison: &Comparison,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut page = Page::new(options, out);
+    for it in comparison.points.iter().take(page.rows()) {
+        let (style, verdict) = match () {
+            () if it.low > 0.0 => (Style::Good, "Faster"),
+            () if it.high < 0.0 => (Style::Bad, "Slower"),
+            () => (Style::Plain, "Can't tell them apart"),
+        };
+        let (change, interval) =
+            (words::change(&it.point, it.gain), words::interval(&it.point, it.low, it.high));
+        page.line(Style::Strong, &it.point.title())?;
+        page.paragraph(
+            style,
+            "  ",
+            &format!("{verdict}: {change} {} {interval}", words::unit(&it.point)),
+        )?;
+        let ([before, after], pairs) =
+            ([it.before_ns, it.after_ns].map(duration), counted(it.pairs as u64, "pair"));
+        page.paragraph(
+            Style::Faint,
+            "  ",
+            &format!("{before} a visit before and {after} after, over {pairs} of runs"),
+        )?;
+    }
+    page.warnings(&comparison.warnings)
+}

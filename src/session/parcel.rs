@@ -1,0 +1,41 @@
+//! Gathers what one mailbox delivers as the events of one chunk.
+
+use super::mailbox::Addressee;
+use crate::store::event::{Event, EventBuffer};
+use crate::trace::step::{self, Step, Ticks};
+
+#[derive(Default)]
+pub struct Parcel {
+    pub ticks: Ticks,
+    events: EventBuffer,
+    steps: Vec<u8>,
+}
+
+impl Parcel {
+    /// Hands over the events so far, and forgets them.
+    pub fn open<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> T {
+        self.wrap_steps();
+        let result = read(self.events.bytes());
+        self.events.discard(self.events.bytes().len());
+        result
+    }
+
+    fn wrap_steps(&mut self) {
+        if !self.steps.is_empty() {
+            self.events.push(&Event::Steps(&self.steps));
+            self.steps.clear();
+        }
+    }
+}
+
+impl Addressee for Parcel {
+    fn message(&mut self, bytes: &[u8]) {
+        self.wrap_steps();
+        self.events.append(bytes);
+    }
+
+    #[inline]
+    fn step(&mut self, ticks: u64, step: Step) {
+        step::pack(self.ticks.convert(ticks), step, &mut self.steps);
+    }
+}

@@ -1,0 +1,96 @@
+//! The state of reading one `.cork` file.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use super::Recording;
+use super::process::Process;
+use crate::profile::{Stage, Trial};
+use crate::store::cork::{Chunk, Reader};
+use crate::store::record::{Record, Visits};
+use crate::store::stream::time;
+use crate::{Nanos, Result};
+
+pub struct Part {
+    offset: Nanos,
+    first_block: u32,
+    processes: BTreeMap<u32, Process>,
+    trials: Vec<Trial>,
+    visits: Vec<Visits>,
+}
+
+impl Part {
+    pub fn after(recording: &Recording) -> Self {
+        Self {
+            offset: recording.duration,
+            first_block: recording.trials.last().map_or(0, |trial| trial.block.wrapping_add(1)),
+            processes: BTreeMap::new(),
+            trials: Vec::new(),
+            visits: Vec::new(),
+        }
+    }
+
+    /// True if the file is complete.
+    pub fn read(&mut self, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<bool> {
+        while let Some(chunk) = reader.chunk()? {
+            match chunk {
+                Chunk::Events { process, bytes } => {
+                    self.processes
+                        .entry(process)
+                        .or_insert_with(|| Process::new(self.offset))
+                        .read(bytes, into)?;
+                }
+                Chunk::Record(Record::End { at }) => return self.reach(at, into).map(|_| true),
+                Chunk::Record(record) => self.record(record, into)?,
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn finish(mut self, into: &mut Recording) -> Result<()> {
+        into.census.enter(Stage::Idle, into.duration);
+        for Visits { point, visits, last, timed_visits, time } in self.visits {
+            // A trial that outlasted a point's last visit measured the program's next phase.
+            let last = self.offset.saturating_add(last);
+            for trial in self.trials.iter_mut().filter(|trial| trial.ended > last) {
+                trial.measurements.retain(|measurement| measurement.point != point);
+            }
+            let tally = into.visits.entry(point).or_default();
+            tally.visits = tally.visits.saturating_add(visits);
+            tally.timed_visits = tally.timed_visits.saturating_add(timed_visits);
+            tally.time = tally.time.saturating_add(time);
+        }
+        into.trials.append(&mut self.trials);
+        self.processes.into_values().try_for_each(|process| process.finish(into))
+    }
+
+    fn record(&mut self, record: Record, into: &mut Recording) -> Result<()> {
+        match record {
+            Record::Stage { stage, at } => {
+                let at = self.reach(at, into)?;
+                into.census.enter(stage, at);
+            }
+            Record::Trial(mut trial) => {
+                let is_wanted = into.range.start <= trial.started && trial.ended <= into.range.end;
+                trial.block = trial.block.wrapping_add(self.first_block);
+                trial.started = self.reach(trial.started, into)?;
+                trial.ended = self.reach(trial.ended, into)?;
+                self.trials.extend(is_wanted.then_some(trial));
+            }
+            Record::Visits { points } => self.visits = points,
+            Record::Source { file, text } => {
+                drop(into.sources.insert(file, text.lines().map(String::from).collect()))
+            }
+            Record::Warning { text } => into.warn(&text),
+            Record::Start(_) | Record::End { .. } | Record::Unknown => {}
+        }
+        Ok(())
+    }
+
+    /// Places a time of this file in the whole.
+    fn reach(&self, at: Nanos, into: &mut Recording) -> Result<Nanos> {
+        let at = self.offset + time(at)?;
+        into.duration = into.duration.max(at);
+        Ok(at)
+    }
+}

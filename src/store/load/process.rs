@@ -1,0 +1,182 @@
+//! The state of reading one process's events.
+
+use rustc_hash::FxHashMap;
+
+use super::Recording;
+use crate::profile::{Allocation, Clock, Collection, Kind, Profile, Sample};
+use crate::store::event::Event;
+use crate::store::stream::{Item, Stream, time};
+use crate::trace::step::{self, Step};
+use crate::trace::tree::CallTree;
+use crate::{Error, Nanos, Result};
+
+#[derive(Default)]
+pub struct Process {
+    /// Where its file starts, among those being merged.
+    offset: Nanos,
+    attached_at: Nanos,
+    last_seen: Nanos,
+    stream: Stream,
+    threads: Threads,
+    tags: Vec<u32>,
+    classes: Vec<u32>,
+    calls: Option<CallTree>,
+}
+
+#[derive(Default)]
+struct Threads {
+    pid: u32,
+    indexes: FxHashMap<u32, u32>,
+    names: FxHashMap<u32, String>,
+}
+
+pub fn unnamed(number: Option<u32>) -> String {
+    number.map_or_else(|| "other threads".into(), |number| format!("thread {number}"))
+}
+
+impl Threads {
+    fn index(&mut self, profile: &mut Profile, number: Option<u32>) -> u32 {
+        let add = || profile.add_thread(self.pid, unnamed(number));
+        *self.indexes.entry(number.unwrap_or(u32::MAX)).or_insert_with(add)
+    }
+}
+
+impl Process {
+    pub fn new(offset: Nanos) -> Self {
+        Self { offset, tags: vec![0], ..Self::default() }
+    }
+
+    pub fn read(&mut self, bytes: &[u8], into: &mut Recording) -> Result<()> {
+        for event in Event::decode(bytes) {
+            match self.stream.follow(event?, &mut into.profile.stacks)? {
+                Item::Sample(sample) => self.sample(sample, into)?,
+                Item::Other(event) => self.event(event, into)?,
+                Item::Frame(_) | Item::Stack => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, into: &mut Recording) -> Result<()> {
+        into.pids.push(self.threads.pid);
+        into.process_time =
+            into.process_time.saturating_add((self.last_seen - self.attached_at).max(0));
+        if let Some(calls) = self.calls {
+            into.add_calls(calls, self.offset, |profile, number| {
+                self.threads.index(profile, number)
+            })?;
+        }
+        for (number, name) in self.threads.names {
+            if let Some(&index) = self.threads.indexes.get(&number).filter(|_| !name.is_empty()) {
+                into.profile.threads[index as usize].name = name;
+            }
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, event: Event, into: &mut Recording) -> Result<()> {
+        let profile = &mut into.profile;
+        match event {
+            Event::Process { pid, at, .. } => {
+                (self.threads.pid, self.attached_at) = (pid, time(at)?)
+            }
+            Event::Warning(text) => into.warn(text),
+            Event::Thread { number, name } => {
+                // The kernel keeps 15 bytes of a name, and Ruby marks the cut.
+                let known = self.threads.names.entry(number).or_default();
+                if name.len() < 15 || !known.starts_with(name.trim_end_matches('*')) {
+                    *known = name.into();
+                }
+            }
+            Event::Tags(tags) => {
+                profile.tags.push(tags);
+                self.tags.push(profile.tags.len() as u32);
+            }
+            Event::Class(name) => {
+                self.classes.push(profile.classes.len() as u32);
+                profile.classes.push(name.into());
+            }
+            Event::Allocation { thread, stack, tags, class, at, count }
+                if into.range.contains(&at) =>
+            {
+                let allocation = Allocation {
+                    stack: self.stream.stack(stack)?,
+                    thread: self.threads.index(profile, Some(thread)),
+                    tags: known(&self.tags, tags)?,
+                    at: self.offset + time(at)?,
+                    class: known(&self.classes, class)?,
+                    count: count.into(),
+                };
+                profile.allocations.push(allocation);
+            }
+            Event::Collection(collection) if into.range.contains(&collection.at) => {
+                into.count_time(time(collection.mark)? + time(collection.sweep)?)?;
+                let at = self.offset + time(collection.at)?;
+                into.duration = into.duration.max(at);
+                self.last_seen = self.last_seen.max(collection.at + collection.time());
+                into.collections.push((self.threads.pid, Collection { at, ..collection }));
+            }
+            Event::Detached { at } => self.last_seen = time(at)?,
+            Event::Steps(bytes) => self.steps(bytes, into)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn sample(&mut self, whole: Sample, into: &mut Recording) -> Result<()> {
+        into.duration = into.duration.max(self.offset + whole.at);
+        let end = whole.at.min(into.range.end);
+        let cut = (whole.at - end) + (into.range.start - (whole.at - whole.weight).max(0)).max(0);
+        let weight = whole.weight.saturating_sub(cut);
+        if weight <= 0 {
+            return Ok(());
+        }
+        let cpu = if cut == 0 {
+            whole.cpu
+        } else {
+            (whole.cpu as f64 * weight as f64 / whole.weight as f64) as Nanos
+        };
+        into.count_time(weight.max(cpu))?;
+        let (thread, tags) = (
+            self.threads.index(&mut into.profile, Some(whole.thread)),
+            known(&self.tags, whole.tags)?,
+        );
+        let sample = Sample { thread, tags, at: self.offset + end, weight, cpu, ..whole };
+        if into.header.kind == Kind::Causal {
+            into.census.add(&sample, self.threads.pid);
+        }
+        if into.header.kind != Kind::Causal || into.keeps_causal_samples {
+            into.profile.samples.push(sample);
+        }
+        Ok(())
+    }
+
+    fn steps(&mut self, bytes: &[u8], into: &mut Recording) -> Result<()> {
+        let (clock, range) = (into.header.clock, into.range.clone());
+        let start = if clock == Clock::Wall { self.attached_at } else { 0 };
+        let tree =
+            self.calls.get_or_insert_with(|| CallTree::new(clock != Clock::Thread, start, range));
+        step::unpack(bytes, |elapsed, step| {
+            time(tree.now + elapsed)?;
+            tree.advance(elapsed);
+            match step {
+                Step::Call(number) => tree.call(self.stream.frame(number)?),
+                Step::Return => tree.leave(),
+                Step::Switch { thread, fiber } => tree.switch(thread, fiber),
+            }
+            Ok(())
+        })?;
+        if clock == Clock::Wall {
+            into.duration = into.duration.max(self.offset + tree.now);
+        }
+        Ok(())
+    }
+}
+
+fn known(indexes: &[u32], number: u32) -> Result<u32> {
+    indexes
+        .get(number as usize)
+        .copied()
+        .ok_or_else(|| Error::damaged("an event names unknown tags or an unknown class"))
+}
