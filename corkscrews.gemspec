@@ -16,9 +16,9 @@ Gem::Specification.new do |spec|
 
   spec.files = Dir.glob(
     %w[Cargo.{toml,lock} {README,ARCHITECTURE}.md LICENSE docs/*.md exe/* lib/**/*.rb sig/**/*.rbs
-       src/**/*.{rs,html,css,js} ext/corkscrews/{Cargo.toml,*.rb,src/**/*.rs}], base: __dir__
+       src/**/*.{rs,html,css,js} ext/check/extconf.rb ext/corkscrews/{Cargo.toml,src/**/*.rs}], base: __dir__
   )
   spec.bindir = "exe"
   spec.executables = ["corkscrews"]
-  spec.extensions = ["ext/corkscrews/Cargo.toml"]
+  spec.extensions = ["ext/check/extconf.rb", "ext/corkscrews/Cargo.toml"]
 end

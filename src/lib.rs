@@ -26,8 +26,8 @@ pub const SECOND: Nanos = 1_000_000_000;
 /// Names a file, method or progress point alike in every process (FNV-1a). Never 0, which means
 /// "none", and small enough to be a Ruby fixnum.
 pub fn key_of(name: &[u8]) -> u64 {
-    let hash = name.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    });
+    let hash = name
+        .iter()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3));
     (hash >> 2).max(1)
 }

@@ -4,6 +4,8 @@ require "test_helper"
 
 # Each program of test/hazards behaves under every mode as it does alone.
 class HazardsTest < CorkscrewsTest
+  parallelize_me!
+
   MODES = {
     "run" => %w[run --progress-method Object#work], "trace" => %w[trace], "c_calls" => %w[trace --c-calls],
     "sample" => %w[sample --allocations 7], "gc" => %w[gc]

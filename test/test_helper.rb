@@ -12,7 +12,6 @@ class CorkscrewsTest < Minitest::Test
   ROOT = File.expand_path("..", __dir__)
   RUBY = RbConfig.ruby
   COMMAND = [RUBY, File.join(ROOT, "exe/corkscrews")].freeze
-  PATIENCE = 120
 
   Result = Struct.new(:out, :err, :status) do
     def ending = status.exitstatus || Signal.signame(status.termsig)
@@ -35,14 +34,14 @@ class CorkscrewsTest < Minitest::Test
   end
 
   # A command that hangs is killed with its whole group, which the test itself started.
-  def execute(*command, env: {}, input: "", **options)
+  def execute(*command, env: {}, input: "", patience: 120, **options)
     env = { "RUBYLIB" => File.join(ROOT, "lib"), "RUBYOPT" => nil }.merge(env)
     Open3.popen3(env, *command.map(&:to_s), chdir: @folder, pgroup: true, **options) do |stdin, out, err, waiter|
       readers = [out, err].map { |stream| Thread.new { stream.read.force_encoding(Encoding::UTF_8) } }
       stdin.write(input)
       stdin.close
       yield waiter.pid if block_given?
-      flunk "#{command.join(" ")} hung" unless waiter.join(PATIENCE)
+      flunk "#{command.join(" ")} hung" unless waiter.join(patience)
       Result.new(*readers.map(&:value), waiter.value)
     ensure
       Process.kill("KILL", -waiter.pid) if waiter.alive?
@@ -79,8 +78,8 @@ class CorkscrewsTest < Minitest::Test
 
   def calls_in(report) = report[:methods].to_h { |method| method.values_at(:name, :calls) }
 
-  def await(what)
-    deadline = Time.now + 30
+  def await(what, patience = 30)
+    deadline = Time.now + patience
     until (result = yield)
       flunk "gave up waiting for #{what}" if Time.now > deadline
       sleep 0.02

@@ -18,11 +18,10 @@ module Corkscrews
         finish_last
         mode, progress_methods, thread_names = Native.wishes(invitation)
         threads += ThreadNames.watch(thread_names)
-        return unless Native.attach(invitation, facts, Thread.list, threads) && mode != "trace"
+        # Any call from here on would show in a trace.
+        return Native.attach(invitation, facts, Thread.list, threads) if mode == "trace"
 
-        Native.note(MN_WARNING) if ENV["RUBY_MN_THREADS"].to_i.positive?
-        ProgressMethods.watch(progress_methods) unless progress_methods.empty?
-        Automatic.watch if mode == "causal"
+        watch(mode, progress_methods) if Native.attach(invitation, facts, Thread.list, threads)
       end
 
       def detach
@@ -33,6 +32,12 @@ module Corkscrews
       end
 
       private
+
+      def watch(mode, progress_methods)
+        Native.note(MN_WARNING) if ENV["RUBY_MN_THREADS"].to_i.positive?
+        ProgressMethods.watch(progress_methods) unless progress_methods.empty?
+        Automatic.watch if mode == "causal"
+      end
 
       # The monitor has to stop before the VM does. A finalizer runs after every `at_exit`, so those
       # are recorded, a test suite's among them, and may stop the recording themselves.

@@ -43,7 +43,7 @@ module Corkscrews
       @coordinator.commit
       @started = true
     ensure
-      finish if @coordinator && !@started
+      (finish if @coordinator) unless @started
     end
 
     def open? = !@finished && @pid == Process.pid

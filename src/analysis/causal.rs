@@ -65,23 +65,16 @@ impl Causal {
     pub fn of(recording: &Recording) -> Self {
         let survey = recording.census.survey(&recording.profile.stacks);
         let points = recording.points_by_interest();
-        let mut points: Vec<_> =
-            points.into_iter().map(|point| PointResult::of(point, recording, &survey)).collect();
+        let mut points: Vec<_> = points.into_iter().map(|point| PointResult::of(point, recording, &survey)).collect();
         let mut blocked: Vec<_> = (survey.blocked.iter())
-            .map(|((file, line), it)| Blocked {
-                file: file.clone(),
-                line: *line,
-                share: survey.share(&it.presence),
-            })
+            .map(|((file, line), it)| Blocked { file: file.clone(), line: *line, share: survey.share(&it.presence) })
             .filter(|wait| wait.share >= NOTABLE_SHARE)
             .collect();
         blocked.sort_by(|one, other| other.share.total_cmp(&one.share));
         let gvl = Gvl::of(&survey, points.first());
         let mut warnings = recording.warnings.clone();
         warnings.extend(advice::for_run(recording, &survey, &points));
-        if let Some(doubt) =
-            points.first().and_then(|first| doubts::of(recording, &first.point, gvl.as_ref()))
-        {
+        if let Some(doubt) = points.first().and_then(|first| doubts::of(recording, &first.point, gvl.as_ref())) {
             points.iter_mut().for_each(|point| point.doubt(&doubt));
             warnings.push(doubt.text);
         }
@@ -97,23 +90,15 @@ impl Causal {
 
 impl Gvl {
     fn of(survey: &Survey, first: Option<&PointResult>) -> Option<Self> {
-        let (processes, running) =
-            survey.working_processes.filter(|_| survey.baseline_time > 0.0)?;
+        let (processes, running) = survey.working_processes.filter(|_| survey.baseline_time > 0.0)?;
         let time = survey.baseline_time * processes as f64;
         let (busy, queue) = ((running / time).min(1.0), survey.queued / time);
-        let gap =
-            first.filter(|it| it.point.kind == PointType::Throughput).and_then(|it| it.baseline_ns);
+        let gap = first.filter(|it| it.point.kind == PointType::Throughput).and_then(|it| it.baseline_ns);
         let queue_ns_per_visit = gap.map(|gap| (queue * processes as f64 * gap as f64) as Nanos);
         let waits_for_lock = first
             .and_then(|it| it.targets.first())
             .is_some_and(|best| best.verdict == Verdict::Pays && best.holds.is_some());
-        Some(Self {
-            processes,
-            busy,
-            queue,
-            queue_ns_per_visit,
-            advice: advice::for_gvl(busy, queue, waits_for_lock),
-        })
+        Some(Self { processes, busy, queue, queue_ns_per_visit, advice: advice::for_gvl(busy, queue, waits_for_lock) })
     }
 }
 
@@ -122,32 +107,21 @@ impl PointResult {
         let baselines = recording.trials.iter().filter(|trial| trial.target.is_none());
         let baselines: Vec<(&Trial, _)> =
             baselines.filter_map(|trial| Some((trial, trial.measurement(&point)?))).collect();
-        let [time, count, length] =
-            baselines.iter().fold([0.0; 3], |[time, count, length], (trial, it)| {
-                [
-                    time + it.time as f64,
-                    count + it.visits as f64,
-                    length + (trial.ended - trial.started) as f64,
-                ]
-            });
+        let [time, count, length] = baselines.iter().fold([0.0; 3], |[time, count, length], (trial, it)| {
+            [time + it.time as f64, count + it.visits as f64, length + (trial.ended - trial.started) as f64]
+        });
         let mut pairs = Pairs::new();
         add_pairs(&mut pairs, &recording.trials, &point);
         pairs.remove(&Target::Control);
-        let mut targets: Vec<_> = pairs
-            .iter()
-            .filter_map(|(target, pairs)| TargetResult::of(target, pairs, recording, survey))
-            .collect();
+        let mut targets: Vec<_> =
+            pairs.iter().filter_map(|(target, pairs)| TargetResult::of(target, pairs, recording, survey)).collect();
         for it in &mut targets {
             let effects = (point.kind == PointType::Latency)
                 .then(|| tails::effects(&recording.trials, &point, &it.target, it.speedup));
             (it.p50, it.p99) = effects.flatten().map(<(_, _)>::from).unzip();
-            let waits = survey
-                .targets
-                .get(&it.target)
-                .map(|sighting| sighting.presence.waits / survey.baseline_time);
-            it.waits_per_visit = waits
-                .map(|rate| rate * length / count)
-                .filter(|waits| waits.is_normal() && !point.is_part());
+            let waits = survey.targets.get(&it.target).map(|sighting| sighting.presence.waits / survey.baseline_time);
+            it.waits_per_visit =
+                waits.map(|rate| rate * length / count).filter(|waits| waits.is_normal() && !point.is_part());
         }
         targets.sort_by(|one, other| {
             let gain = |target: &TargetResult| target.headline().map_or(0.0, |point| point.gain);
@@ -155,28 +129,17 @@ impl PointResult {
             pays(other).cmp(&pays(one)).then(gain(other).total_cmp(&gain(one)))
         });
         let spans = Pool::of(baselines.iter().map(|(_, it)| &it.spans));
-        let [p50_ns, p99_ns] =
-            [0.5, 0.99].map(|fraction| spans.percentile(fraction).map(|time| time as Nanos));
+        let [p50_ns, p99_ns] = [0.5, 0.99].map(|fraction| spans.percentile(fraction).map(|time| time as Nanos));
         let baseline_ns = (count > 0.0).then(|| (time / count) as Nanos);
-        Self {
-            visits: recording.visits[&point].visits,
-            point,
-            baseline_ns,
-            p50_ns,
-            p99_ns,
-            targets,
-        }
+        Self { visits: recording.visits[&point].visits, point, baseline_ns, p50_ns, p99_ns, targets }
     }
 
     fn doubt(&mut self, doubt: &Doubt) {
         let withdraws = doubt.is_decisive && self.point.kind == PointType::Throughput;
         for target in self.targets.iter_mut().filter(|target| target.verdict != Verdict::NoGain) {
-            target.warnings.push(
-                "This may be overstated: something outside the program sets its pace.".into(),
-            );
+            target.warnings.push("This may be overstated: something outside the program sets its pace.".into());
             if withdraws {
-                (target.verdict, target.more_ns, target.flattens_at) =
-                    (Verdict::CantTell, None, None);
+                (target.verdict, target.more_ns, target.flattens_at) = (Verdict::CantTell, None, None);
             }
         }
     }

@@ -38,16 +38,13 @@ fn measure(recording: &Recording, point: &Point) -> Option<Measurement> {
 impl Comparison {
     /// Each pair is a run of the old variant, and one of the new.
     pub fn of(pairs: &[[Recording; 2]]) -> Self {
-        let mut points =
-            pairs.first().map_or_else(Vec::new, |[first, _]| first.points_by_interest());
-        let mut warnings: Vec<_> =
-            pairs.iter().flatten().flat_map(|run| run.warnings.clone()).collect();
+        let mut points = pairs.first().map_or_else(Vec::new, |[first, _]| first.points_by_interest());
+        let mut warnings: Vec<_> = pairs.iter().flatten().flat_map(|run| run.warnings.clone()).collect();
         warnings.sort();
         warnings.dedup();
         let has_no_point = !points.iter().any(|point| PointChange::of(pairs, point).is_some());
         if has_no_point {
-            warnings
-                .push("The variants share no progress point, so whole runs are compared.".into());
+            warnings.push("The variants share no progress point, so whole runs are compared.".into());
             points = vec![Point::whole_run()];
         }
         let points = points.iter().filter_map(|point| PointChange::of(pairs, point)).collect();
@@ -57,26 +54,14 @@ impl Comparison {
 
 impl PointChange {
     fn of(runs: &[[Recording; 2]], point: &Point) -> Option<Self> {
-        let measured: Vec<_> = runs
-            .iter()
-            .filter_map(|[old, new]| Some([measure(old, point)?, measure(new, point)?]))
-            .collect();
-        let pairs: Vec<_> =
-            measured.iter().filter_map(|[old, new]| Pair::new(new, old, 0)).collect();
+        let measured: Vec<_> =
+            runs.iter().filter_map(|[old, new]| Some([measure(old, point)?, measure(new, point)?])).collect();
+        let pairs: Vec<_> = measured.iter().filter_map(|[old, new]| Pair::new(new, old, 0)).collect();
         let Estimate { gain, low, high, .. } = Estimate::of(&pairs)?;
         let [before_ns, after_ns] = [0, 1].map(|side| {
-            let each =
-                measured.iter().map(|pair| pair[side].time as f64 / pair[side].visits as f64);
+            let each = measured.iter().map(|pair| pair[side].time as f64 / pair[side].visits as f64);
             (each.sum::<f64>() / measured.len() as f64) as i64
         });
-        Some(Self {
-            point: point.clone(),
-            before_ns,
-            after_ns,
-            gain,
-            low,
-            high,
-            pairs: pairs.len(),
-        })
+        Some(Self { point: point.clone(), before_ns, after_ns, gain, low, high, pairs: pairs.len() })
     }
 }

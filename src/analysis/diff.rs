@@ -59,11 +59,7 @@ impl Overlay {
             let ids = profile.stacks.derive(StackId::EMPTY, |parent, _, node| {
                 stacks.intern(Node { parent, frame: frames[node.frame.0 as usize], line: 0 })
             });
-            profile
-                .samples
-                .iter()
-                .map(|sample| (ids[sample.stack.index()], sample.into()))
-                .collect()
+            profile.samples.iter().map(|sample| (ids[sample.stack.index()], sample.into())).collect()
         });
         Self { stacks, costs }
     }
@@ -90,24 +86,17 @@ impl Diff {
     pub fn of(recordings: [&Recording; 2], overlay: &Overlay) -> Self {
         let kind = recordings[0].header.kind;
         let [before, after] = match kind {
-            Kind::Trace | Kind::Sample => {
-                overlay.trees().map(|tree| method_rows(&tree, kind == Kind::Trace))
-            }
+            Kind::Trace | Kind::Sample => overlay.trees().map(|tree| method_rows(&tree, kind == Kind::Trace)),
             Kind::Gc => recordings.map(gc_rows),
             Kind::Causal => recordings.map(point_rows),
         };
-        let whole_name =
-            before.first().or(after.first()).map(|row| row.0.clone()).unwrap_or_default();
+        let whole_name = before.first().or(after.first()).map(|row| row.0.clone()).unwrap_or_default();
         let mut changes = BTreeMap::<_, Change>::new();
         for (name, time, count) in before {
-            changes.insert(
-                name.clone(),
-                Change { name, before_ns: time, before_count: count, ..Change::default() },
-            );
+            changes.insert(name.clone(), Change { name, before_ns: time, before_count: count, ..Change::default() });
         }
         for (name, time, count) in after {
-            let change =
-                changes.entry(name.clone()).or_insert(Change { name, ..Change::default() });
+            let change = changes.entry(name.clone()).or_insert(Change { name, ..Change::default() });
             (change.after_ns, change.after_count) = (time, count);
         }
         let whole = changes.remove(&whole_name).unwrap_or_default();
@@ -120,18 +109,14 @@ impl Diff {
 
 /// Each of these puts the row for the whole first.
 fn method_rows(tree: &Tree, counts_calls: bool) -> Vec<Row> {
-    let row = |name: &str, cost: Cost| {
-        (name.into(), cost.weight, if counts_calls { cost.count } else { 0 })
-    };
-    let methods =
-        totals::methods(tree).into_iter().map(|it| row(&tree.stacks.frame(it.frame).name, it.own));
+    let row = |name: &str, cost: Cost| (name.into(), cost.weight, if counts_calls { cost.count } else { 0 });
+    let methods = totals::methods(tree).into_iter().map(|it| row(&tree.stacks.frame(it.frame).name, it.own));
     [row("All time", tree.whole())].into_iter().chain(methods).collect()
 }
 
 fn gc_rows(recording: &Recording) -> Vec<Row> {
     let gc = Gc::of(recording);
-    let time_of =
-        |major| gc.collections.iter().filter(|it| it.major == major).map(|it| it.pause_ns).sum();
+    let time_of = |major| gc.collections.iter().filter(|it| it.major == major).map(|it| it.pause_ns).sum();
     let rows = [
         ("All collections", gc.total_ns, gc.collections.len()),
         ("Minor collections", time_of(false), gc.minor),

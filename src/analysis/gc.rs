@@ -75,12 +75,10 @@ impl<'a> Gc<'a> {
         collections.sort_by_key(|it| it.at_ns);
         let mut times: Vec<_> = collections.iter().map(|it| it.pause_ns).collect();
         times.sort_unstable();
-        let [p50, p90, p99, max] =
-            [0.5, 0.9, 0.99, 1.0].map(|fraction| percentile(&times, fraction).unwrap_or(0));
+        let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0].map(|fraction| percentile(&times, fraction).unwrap_or(0));
         let mut causes = BTreeMap::new();
         collections.iter().for_each(|it| *causes.entry(it.cause).or_default() += 1);
-        let (major, total_ns) =
-            (collections.iter().filter(|it| it.major).count(), times.iter().sum());
+        let (major, total_ns) = (collections.iter().filter(|it| it.major).count(), times.iter().sum());
         Self {
             warnings: &recording.warnings,
             minor: collections.len() - major,
@@ -88,12 +86,7 @@ impl<'a> Gc<'a> {
             total_ns,
             share: total_ns as f64 / recording.process_time.max(1) as f64,
             pause_ns: Percentiles { p50, p90, p99, max },
-            longest_single_pause_ns: recording
-                .collections
-                .iter()
-                .map(|it| it.1.longest_pause)
-                .max()
-                .unwrap_or(0),
+            longest_single_pause_ns: recording.collections.iter().map(|it| it.1.longest_pause).max().unwrap_or(0),
             causes,
             allocations: allocations(recording),
             collections,

@@ -47,9 +47,7 @@ struct Patterns(Vec<Regex>);
 impl Patterns {
     fn of(patterns: &[String]) -> Result<Self> {
         let compile = |pattern: &String| {
-            Regex::new(pattern).map_err(|error| {
-                Error::Usage(format!("{pattern:?} is not a valid pattern: {error}"))
-            })
+            Regex::new(pattern).map_err(|error| Error::Usage(format!("{pattern:?} is not a valid pattern: {error}")))
         };
         patterns.iter().map(compile).collect::<Result<_>>().map(Self)
     }
@@ -71,8 +69,7 @@ impl Shape {
         let (focus, hide) = (Patterns::of(&self.focus)?, Patterns::of(&self.hide)?);
         let Recording { header, profile, .. } = recording;
         let was_empty = profile.samples.is_empty() && profile.allocations.is_empty();
-        let sets_aside =
-            header.kind == Kind::Sample && !self.keeps_idle && self.weight == Weight::Wall;
+        let sets_aside = header.kind == Kind::Sample && !self.keeps_idle && self.weight == Weight::Wall;
         let mut idle = if sets_aside { idle::take(profile) } else { Vec::new() };
         if let Some(cost) = header.call_cost.filter(|_| self.net) {
             take_out_call_cost(profile, cost);
@@ -86,8 +83,7 @@ impl Shape {
         }
         recording.collections.retain(|(pid, _)| self.pids.is_empty() || self.pids.contains(pid));
         recording.trials.retain(|trial| {
-            let names =
-                trial.target.iter().filter(|target| **target != Target::Control).map(Target::label);
+            let names = trial.target.iter().filter(|target| **target != Target::Control).map(Target::label);
             names.into_iter().all(|name| focus.admit(&[&name]) && !hide.find(&[&name]))
         });
         Ok(idle)
@@ -97,18 +93,12 @@ impl Shape {
         let kind = recording.header.kind;
         let selects = !(self.threads.is_empty() && self.pids.is_empty() && self.tags.is_empty());
         let misfit = match self.weight {
-            _ if self.net && recording.header.call_cost.is_none() => {
-                "--net needs a trace saved as .cork"
-            }
+            _ if self.net && recording.header.call_cost.is_none() => "--net needs a trace saved as .cork",
             _ if kind == Kind::Causal && (selects || self.group_by.is_some()) => {
                 "an experiment covers the whole program, so it cannot be split by thread, process or tag"
             }
-            Weight::Cpu if kind != Kind::Sample => {
-                "--weight cpu needs a sample recording; a trace takes --clock"
-            }
-            Weight::Allocations if kind != Kind::Sample => {
-                "--weight allocations needs a sample recording"
-            }
+            Weight::Cpu if kind != Kind::Sample => "--weight cpu needs a sample recording; a trace takes --clock",
+            Weight::Allocations if kind != Kind::Sample => "--weight allocations needs a sample recording",
             _ => return Ok(()),
         };
         Err(Error::Usage(misfit.into()))
@@ -117,15 +107,12 @@ impl Shape {
     fn select(&self, profile: &mut Profile, idle: &mut Vec<Sample>) -> Result<()> {
         let names = Patterns::of(&self.threads)?;
         let threads: Vec<_> = (profile.threads.iter())
-            .map(|it| {
-                names.admit(&[&it.name]) && (self.pids.is_empty() || self.pids.contains(&it.pid))
-            })
+            .map(|it| names.admit(&[&it.name]) && (self.pids.is_empty() || self.pids.contains(&it.pid)))
             .collect();
         let tags: Vec<_> = (0..=profile.tags.len() as u32)
             .map(|tags| self.tags.iter().all(|wanted| profile.tags_of(tags).contains(wanted)))
             .collect();
-        let is_wanted =
-            |thread: u32, tagged: u32| threads[thread as usize] && tags[tagged as usize];
+        let is_wanted = |thread: u32, tagged: u32| threads[thread as usize] && tags[tagged as usize];
         for samples in [&mut profile.samples, idle] {
             samples.retain(|sample| is_wanted(sample.thread, sample.tags));
         }
@@ -167,7 +154,6 @@ fn take_out_call_cost(profile: &mut Profile, cost: f64) {
     }
     for sample in &mut profile.samples {
         let made = calls_made.get(&(sample.thread, Some(sample.stack))).copied().unwrap_or(0.0);
-        sample.weight =
-            (sample.weight - ((sample.count as f64 + made) * cost.max(0.0) / 2.0) as Nanos).max(0);
+        sample.weight = (sample.weight - ((sample.count as f64 + made) * cost.max(0.0) / 2.0) as Nanos).max(0);
     }
 }

@@ -34,9 +34,7 @@ impl States {
 impl Serialize for States {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        State::ALL
-            .iter()
-            .try_for_each(|state| map.serialize_entry(state.key(), &self.of(*state)))?;
+        State::ALL.iter().try_for_each(|state| map.serialize_entry(state.key(), &self.of(*state)))?;
         map.end()
     }
 }
@@ -126,15 +124,10 @@ pub struct AllocationRow<'a> {
 impl<'a> Summary<'a> {
     pub fn of(recording: &'a Recording, tree: &Tree<'a>, idle: &[Sample]) -> Self {
         let (profile, is_trace) = (&recording.profile, recording.header.kind == Kind::Trace);
-        let (mut states, mut by_frame) =
-            (States::default(), vec![States::default(); profile.stacks.frames().len()]);
+        let (mut states, mut by_frame) = (States::default(), vec![States::default(); profile.stacks.frames().len()]);
         for sample in &profile.samples {
             states.add(sample);
-            profile
-                .stacks
-                .node(sample.stack)
-                .into_iter()
-                .for_each(|node| by_frame[node.frame.0 as usize].add(sample));
+            profile.stacks.node(sample.stack).into_iter().for_each(|node| by_frame[node.frame.0 as usize].add(sample));
         }
         let method_row = |method: totals::Method| {
             let frame = profile.stacks.frame(method.frame);
@@ -190,11 +183,8 @@ pub fn lines<'a>(recording: &'a Recording, tree: &Tree<'a>) -> Vec<LineRow<'a>> 
 }
 
 fn threads<'a>(profile: &'a Profile, idle: &[Sample]) -> Vec<ThreadRow<'a>> {
-    let mut rows: Vec<_> = profile
-        .threads
-        .iter()
-        .map(|it| ThreadRow { pid: it.pid, name: &it.name, ..ThreadRow::default() })
-        .collect();
+    let mut rows: Vec<_> =
+        profile.threads.iter().map(|it| ThreadRow { pid: it.pid, name: &it.name, ..ThreadRow::default() }).collect();
     for sample in &profile.samples {
         let row = &mut rows[sample.thread as usize];
         row.states.add(sample);
@@ -216,10 +206,7 @@ fn tags(profile: &Profile) -> Vec<TagRow<'_>> {
             *total = total.saturating_add(*weight);
         }
     }
-    let mut rows: Vec<_> = totals
-        .into_iter()
-        .map(|((key, value), total_ns)| TagRow { key, value, total_ns })
-        .collect();
+    let mut rows: Vec<_> = totals.into_iter().map(|((key, value), total_ns)| TagRow { key, value, total_ns }).collect();
     rows.sort_by_key(|row| (row.key, Reverse(row.total_ns)));
     rows
 }
@@ -237,11 +224,8 @@ pub fn allocations(recording: &Recording) -> Vec<AllocationRow<'_>> {
     });
     let mut counts = FxHashMap::<_, u64>::default();
     for allocation in allocations {
-        let site = sites[allocation.stack.index()]
-            .0
-            .map(|(frame, line)| (stacks.frame(frame).file.as_str(), line));
-        *counts.entry((site, classes[allocation.class as usize].as_str())).or_default() +=
-            allocation.count;
+        let site = sites[allocation.stack.index()].0.map(|(frame, line)| (stacks.frame(frame).file.as_str(), line));
+        *counts.entry((site, classes[allocation.class as usize].as_str())).or_default() += allocation.count;
     }
     let mut rows: Vec<_> = (counts.into_iter())
         .map(|((site, class), count)| AllocationRow {

@@ -54,8 +54,7 @@ fn each_path(tree: &Tree, mut each: impl FnMut(&Node, Cost, Cost, bool)) {
 pub fn methods(tree: &Tree) -> Vec<Method> {
     let mut methods: Vec<Option<Method>> = vec![None; tree.stacks.frames().len()];
     each_path(tree, |node, own, total, is_outermost| {
-        let method = methods[node.frame.0 as usize]
-            .get_or_insert(Method { frame: node.frame, ..Method::default() });
+        let method = methods[node.frame.0 as usize].get_or_insert(Method { frame: node.frame, ..Method::default() });
         method.own += own;
         if is_outermost {
             method.total += total;
@@ -84,8 +83,7 @@ pub fn edges(tree: &Tree, by_line: bool) -> Vec<Edge> {
     edges.dedup_by(|next, kept| {
         let is_same = ends(next) == ends(kept);
         if is_same {
-            (kept.calls, kept.weight) =
-                (kept.calls.saturating_add(next.calls), kept.weight + next.weight);
+            (kept.calls, kept.weight) = (kept.calls.saturating_add(next.calls), kept.weight + next.weight);
         }
         is_same
     });
@@ -108,15 +106,7 @@ pub fn lines<'a>(tree: &Tree<'a>, is_trace: bool) -> Vec<Line<'a>> {
             let line = if is_trace { frame.line } else { node.line };
             let own = (frame.in_scope && line > 0).then(|| {
                 *indexes.entry((file_numbers[node.frame.0 as usize], line)).or_insert_with(|| {
-                    lines.push((
-                        Line {
-                            file: &frame.file,
-                            line,
-                            own: Cost::default(),
-                            total: Cost::default(),
-                        },
-                        0,
-                    ));
+                    lines.push((Line { file: &frame.file, line, own: Cost::default(), total: Cost::default() }, 0));
                     lines.len() - 1
                 })
             });
@@ -128,9 +118,7 @@ pub fn lines<'a>(tree: &Tree<'a>, is_trace: bool) -> Vec<Line<'a>> {
             innermost.into_iter().for_each(|index| lines[index].0.own += tree.own(id));
             open.push((own, innermost));
         }
-        Visit::Leave(_) => {
-            open.pop().and_then(|it| it.0).into_iter().for_each(|index| lines[index].1 -= 1)
-        }
+        Visit::Leave(_) => open.pop().and_then(|it| it.0).into_iter().for_each(|index| lines[index].1 -= 1),
     });
     let mut lines: Vec<_> = lines.into_iter().map(|(line, _)| line).collect();
     lines.sort_by_key(|line| Reverse((line.own.weight, line.total.weight)));

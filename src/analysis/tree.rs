@@ -58,13 +58,7 @@ impl<'a> Tree<'a> {
         }
         children.sort_unstable();
         (1..first_child.len()).for_each(|index| first_child[index] += first_child[index - 1]);
-        Self {
-            stacks,
-            own,
-            total,
-            children: children.into_iter().map(|(_, _, id)| id).collect(),
-            first_child,
-        }
+        Self { stacks, own, total, children: children.into_iter().map(|(_, _, id)| id).collect(), first_child }
     }
 
     pub fn of_samples(stacks: &'a Stacks, samples: &[Sample]) -> Self {
@@ -84,8 +78,7 @@ impl<'a> Tree<'a> {
     }
 
     pub fn children(&self, id: StackId) -> &[StackId] {
-        &self.children
-            [self.first_child[id.index()] as usize..self.first_child[id.index() + 1] as usize]
+        &self.children[self.first_child[id.index()] as usize..self.first_child[id.index() + 1] as usize]
     }
 
     pub fn path_count(&self) -> usize {
@@ -94,8 +87,7 @@ impl<'a> Tree<'a> {
 
     /// The least total that at most `count` paths exceed.
     pub fn threshold(&self, count: usize) -> Nanos {
-        let mut totals: Vec<_> =
-            self.children.iter().map(|id| Reverse(self.total(*id).weight)).collect();
+        let mut totals: Vec<_> = self.children.iter().map(|id| Reverse(self.total(*id).weight)).collect();
         if totals.len() > count { totals.select_nth_unstable(count).1.0 } else { -1 }
     }
 

@@ -74,12 +74,7 @@ impl Board {
     }
 
     pub fn warm_up_again(&self) {
-        let _ = self.status.compare_exchange(
-            Status::Recording as u64,
-            Status::WarmingUp as u64,
-            Release,
-            Relaxed,
-        );
+        let _ = self.status.compare_exchange(Status::Recording as u64, Status::WarmingUp as u64, Release, Relaxed);
     }
 
     pub fn beat(&self, now: Nanos) {
@@ -106,10 +101,7 @@ impl Board {
 
     /// Offers the coordinator a mailbox, by its id in shared memory. False if too many are waiting.
     pub fn offer_mailbox(&self, id: u32) -> bool {
-        self.doors
-            .iter()
-            .flatten()
-            .any(|door| door.compare_exchange(0, u64::from(id) + 1, Release, Relaxed).is_ok())
+        self.doors.iter().flatten().any(|door| door.compare_exchange(0, u64::from(id) + 1, Release, Relaxed).is_ok())
     }
 
     pub fn take_mailboxes(&self) -> impl Iterator<Item = u32> {

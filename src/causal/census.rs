@@ -146,15 +146,11 @@ impl Census {
                 State::Queued => continue,
                 State::Blocked => survey.blocked.entry((file, line)).or_default(),
                 State::Waiting => survey.targets.entry(Target::Wait { file, line }).or_default(),
-                State::Running | State::Collecting => {
-                    survey.targets.entry(Target::Line { file, line }).or_default()
-                }
+                State::Running | State::Collecting => survey.targets.entry(Target::Line { file, line }).or_default(),
             };
             note(sighting, frame, &presence);
         }
-        for (frame, presence) in
-            methods.iter().filter(|(frame, _)| stacks.frame(**frame).is_method())
-        {
+        for (frame, presence) in methods.iter().filter(|(frame, _)| stacks.frame(**frame).is_method()) {
             let name = stacks.frame(*frame).name.clone();
             note(survey.targets.entry(Target::Method { name }).or_default(), *frame, presence);
         }

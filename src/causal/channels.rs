@@ -43,11 +43,8 @@ pub struct Channels([[Stamp; 2]; 31]);
 impl Channels {
     pub fn stamp(&self, end: End, now: Nanos, paid: Nanos) {
         let pair = self.pair(end.key);
-        let own = pair
-            .iter()
-            .find(|it| (it.key.load(Relaxed), it.side.load(Relaxed)) == (end.key, end.side));
-        let stamp =
-            own.unwrap_or(&pair[usize::from(pair[1].at.load(Relaxed) < pair[0].at.load(Relaxed))]);
+        let own = pair.iter().find(|it| (it.key.load(Relaxed), it.side.load(Relaxed)) == (end.key, end.side));
+        let stamp = own.unwrap_or(&pair[usize::from(pair[1].at.load(Relaxed) < pair[0].at.load(Relaxed))]);
         stamp.key.store(end.key, Relaxed);
         stamp.side.store(end.side, Relaxed);
         stamp.paid.store(paid, Relaxed);
@@ -57,10 +54,8 @@ impl Channels {
     /// What the waker had paid, if a profiled thread ended a wait that began at `since`.
     pub fn waker(&self, end: End, since: Nanos, now: Nanos) -> Option<Nanos> {
         let oldest = since.max(now - if end == End::ANY { FRESH_AT_ANY } else { FRESH });
-        let is_peer =
-            |it: &&Stamp| it.key.load(Relaxed) == end.key && it.side.load(Relaxed) != end.side;
-        let latest =
-            self.pair(end.key).iter().filter(is_peer).max_by_key(|it| it.at.load(Relaxed))?;
+        let is_peer = |it: &&Stamp| it.key.load(Relaxed) == end.key && it.side.load(Relaxed) != end.side;
+        let latest = self.pair(end.key).iter().filter(is_peer).max_by_key(|it| it.at.load(Relaxed))?;
         (latest.at.load(Relaxed) > oldest).then(|| latest.paid.load(Relaxed))
     }
 
@@ -75,8 +70,7 @@ mod tests {
 
     #[test]
     fn only_a_fresh_stamp_from_the_other_end_names_a_waker() {
-        let (channels, reader, writer) =
-            (Channels::default(), End { key: 77, side: 0 }, End { key: 77, side: 1 });
+        let (channels, reader, writer) = (Channels::default(), End { key: 77, side: 0 }, End { key: 77, side: 1 });
         channels.stamp(reader, 110, 5);
         assert_eq!(channels.waker(reader, 100, 120), None);
         channels.stamp(writer, 130, 9);

@@ -175,10 +175,8 @@ impl Director {
 
     /// The point to optimise, of those visited in between.
     fn busiest(&self, from: &Moment, to: &Moment) -> Option<Point> {
-        let wanted =
-            |point: &&Point| self.settings.progress.as_ref().is_none_or(|it| *it == point.name);
-        let visited =
-            to.readings.keys().filter(wanted).filter(|point| to.visits_since(from, point) > 0);
+        let wanted = |point: &&Point| self.settings.progress.as_ref().is_none_or(|it| *it == point.name);
+        let visited = to.readings.keys().filter(wanted).filter(|point| to.visits_since(from, point) > 0);
         let rank = |point: &&Point| (point.interest(), to.visits_since(from, point));
         visited.max_by_key(rank).cloned()
     }
@@ -193,13 +191,7 @@ impl Director {
         self.next_trial(board, now)
     }
 
-    fn try_arm(
-        &mut self,
-        board: &Board,
-        arm: Option<Arm>,
-        mut window: Box<Window>,
-        now: Moment,
-    ) -> Step {
+    fn try_arm(&mut self, board: &Board, arm: Option<Arm>, mut window: Box<Window>, now: Moment) -> Step {
         if let Some((Target::Control, percent)) = arm {
             board.raise_delay_to(window.delay_at(now.real, percent));
         }
@@ -236,8 +228,7 @@ impl Director {
 
     /// How long to leave the program alone to be back under the cap on slowdown.
     fn rest_needed(&self, now: Nanos) -> Nanos {
-        let (Some(cap), Some((began, _))) = (self.settings.max_slowdown, self.census.measured)
-        else {
+        let (Some(cap), Some((began, _))) = (self.settings.max_slowdown, self.census.measured) else {
             return 0;
         };
         let elapsed = now - self.origin - began;
@@ -260,13 +251,7 @@ impl Director {
         self.planned = self.planner.next_block(self.primary != Some(Point::whole_run()));
     }
 
-    fn finish(
-        &mut self,
-        arm: Option<Arm>,
-        from: &Moment,
-        to: &Moment,
-        measurements: Vec<Measurement>,
-    ) {
+    fn finish(&mut self, arm: Option<Arm>, from: &Moment, to: &Moment, measurements: Vec<Measurement>) {
         let (target, speedup) = arm.unzip();
         let trial = Trial {
             block: self.block,

@@ -115,11 +115,7 @@ impl<'a> Engine<'a> {
 
     pub fn set_rate(&self, period: Nanos, kind: Kind) {
         self.sample_period.set(period);
-        self.activity.wait_grid.set(if kind == Kind::Sample {
-            period
-        } else {
-            period * WAIT_GRID_PERIODS
-        });
+        self.activity.wait_grid.set(if kind == Kind::Sample { period } else { period * WAIT_GRID_PERIODS });
     }
 
     pub fn ledger(&self) -> Ledger<'_> {
@@ -130,8 +126,7 @@ impl<'a> Engine<'a> {
     pub fn record_site(&self, account: &Account, site: Site) {
         let ledger = self.ledger();
         let treatment = ledger.experiment.treatment;
-        let hit =
-            ledger.is_active() && treatment.kind == TargetKind::Line && treatment.site == site;
+        let hit = ledger.is_active() && treatment.kind == TargetKind::Line && treatment.site == site;
         let saving = hit.then(|| treatment.saving(self.sample_period.get()));
         if let Some(saving) = saving {
             ledger.pay(account, saving);
@@ -158,16 +153,14 @@ impl<'a> Engine<'a> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.ring.entries().into_iter().map(|(sequence, [key, packed, experiment_id, delay])| {
-            Entry {
-                sequence,
-                site: Site { key, line: (packed >> 32) as u32 },
-                target_kind: packed >> 16 & 0xff,
-                speedup: (packed >> 8) as u8,
-                experiment_id,
-                delay: delay as Nanos,
-                hit: packed & 1 == 1,
-            }
+        self.ring.entries().into_iter().map(|(sequence, [key, packed, experiment_id, delay])| Entry {
+            sequence,
+            site: Site { key, line: (packed >> 32) as u32 },
+            target_kind: packed >> 16 & 0xff,
+            speedup: (packed >> 8) as u8,
+            experiment_id,
+            delay: delay as Nanos,
+            hit: packed & 1 == 1,
         })
     }
 

@@ -41,10 +41,7 @@ pub fn experiments<'a>(
     point: &'a Point,
 ) -> impl Iterator<Item = (&'a Trial, &'a Measurement, &'a Measurement)> {
     trials.chunk_by(|one, next| one.block == next.block).flat_map(move |block| {
-        let baseline = block
-            .iter()
-            .find(|trial| trial.target.is_none())
-            .and_then(|trial| trial.measurement(point));
+        let baseline = block.iter().find(|trial| trial.target.is_none()).and_then(|trial| trial.measurement(point));
         let treated = block.iter().filter(|trial| trial.target.is_some());
         treated.filter_map(move |trial| Some((trial, trial.measurement(point)?, baseline?)))
     })
@@ -88,31 +85,17 @@ impl Estimate {
         let ratio = pairs.iter().map(|pair| pair.treated).sum::<f64>() / baseline;
         let gain = (100.0 * (1.0 - ratio)).min(100.0);
         if experiments == 1 {
-            return Some(Self {
-                gain,
-                low: gain.min(-100.0),
-                high: 100.0,
-                experiments,
-                spread: 0.0,
-            });
+            return Some(Self { gain, low: gain.min(-100.0), high: 100.0, experiments, spread: 0.0 });
         }
         let count = experiments as f64;
-        let squares: f64 =
-            pairs.iter().map(|pair| (pair.treated - ratio * pair.baseline).powi(2)).sum();
+        let squares: f64 = pairs.iter().map(|pair| (pair.treated - ratio * pair.baseline).powi(2)).sum();
         let spread = 100.0 * (squares / (count - 1.0)).sqrt() / (baseline / count);
         let margin = student_t(experiments - 1) * spread / count.sqrt();
-        Some(Self {
-            gain,
-            low: gain - margin,
-            high: (gain + margin).min(100.0),
-            experiments,
-            spread,
-        })
+        Some(Self { gain, low: gain - margin, high: (gain + margin).min(100.0), experiments, spread })
     }
 
     pub fn scaled(self, factor: f64) -> Self {
-        let [gain, low, high, spread] =
-            [self.gain, self.low, self.high, self.spread].map(|x| x * factor);
+        let [gain, low, high, spread] = [self.gain, self.low, self.high, self.spread].map(|x| x * factor);
         Self { gain, low, high, spread, ..self }
     }
 
@@ -154,8 +137,7 @@ mod tests {
 
     #[test]
     fn drift_between_blocks_cancels() {
-        let pairs =
-            [pair((20, 100), (10, 100)), pair((8, 100), (4, 100)), pair((60, 90), (30, 90))];
+        let pairs = [pair((20, 100), (10, 100)), pair((8, 100), (4, 100)), pair((60, 90), (30, 90))];
         let estimate = Estimate::of(&pairs).unwrap();
         assert!((estimate.low - 50.0).abs() < 1e-9 && (estimate.high - 50.0).abs() < 1e-9);
         assert_eq!(estimate.verdict(), Verdict::Pays);

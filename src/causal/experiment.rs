@@ -21,9 +21,7 @@ pub enum TargetKind {
 
 impl TargetKind {
     pub fn from_number(number: u64) -> Option<Self> {
-        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Method, Self::Control]
-            .get(number as usize)
-            .copied()
+        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Method, Self::Control].get(number as usize).copied()
     }
 }
 

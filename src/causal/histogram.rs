@@ -28,10 +28,8 @@ impl Histogram {
 }
 
 pub fn growth(before: &[u32], after: &[u32]) -> Spans {
-    let grown = after
-        .iter()
-        .zip(before.iter().chain(std::iter::repeat(&0)))
-        .map(|(after, before)| after.wrapping_sub(*before));
+    let grown =
+        after.iter().zip(before.iter().chain(std::iter::repeat(&0))).map(|(after, before)| after.wrapping_sub(*before));
     (0..).zip(grown).filter(|(_, count)| *count > 0).collect()
 }
 

@@ -27,14 +27,7 @@ impl Planner {
     pub fn new(settings: CausalSettings, seed: u64) -> Self {
         let candidates = settings.targets.iter().map(|target| (target.clone(), 1.0)).collect();
         let random = Rng::with_seed(seed);
-        Self {
-            settings,
-            random,
-            candidates,
-            tried: BTreeMap::new(),
-            pairs: Pairs::new(),
-            blocks: 0,
-        }
+        Self { settings, random, candidates, tried: BTreeMap::new(), pairs: Pairs::new(), blocks: 0 }
     }
 
     pub fn choose_candidates(&mut self, survey: &Survey, stacks: &Stacks) {
@@ -62,12 +55,8 @@ impl Planner {
         let mut arms = self.weighted_arms();
         let turn = |(arm, weight): &(Arm, f64)| (self.tries(arm) as f64 + 0.5) / weight;
         arms.sort_by(|one, other| turn(one).total_cmp(&turn(other)));
-        let mut block: Vec<_> =
-            arms.into_iter().take(EXPERIMENTS_PER_BLOCK).map(|(arm, _)| Some(arm)).collect();
-        if may_control
-            && block.iter().flatten().any(|(_, speedup)| *speedup > 0)
-            && self.is_control_due()
-        {
+        let mut block: Vec<_> = arms.into_iter().take(EXPERIMENTS_PER_BLOCK).map(|(arm, _)| Some(arm)).collect();
+        if may_control && block.iter().flatten().any(|(_, speedup)| *speedup > 0) && self.is_control_due() {
             block.push(Some((Target::Control, CONTROL_PAUSE)));
         }
         for arm in block.iter().flatten() {
@@ -142,9 +131,7 @@ impl Planner {
             let (weight, curve_weight) = match range {
                 _ if named => (1.0, if asked_for { 1.0 } else { 0.5 }),
                 None => (if ceiling >= to_beat { 8.0 } else { 3.0 }, 0.0),
-                Some((low, high)) if high >= to_beat => {
-                    (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 })
-                }
+                Some((low, high)) if high >= to_beat => (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 }),
                 Some((low, _)) if low > PAYS_ABOVE => (2.0, 0.75),
                 Some((_, high)) if high.min(ceiling) > NO_GAIN_BELOW => (2.5, 0.0),
                 Some(_) => (0.75, 0.0),
@@ -160,16 +147,14 @@ impl Planner {
 
     /// For each candidate with enough experiments, a range by the noise of all arms together.
     fn plausible_gains(&self) -> Vec<Option<(f64, f64)>> {
-        let estimates =
-            self.pairs.values().flat_map(BTreeMap::values).filter_map(|at| Estimate::of(at));
+        let estimates = self.pairs.values().flat_map(BTreeMap::values).filter_map(|at| Estimate::of(at));
         let (squares, freedom) = estimates.fold((0.0, 0.0), |(squares, freedom), estimate| {
             let own = estimate.experiments as f64 - 1.0;
             (squares + own * estimate.spread.powi(2), freedom + own)
         });
         let spread = f64::sqrt(squares / f64::max(freedom, 1.0));
         let range = |(target, _): &(Target, f64)| {
-            let estimate =
-                self.estimate(target).filter(|it| it.experiments >= FIRST_EXPERIMENTS)?;
+            let estimate = self.estimate(target).filter(|it| it.experiments >= FIRST_EXPERIMENTS)?;
             let margin = 3.0 * spread / (estimate.experiments as f64).sqrt();
             Some((estimate.gain - margin, estimate.gain + margin))
         };

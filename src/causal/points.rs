@@ -112,11 +112,7 @@ pub struct Points {
 
 impl Default for Points {
     fn default() -> Self {
-        Self {
-            counters: std::array::from_fn(|_| Counter::default()),
-            refused: 0.into(),
-            parts: 0.into(),
-        }
+        Self { counters: std::array::from_fn(|_| Counter::default()), refused: 0.into(), parts: 0.into() }
     }
 }
 
@@ -129,9 +125,7 @@ impl Points {
     /// The latency counter of one route or job class.
     pub fn part(&self, whole: &[u8], part: &[u8]) -> Option<&Counter> {
         let name = |part| [whole, b": ", part].concat();
-        let own = self.find(&name(part), PointType::Latency, || {
-            self.parts.fetch_add(1, Relaxed) < MOST_PARTS
-        });
+        let own = self.find(&name(part), PointType::Latency, || self.parts.fetch_add(1, Relaxed) < MOST_PARTS);
         own.or_else(|| self.counter(&name(b"(other)"), PointType::Latency))
     }
 
@@ -143,8 +137,7 @@ impl Points {
             if counter.key() == 0 && !may_claim() {
                 return None;
             }
-            if counter.key() == 0 && counter.key.compare_exchange(0, key, Relaxed, Relaxed).is_ok()
-            {
+            if counter.key() == 0 && counter.key.compare_exchange(0, key, Relaxed, Relaxed).is_ok() {
                 counter.set_name(name);
             }
             if counter.key() == key {
@@ -161,9 +154,7 @@ impl Points {
 
     pub fn histograms(&self) -> impl Iterator<Item = (Point, Vec<u32>)> {
         let points = self.counters.iter().filter_map(|counter| Some((counter.point()?, counter)));
-        points
-            .filter(|(point, _)| point.kind == PointType::Latency)
-            .map(|(point, it)| (point, it.spans.read()))
+        points.filter(|(point, _)| point.kind == PointType::Latency).map(|(point, it)| (point, it.spans.read()))
     }
 
     pub fn read(&self) -> impl Iterator<Item = (Point, Reading)> {
@@ -181,8 +172,7 @@ mod tests {
         points.counter(b"job", PointType::Throughput).unwrap().visit(5);
         points.counter(b"job", PointType::Throughput).unwrap().visit(9);
         points.counter(b"job", PointType::Latency).unwrap().end_span(2, 9);
-        let mut seen: Vec<_> =
-            points.read().map(|(point, read)| (point.kind, read.visits, read.span_time)).collect();
+        let mut seen: Vec<_> = points.read().map(|(point, read)| (point.kind, read.visits, read.span_time)).collect();
         seen.sort();
         assert_eq!(seen, [(PointType::Throughput, 2, 0), (PointType::Latency, 1, 7)]);
     }
@@ -190,9 +180,7 @@ mod tests {
     #[test]
     fn routes_past_the_limit_are_counted_together() {
         let points = Points::default();
-        (0..200).for_each(|route| {
-            points.part(b"requests", format!("/{}", route % 100).as_bytes()).unwrap().visit(1)
-        });
+        (0..200).for_each(|route| points.part(b"requests", format!("/{}", route % 100).as_bytes()).unwrap().visit(1));
         let other = points.read().find(|(point, _)| point.name == "requests: (other)").unwrap();
         assert_eq!((points.read().count() as u64, other.1.visits), (MOST_PARTS + 1, 100));
     }

@@ -86,9 +86,7 @@ impl<const N: usize, W: Word> Ring<N, W> {
     /// The whole entries with their sequence numbers, oldest first.
     pub fn entries(&self) -> Vec<(u64, [u64; N])> {
         let head = self.head();
-        (head.saturating_sub(self.size())..head)
-            .filter_map(|at| Some((at, self.read(at)?)))
-            .collect()
+        (head.saturating_sub(self.size())..head).filter_map(|at| Some((at, self.read(at)?))).collect()
     }
 
     fn read(&self, sequence: u64) -> Option<[u64; N]> {

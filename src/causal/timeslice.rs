@@ -54,15 +54,11 @@ impl Timeslice {
             return;
         }
         let lost = turn.paid - self.paid_then.get().max(floor);
-        let remainder = if was_preempted {
-            (lost as f64 * length.min(SLICE) as f64 / length as f64) as Nanos
-        } else {
-            0
-        };
+        let remainder =
+            if was_preempted { (lost as f64 * length.min(SLICE) as f64 / length as f64) as Nanos } else { 0 };
         self.until_virtual.set(turn.now - turn.paid + remainder);
         self.until_real.set(turn.now + LONGEST_RESERVATION);
-        self.reservation
-            .store(if remainder >= SMALLEST_REMAINDER { turn.claim() } else { 0 }, Relaxed);
+        self.reservation.store(if remainder >= SMALLEST_REMAINDER { turn.claim() } else { 0 }, Relaxed);
     }
 
     pub fn ready(&self, turn: Turn) {
@@ -74,9 +70,8 @@ impl Timeslice {
     /// True if the thread has to give the GVL back, since another is owed it.
     pub fn resume(&self, turn: Turn) -> bool {
         let reservation = self.reservation.load(Relaxed);
-        let holds = reservation >> 32 == turn.experiment
-            && self.is_confirmed.load(Relaxed)
-            && turn.now < self.until_real.get();
+        let holds =
+            reservation >> 32 == turn.experiment && self.is_confirmed.load(Relaxed) && turn.now < self.until_real.get();
         if !holds {
             self.reservation.store(0, Relaxed);
         }

@@ -44,10 +44,7 @@ mod tests {
         let mut log = Log::default();
         (0..MOST_RECORDS as u64 + 3)
             .for_each(|number| log.push(Collection { number, mark: 1, ..Collection::default() }));
-        assert_eq!(
-            (log.records().count(), log.records().next().unwrap().number),
-            (MOST_RECORDS, 3)
-        );
+        assert_eq!((log.records().count(), log.records().next().unwrap().number), (MOST_RECORDS, 3));
         assert_eq!((log.dropped, log.total_time), (3, MOST_RECORDS as Nanos + 3));
     }
 }

@@ -72,8 +72,7 @@ impl Tracker {
     fn end_pause(&mut self) {
         if let Some(collection) = &mut self.current {
             collection.pauses += 1;
-            collection.longest_pause =
-                collection.longest_pause.max(self.booked_until - self.pause_began);
+            collection.longest_pause = collection.longest_pause.max(self.booked_until - self.pause_began);
         }
     }
 }
@@ -86,10 +85,7 @@ mod tests {
     fn a_collection_is_the_sum_of_its_pauses() {
         let mut tracker = Tracker::default();
         tracker.enter(100);
-        assert_eq!(
-            tracker.start(Collection::default(), Objects { allocated: 90, ..Objects::default() }),
-            None
-        );
+        assert_eq!(tracker.start(Collection::default(), Objects { allocated: 90, ..Objects::default() }), None);
         assert_eq!(tracker.exit(104), None);
         tracker.enter(200);
         tracker.end_mark(203);
@@ -104,10 +100,7 @@ mod tests {
         tracker.end_mark(930);
         tracker.end_sweep(931, Objects::default());
         let second = tracker.exit(932).unwrap();
-        assert_eq!(
-            (second.mark, second.sweep, second.pauses, second.longest_pause),
-            (20, 2, 1, 22)
-        );
+        assert_eq!((second.mark, second.sweep, second.pauses, second.longest_pause), (20, 2, 1, 22));
     }
 
     #[test]

@@ -17,8 +17,7 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    pub const ALL: [Self; 6] =
-        [Self::Other, Self::NewObject, Self::Malloc, Self::Method, Self::CApi, Self::Stress];
+    pub const ALL: [Self; 6] = [Self::Other, Self::NewObject, Self::Malloc, Self::Method, Self::CApi, Self::Stress];
 
     pub fn name(self) -> &'static str {
         ["other", "newobj", "malloc", "method", "capi", "stress"][self as usize]

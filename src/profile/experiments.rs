@@ -77,11 +77,7 @@ impl Point {
 
     /// The greatest is the one to optimise.
     pub fn interest(&self) -> impl Ord + use<> {
-        (
-            !self.is_part(),
-            !AUTOMATIC.contains(&self.name.as_str()),
-            self.kind == PointType::Throughput,
-        )
+        (!self.is_part(), !AUTOMATIC.contains(&self.name.as_str()), self.kind == PointType::Throughput)
     }
 
     pub fn title(&self) -> String {

@@ -20,8 +20,7 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 5] =
-        [Self::Running, Self::Collecting, Self::Queued, Self::Blocked, Self::Waiting];
+    pub const ALL: [Self; 5] = [Self::Running, Self::Collecting, Self::Queued, Self::Blocked, Self::Waiting];
 
     pub fn key(self) -> &'static str {
         ["running", "gc", "gvl", "lock", "wait"][self as usize]
@@ -99,9 +98,7 @@ impl Profile {
         let mut threads: Vec<_> = self.threads.iter().map(|thread| (thread, Vec::new())).collect();
         self.samples.iter().for_each(|sample| threads[sample.thread as usize].1.push(sample));
         threads.retain(|(_, samples)| !samples.is_empty());
-        threads.sort_by_cached_key(|(_, samples)| {
-            -samples.iter().map(|sample| sample.weight).sum::<Nanos>()
-        });
+        threads.sort_by_cached_key(|(_, samples)| -samples.iter().map(|sample| sample.weight).sum::<Nanos>());
         threads
     }
 

@@ -94,11 +94,7 @@ impl Stacks {
     }
 
     /// For each stack, what `step` makes of its parent's value and its own node.
-    pub fn derive<T: Copy>(
-        &self,
-        at_root: T,
-        mut step: impl FnMut(T, StackId, &Node) -> T,
-    ) -> Vec<T> {
+    pub fn derive<T: Copy>(&self, at_root: T, mut step: impl FnMut(T, StackId, &Node) -> T) -> Vec<T> {
         let mut values = Vec::with_capacity(self.id_count());
         values.push(at_root);
         for (id, node) in self.nodes() {
@@ -110,9 +106,8 @@ impl Stacks {
     /// The same stacks without their lines, and the new id of each.
     pub fn by_method(&self) -> (Self, Vec<StackId>) {
         let mut merged = Self { frames: self.frames.clone(), ..Self::default() };
-        let ids = self.derive(StackId::EMPTY, |parent, _, node| {
-            merged.intern(Node { parent, frame: node.frame, line: 0 })
-        });
+        let ids =
+            self.derive(StackId::EMPTY, |parent, _, node| merged.intern(Node { parent, frame: node.frame, line: 0 }));
         merged.node_ids = FxHashMap::default();
         (merged, ids)
     }

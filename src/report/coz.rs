@@ -12,8 +12,7 @@ pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<(
     for block in recording.trials.chunk_by(|one, next| one.block == next.block) {
         let Some(baseline) = block.iter().find(|trial| trial.target.is_none()) else { continue };
         for trial in block {
-            if let Some(target) = trial.target.as_ref().filter(|target| **target != Target::Control)
-            {
+            if let Some(target) = trial.target.as_ref().filter(|target| **target != Target::Control) {
                 write_experiment(target, baseline, out)?;
                 write_experiment(target, trial, out)?;
             }
@@ -36,13 +35,9 @@ pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<(
 fn write_experiment(target: &Target, trial: &Trial, out: &mut dyn Write) -> Result<()> {
     let duration = (trial.ended - trial.started).saturating_sub(trial.delay).max(1);
     let (selected, speedup) = (field(&target.label()), f64::from(trial.speedup) / 100.0);
-    writeln!(
-        out,
-        "experiment\tselected={selected}\tspeedup={speedup:.2}\tduration={duration}\tselected-samples=0"
-    )?;
+    writeln!(out, "experiment\tselected={selected}\tspeedup={speedup:.2}\tduration={duration}\tselected-samples=0")?;
     for measurement in trial.measurements.iter().filter(|measurement| measurement.visits > 0) {
-        let (name, visits, time) =
-            (field(&measurement.point.name), measurement.visits, measurement.time as f64);
+        let (name, visits, time) = (field(&measurement.point.name), measurement.visits, measurement.time as f64);
         match measurement.point.kind {
             // The viewer divides the duration by the visits, and ours were timed from visit to visit.
             PointType::Throughput => {

@@ -36,10 +36,7 @@ fn milliseconds(time: Nanos) -> f64 {
 struct Repeat<T>(T, usize);
 
 impl<T: Serialize> Serialize for Repeat<T> {
-    fn serialize<S: serde::Serializer>(
-        &self,
-        serializer: S,
-    ) -> std::result::Result<S::Ok, S::Error> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         serializer.collect_seq(std::iter::repeat_n(&self.0, self.1))
     }
 }
@@ -59,8 +56,7 @@ use table;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let recording = &report.recording;
-    let categories = CATEGORIES
-        .map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
+    let categories = CATEGORIES.map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
     let meta = json!({
         "version": 28, "preprocessedProfileVersion": PROCESSED_VERSION, "product": recording.header.command,
         "importedFrom": "Corkscrews", "interval": milliseconds(recording.header.sample_period.max(MILLISECOND / 20)),
@@ -75,13 +71,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         write_thread(report, &identity, samples, Markers::of_states(report, samples), out)?;
         write!(out, ",")?;
     }
-    write_thread(
-        report,
-        &identity("GC and experiments", pid, 0),
-        &[],
-        Markers::of_recording(recording),
-        out,
-    )?;
+    write_thread(report, &identity("GC and experiments", pid, 0), &[], Markers::of_recording(recording), out)?;
     writeln!(out, "]}}")
 }
 
@@ -117,11 +107,7 @@ impl Tables {
         for (key, node) in missing.into_iter().rev() {
             let is_library = key.1 == State::Running && !stacks.frame(node.frame).in_scope;
             let category = if is_library { LIBRARY } else { key.1 as u8 };
-            self.stack_frames.push(self.frames.number((
-                self.functions.number(node.frame),
-                node.line,
-                category,
-            )));
+            self.stack_frames.push(self.frames.number((self.functions.number(node.frame), node.line, category)));
             self.categories.push(category);
             self.prefixes.push(prefix.replace(self.prefixes.len() as u32));
             self.indexes.insert(key, self.prefixes.len() as u32 - 1);
@@ -137,15 +123,11 @@ fn write_thread(
     markers: Markers,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (stacks, counts_objects) =
-        (&report.recording.profile.stacks, report.options.counts_objects());
+    let (stacks, counts_objects) = (&report.recording.profile.stacks, report.options.counts_objects());
     let (mut tables, mut strings) = (Tables::default(), Interner::default());
-    let sample_stacks: Vec<_> =
-        samples.iter().map(|sample| tables.stack(stacks, sample.stack, sample.state)).collect();
-    let weights: Vec<_> = samples
-        .iter()
-        .map(|it| if counts_objects { it.weight as f64 } else { milliseconds(it.weight) })
-        .collect();
+    let sample_stacks: Vec<_> = samples.iter().map(|sample| tables.stack(stacks, sample.stack, sample.state)).collect();
+    let weights: Vec<_> =
+        samples.iter().map(|it| if counts_objects { it.weight as f64 } else { milliseconds(it.weight) }).collect();
     // Times must not step back. A trace has none, so its paths are laid end to end.
     let starts = samples.iter().scan((0, 0), |(last, sum), sample| {
         let start = if counts_objects { sample.at } else { sample.at - sample.weight };
@@ -172,8 +154,7 @@ fn write_thread(
         "innerWindowID": Repeat(0, count), "nativeSymbol": Repeat((), count), "implementation": Repeat((), count),
         "column": Repeat((), count),
     });
-    let functions: Vec<_> =
-        tables.functions.into_values().into_iter().map(|id| stacks.frame(id)).collect();
+    let functions: Vec<_> = tables.functions.into_values().into_iter().map(|id| stacks.frame(id)).collect();
     let count = functions.len();
     table!(out, "funcTable", count, {
         "name": functions.iter().map(|it| strings.number(it.name.as_str())).collect::<Vec<_>>(),

@@ -49,12 +49,7 @@ pub fn write(
     writeln!(
         out,
         "Index{:>18}{:>18}{:>10}{:>15}{:>26}{:>26}",
-        "Allocate Increase",
-        "Allocate Limit",
-        "Use Slot",
-        "Have Finalize",
-        "Mark Time(ms)",
-        "Sweep Time(ms)"
+        "Allocate Increase", "Allocate Limit", "Use Slot", "Have Finalize", "Mark Time(ms)", "Sweep Time(ms)"
     )?;
     for (record, index) in records.iter().zip(dropped + 1..) {
         let Collection { malloc_increase, malloc_limit, pages, has_finalizer, .. } = record;

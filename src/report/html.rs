@@ -52,12 +52,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     page(report, json!(Document::of(report, body)), out)
 }
 
-pub fn write_diff(
-    reports: [&Report; 2],
-    diff: &Diff,
-    overlay: &Overlay,
-    out: &mut dyn Write,
-) -> Result<()> {
+pub fn write_diff(reports: [&Report; 2], diff: &Diff, overlay: &Overlay, out: &mut dyn Write) -> Result<()> {
     let [before, after] = overlay.trees();
     let [old, new] = reports.map(|report| &report.recording.header.command);
     let data = json!({
@@ -70,13 +65,10 @@ pub fn write_diff(
 
 fn page(report: &Report, mut data: Value, out: &mut dyn Write) -> Result<()> {
     data["directory"] = json!(
-        Some(&report.recording.header.directory)
-            .filter(|it| !it.is_empty())
-            .unwrap_or(&report.options.directory)
+        Some(&report.recording.header.directory).filter(|it| !it.is_empty()).unwrap_or(&report.options.directory)
     );
     data["objects"] = json!(report.options.counts_objects());
-    let template =
-        include_str!("html/page.html").replace("/*STYLE*/", include_str!("html/page.css"));
+    let template = include_str!("html/page.html").replace("/*STYLE*/", include_str!("html/page.css"));
     let template = template.replace("/*SCRIPT*/", &SCRIPTS.concat());
     let (head, tail) = template.split_once("/*DATA*/").unwrap_or_default();
     // With no `<`, nothing in it can end the element.
@@ -84,26 +76,23 @@ fn page(report: &Report, mut data: Value, out: &mut dyn Write) -> Result<()> {
 }
 
 fn frames(tree: &Tree) -> Value {
-    tree.stacks
-        .frames()
-        .iter()
-        .map(|it| json!([it.name, it.file, it.line, u8::from(it.in_scope)]))
-        .collect()
+    tree.stacks.frames().iter().map(|it| json!([it.name, it.file, it.line, u8::from(it.in_scope)])).collect()
 }
 
 fn profile(report: &Report, rows: usize) -> Value {
     let (recording, profile) = (&report.recording, &report.recording.profile);
     let with_lines = Tree::of_samples(&profile.stacks, &profile.samples);
     let (stacks, ids) = profile.stacks.by_method();
-    let tree =
-        Tree::of(&stacks, profile.samples.iter().map(|it| (ids[it.stack.index()], it.into())));
+    let tree = Tree::of(&stacks, profile.samples.iter().map(|it| (ids[it.stack.index()], it.into())));
     let (mut methods, mut edges) = (totals::methods(&tree), totals::edges(&tree, false));
-    let omitted = json!({"methods": methods.len().saturating_sub(rows), "edges": edges.len().saturating_sub(MOST_EDGES)});
+    let omitted =
+        json!({"methods": methods.len().saturating_sub(rows), "edges": edges.len().saturating_sub(MOST_EDGES)});
     methods.truncate(rows);
     edges.sort_by_key(|edge| std::cmp::Reverse(edge.weight));
-    let edges = edges.iter().take(MOST_EDGES).filter_map(|it| {
-        Some([it.caller?.0.into(), it.callee.0.into(), it.calls, it.weight as u64])
-    });
+    let edges = edges
+        .iter()
+        .take(MOST_EDGES)
+        .filter_map(|it| Some([it.caller?.0.into(), it.callee.0.into(), it.calls, it.weight as u64]));
     let mut allocations = summary::allocations(recording);
     allocations.truncate(rows);
     json!({
@@ -130,9 +119,7 @@ fn files(recording: &Recording, tree: &Tree) -> Value {
         lines.insert(it.line, [it.self_ns, it.total_ns]);
     }
     let file = |(file, lines): (&str, BTreeMap<u32, [i64; 2]>)| {
-        let row = |(line, [own, total]): (u32, [i64; 2])| {
-            json!([line, recording.source_line(file, line), own, total])
-        };
+        let row = |(line, [own, total]): (u32, [i64; 2])| json!([line, recording.source_line(file, line), own, total]);
         json!({"file": file, "lines": lines.into_iter().map(row).collect::<Value>()})
     };
     files.into_iter().map(file).collect()

@@ -25,22 +25,14 @@ pub struct Document<'a, T> {
 impl<'a, T> Document<'a, T> {
     pub fn of(Report { recording, .. }: &'a Report, body: T) -> Self {
         let (header, processes) = (&recording.header, recording.pids.len());
-        Self {
-            kind: header.kind,
-            command: &header.command,
-            duration_ns: recording.duration,
-            processes,
-            body,
-        }
+        Self { kind: header.kind, command: &header.command, duration_ns: recording.duration, processes, body }
     }
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (recording, rows) = (&report.recording, report.options.limit.unwrap_or(usize::MAX));
     match report.kind() {
-        Kind::Causal => {
-            write_plain(&Document::of(report, Causal::of(recording).truncated(rows)), out)
-        }
+        Kind::Causal => write_plain(&Document::of(report, Causal::of(recording).truncated(rows)), out),
         Kind::Trace | Kind::Sample => {
             let tree = Tree::of_samples(&recording.profile.stacks, &recording.profile.samples);
             let mut summary = Summary::of(recording, &tree, &report.idle);

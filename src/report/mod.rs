@@ -52,9 +52,7 @@ impl<'a> Report<'a> {
                 Some("No Ruby process was recorded. Does the command start Ruby, and keep RUBYOPT?")
             }
             Kind::Trace if profile.samples.is_empty() => Some("No call was recorded."),
-            Kind::Sample if profile.samples.is_empty() => {
-                Some("No sample was recorded: the run was too short.")
-            }
+            Kind::Sample if profile.samples.is_empty() => Some("No sample was recorded: the run was too short."),
             Kind::Sample if options.counts_objects() && profile.allocations.is_empty() => {
                 Some("No allocation was recorded. Record with --allocations N.")
             }
@@ -72,8 +70,7 @@ impl<'a> Report<'a> {
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         let format = self.options.format;
-        format
-            .check(Format::all_for(self.kind()), &format!("a {} recording", self.kind().name()))?;
+        format.check(Format::all_for(self.kind()), &format!("a {} recording", self.kind().name()))?;
         let write = match format {
             Format::Text => return text::write(self, out),
             Format::Json => json::write,
@@ -92,8 +89,7 @@ impl<'a> Report<'a> {
     pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<f64> {
         let (old, new) = (&self.recording.header, &after.recording.header);
         if (old.kind, old.clock) != (new.kind, new.clock) {
-            let [old, new] = [old, new]
-                .map(|header| format!("{} ({} clock)", header.kind.name(), header.clock.name()));
+            let [old, new] = [old, new].map(|header| format!("{} ({} clock)", header.kind.name(), header.clock.name()));
             return Err(Error::Usage(format!("cannot compare a {old} recording with a {new} one")));
         }
         let formats = [Format::Text, Format::Json, Format::Html];
@@ -114,15 +110,33 @@ impl<'a> Report<'a> {
 }
 
 /// Each pair is a run of the old variant, and one of the new.
-pub fn write_comparison(
-    pairs: &[[Recording; 2]],
-    options: &Options,
-    out: &mut dyn Write,
-) -> Result<()> {
+pub fn write_comparison(pairs: &[[Recording; 2]], options: &Options, out: &mut dyn Write) -> Result<()> {
     options.format.check(&[Format::Text, Format::Json], "a comparison")?;
     let comparison = Comparison::of(pairs);
     Ok(match options.format {
         Format::Json => json::write_plain(&comparison, out),
         _ => text::write_comparison(&comparison, options, out),
     }?)
+}
+
+/// For fuzzing: tries every format and view on the bytes of a file, and returns how many rendered.
+#[cfg(any(test, fuzzing))]
+pub fn render_every_way(file: &[u8]) -> usize {
+    let formats = ["text", "json", "html", "callgrind", "firefox", "speedscope", "pprof", "folded", "coz"];
+    let views = ["callers", "tree", "source", "detail"]
+        .map(|view| serde_json::json!({"view": view, "fold": true, "group_by": "thread"}));
+    let render = |options: serde_json::Value| -> Result<()> {
+        let options: Options = serde_json::from_value(options).map_err(Error::damaged)?;
+        let mut recording = options.recording();
+        recording.append(file, "fuzzed".as_ref())?;
+        let report = Report::new(recording, &options)?;
+        report.write(&mut std::io::sink())?;
+        report.write_diff(&report, &mut std::io::sink()).map(drop).or(Ok(()))
+    };
+    formats
+        .map(|format| serde_json::json!({"format": format}))
+        .into_iter()
+        .chain(views)
+        .filter(|it| render(it.clone()).is_ok())
+        .count()
 }

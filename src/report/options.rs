@@ -30,22 +30,15 @@ impl Format {
         use Format::*;
         match kind {
             Kind::Causal => &[Text, Json, Html, Firefox, Coz],
-            Kind::Trace | Kind::Sample => {
-                &[Text, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded]
-            }
+            Kind::Trace | Kind::Sample => &[Text, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded],
             Kind::Gc => &[Text, Json, Html, Firefox],
         }
     }
 
     pub(super) fn check(self, fitting: &[Self], what: &str) -> Result<()> {
         let names: Vec<_> = fitting.iter().map(|format| format.name()).collect();
-        let refusal = || {
-            Error::Usage(format!(
-                "the {} format does not fit {what}: use {}",
-                self.name(),
-                names.join(", ")
-            ))
-        };
+        let refusal =
+            || Error::Usage(format!("the {} format does not fit {what}: use {}", self.name(), names.join(", ")));
         fitting.contains(&self).then_some(()).ok_or_else(refusal)
     }
 }
@@ -93,20 +86,8 @@ pub struct Options {
 
 impl Options {
     pub(super) fn shape(&self) -> Shape {
-        let Self { fold, focus, hide, thread, process, tag, group_by, weight, idle, net, .. } =
-            self.clone();
-        Shape {
-            fold,
-            focus,
-            hide,
-            threads: thread,
-            pids: process,
-            tags: tag,
-            group_by,
-            weight,
-            keeps_idle: idle,
-            net,
-        }
+        let Self { fold, focus, hide, thread, process, tag, group_by, weight, idle, net, .. } = self.clone();
+        Shape { fold, focus, hide, threads: thread, pids: process, tags: tag, group_by, weight, keeps_idle: idle, net }
     }
 
     pub(super) fn counts_objects(&self) -> bool {

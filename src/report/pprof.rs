@@ -91,37 +91,28 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut string = |text: &str| strings.number(text.to_owned());
     string("");
     // Parents side by side with locations, since every sample walks its whole stack.
-    let links = profile
-        .stacks
-        .derive((0, 0), |_, _, node| (node.parent.0, places.number((node.frame, node.line)) + 1));
+    let links = profile.stacks.derive((0, 0), |_, _, node| (node.parent.0, places.number((node.frame, node.line)) + 1));
     let mut costs = BTreeMap::<_, BTreeMap<_, Cost>>::new();
     for sample in &profile.samples {
-        let labelled =
-            costs.entry((sample.thread, sample.tags, sample.state as usize)).or_default();
+        let labelled = costs.entry((sample.thread, sample.tags, sample.state as usize)).or_default();
         *labelled.entry(sample.stack.0).or_default() += sample.into();
     }
 
     let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast()));
     let (mut part, mut bytes) = (Profile::default(), Vec::new());
     for ((thread, tags, state), costs) in costs {
-        let (thread, state) =
-            (&profile.threads[thread as usize], crate::profile::State::ALL[state]);
+        let (thread, state) = (&profile.threads[thread as usize], crate::profile::State::ALL[state]);
         let pid = thread.pid.to_string();
         let labels = [("thread", thread.name.as_str()), ("pid", &pid), ("state", state.key())];
         let tags = profile.tags_of(tags).iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let labels = labels.into_iter().take(if is_trace { 2 } else { 3 }).chain(tags);
-        let label =
-            labels.map(|(key, text)| Label { key: string(key), text: string(text) }).collect();
+        let label = labels.map(|(key, text)| Label { key: string(key), text: string(text) }).collect();
         part.sample = Some(Sample { label, ..Sample::default() });
         for (stack, cost) in costs {
             let sample = part.sample.get_or_insert_default();
-            let path = std::iter::successors(Some(links[stack as usize]), |link| {
-                Some(links[link.0 as usize])
-            });
+            let path = std::iter::successors(Some(links[stack as usize]), |link| Some(links[link.0 as usize]));
             sample.location_id.clear();
-            sample
-                .location_id
-                .extend(path.map(|link| link.1).take_while(|location| *location != 0));
+            sample.location_id.extend(path.map(|link| link.1).take_while(|location| *location != 0));
             sample.value = vec![if is_trace { cost.count as i64 } else { cost.cpu }, cost.weight];
             bytes.clear();
             part.encode(&mut bytes)?;
@@ -131,10 +122,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
 
     let measure = report.options.measure(report.recording.header.clock);
     let unit = if report.options.counts_objects() { "count" } else { "nanoseconds" };
-    let types = [
-        if is_trace { ("calls", "count") } else { ("cpu", "nanoseconds") },
-        (measure.as_str(), unit),
-    ];
+    let types = [if is_trace { ("calls", "count") } else { ("cpu", "nanoseconds") }, (measure.as_str(), unit)];
     let functions = profile.stacks.frames().iter().zip(1..).map(|(frame, id)| Function {
         id,
         name: string(&frame.name),
@@ -148,9 +136,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let tables = Profile {
         function: functions.collect(),
         location: locations.collect(),
-        sample_type: types
-            .map(|(kind, unit)| ValueType { kind: string(kind), unit: string(unit) })
-            .into(),
+        sample_type: types.map(|(kind, unit)| ValueType { kind: string(kind), unit: string(unit) }).into(),
         sample: None,
         duration_nanos: report.recording.duration,
         default_sample_type: string(&measure),

@@ -16,20 +16,14 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         "" => json!({"name": frame.name}),
         file => json!({"name": frame.name, "file": file, "line": frame.line}),
     });
-    write!(
-        out,
-        r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"corkscrews","name":"#
-    )?;
+    write!(out, r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"corkscrews","name":"#)?;
     to_writer(&mut *out, &header.command)?;
     write!(out, r#","shared":{},"profiles":["#, json!({"frames": frames.collect::<Vec<_>>()}))?;
 
     let unit = if report.options.counts_objects() { "none" } else { "nanoseconds" };
     let mut threads = profile.samples_by_thread();
     if threads.is_empty() {
-        write!(
-            out,
-            r#"{{"type":"evented","name":"empty","unit":"{unit}","startValue":0,"endValue":0,"events":[]}}"#
-        )?;
+        write!(out, r#"{{"type":"evented","name":"empty","unit":"{unit}","startValue":0,"endValue":0,"events":[]}}"#)?;
     }
     let order = if header.kind == Kind::Trace { stacks.depth_first_order() } else { Vec::new() };
     for (index, (thread, samples)) in threads.iter_mut().enumerate() {
@@ -49,25 +43,16 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "]}}")
 }
 
-fn write_events(
-    stacks: &Stacks,
-    ids: &[StackId],
-    samples: &[&Sample],
-    out: &mut dyn Write,
-) -> Result<()> {
-    let steps = samples
-        .iter()
-        .filter(|sample| sample.weight > 0)
-        .map(|sample| (ids[sample.stack.index()], sample.weight));
+fn write_events(stacks: &Stacks, ids: &[StackId], samples: &[&Sample], out: &mut dyn Write) -> Result<()> {
+    let steps =
+        samples.iter().filter(|sample| sample.weight > 0).map(|sample| (ids[sample.stack.index()], sample.weight));
     let (mut open, mut at, mut opening) = (StackId::EMPTY, 0, Vec::new());
     let (mut text, mut is_first) = (Vec::new(), true);
     for (stack, weight) in steps.chain([(StackId::EMPTY, 0)]) {
         let ending = format!(r#","at":{at}}}"#);
         let mut event = |kind: &[u8], frame: u32| {
             let comma: &[u8] = if std::mem::take(&mut is_first) { b"" } else { b"," };
-            [comma, br#"{"type":""#, kind, br#"","frame":"#]
-                .iter()
-                .for_each(|part| text.extend_from_slice(part));
+            [comma, br#"{"type":""#, kind, br#"","frame":"#].iter().for_each(|part| text.extend_from_slice(part));
             text.extend_from_slice(itoa::Buffer::new().format(frame).as_bytes());
             text.extend_from_slice(ending.as_bytes());
         };

@@ -24,24 +24,14 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     match (report.kind(), view) {
         (Kind::Causal, View::Flat) => return Ok(causal::write(recording, page)?),
         (Kind::Gc, View::Flat) => gc::write(recording, page),
-        (Kind::Gc, View::Table | View::Detail) => {
-            gc::write_table(recording, view == View::Detail, page)
-        }
+        (Kind::Gc, View::Table | View::Detail) => gc::write_table(recording, view == View::Detail, page),
         (Kind::Trace | Kind::Sample, View::Flat) => summary::write(report, &tree(), page),
-        (Kind::Trace | Kind::Sample, View::Callers) => {
-            paths::write_callers(recording, &tree(), page)
-        }
+        (Kind::Trace | Kind::Sample, View::Callers) => paths::write_callers(recording, &tree(), page),
         (Kind::Trace | Kind::Sample, View::Tree) => paths::write_tree(recording, page),
-        (Kind::Trace | Kind::Sample, View::Source) => {
-            summary::write_source(recording, &tree(), page)
-        }
+        (Kind::Trace | Kind::Sample, View::Source) => summary::write_source(recording, &tree(), page),
         (kind, _) => {
-            let views = [
-                "flat",
-                "flat, callers, tree or source",
-                "flat, callers, tree or source",
-                "flat, table or detail",
-            ];
+            let views =
+                ["flat", "flat, callers, tree or source", "flat, callers, tree or source", "flat, table or detail"];
             return Err(Error::Usage(format!(
                 "a {} recording has no such view: use {}",
                 kind.name(),

@@ -10,9 +10,7 @@ pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         // The others break lines, or reverse the text after them.
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -48,9 +46,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 /// Three significant digits.
 pub fn duration(time: Nanos) -> String {
     let units = [(SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs")];
-    let Some((unit, name)) =
-        units.into_iter().find(|(unit, _)| time.unsigned_abs() >= *unit as u64)
-    else {
+    let Some((unit, name)) = units.into_iter().find(|(unit, _)| time.unsigned_abs() >= *unit as u64) else {
         return format!("{time} ns");
     };
     let value = time as f64 / unit as f64;
@@ -84,8 +80,7 @@ pub fn bytes(size: u64) -> String {
 
 /// What one visit to the point is called.
 pub fn visit(point: &Point) -> &str {
-    let is_noun = point.name.chars().all(char::is_alphabetic)
-        && !["default", ""].contains(&point.name.as_str());
+    let is_noun = point.name.chars().all(char::is_alphabetic) && !["default", ""].contains(&point.name.as_str());
     if is_noun { point.name.trim_end_matches('s') } else { "visit" }
 }
 
@@ -114,10 +109,7 @@ mod tests {
     #[test]
     fn a_gain_of_fifty_doubles_throughput_and_halves_latency() {
         let requests = Point { name: "request".into(), kind: PointType::Throughput };
-        assert_eq!(
-            (change(&requests, 50.0), unit(&requests)),
-            ("+100%".into(), "requests/s".into())
-        );
+        assert_eq!((change(&requests, 50.0), unit(&requests)), ("+100%".into(), "requests/s".into()));
         assert_eq!(change(&requests, -0.2), "+0%");
         assert_eq!(change(&Point::whole_run(), 50.0), "-50%");
     }
@@ -125,10 +117,7 @@ mod tests {
     #[test]
     fn numbers_are_short() {
         assert_eq!(counted(1_002_003, "process"), "1,002,003 processes");
-        assert_eq!(
-            [950, 1_234, 12_345_678, 999 * SECOND].map(duration),
-            ["950 ns", "1.23 µs", "12.3 ms", "999 s"]
-        );
+        assert_eq!([950, 1_234, 12_345_678, 999 * SECOND].map(duration), ["950 ns", "1.23 µs", "12.3 ms", "999 s"]);
     }
 
     #[test]

@@ -67,8 +67,7 @@ impl Unsampled {
         parts.into_iter().filter_map(move |(state, weight, cpu, waits)| {
             at += weight;
             // Ticks are not exact, so only a part that lasts well past the start is cut.
-            let weight =
-                if weight > SLACK { weight.min(at - within.start + SLACK) } else { weight };
+            let weight = if weight > SLACK { weight.min(at - within.start + SLACK) } else { weight };
             (weight > 0 && within.end >= within.start).then_some(Sample {
                 state,
                 at: at.max(0),
@@ -113,8 +112,7 @@ impl ThreadActivity {
     }
 
     pub fn phase(&self) -> Phase {
-        [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead]
-            [self.phase.load(Relaxed) as usize]
+        [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead][self.phase.load(Relaxed) as usize]
     }
 }
 
@@ -148,9 +146,7 @@ impl ProcessActivity {
     }
 
     pub fn admit(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) {
-        for tally in
-            [&thread.waiting, &thread.waits, &thread.queued, &thread.collecting, &thread.running]
-        {
+        for tally in [&thread.waiting, &thread.waits, &thread.queued, &thread.collecting, &thread.running] {
             tally.set(0);
         }
         [&thread.away, &thread.spare_cpu].iter().for_each(|tally| tally.set(0));
@@ -165,8 +161,7 @@ impl ProcessActivity {
 
     pub fn suspend(&self, thread: &ThreadActivity, now: Nanos) {
         self.working_since.set(0);
-        for (from, to) in [(&self.running, &thread.running), (&self.collecting, &thread.collecting)]
-        {
+        for (from, to) in [(&self.running, &thread.running), (&self.collecting, &thread.collecting)] {
             to.set(to.get() + from.take());
         }
         self.shift(thread, Phase::Suspended, now);
@@ -234,17 +229,11 @@ impl ProcessActivity {
 
     /// For the holder of the GVL: the time of another thread, with its wait so far if that has
     /// lasted `least`.
-    pub fn take_from_waiter(
-        &self,
-        thread: &ThreadActivity,
-        now: Nanos,
-        least: Nanos,
-    ) -> Option<Unsampled> {
+    pub fn take_from_waiter(&self, thread: &ThreadActivity, now: Nanos, least: Nanos) -> Option<Unsampled> {
         let (since, phase) = (thread.since.get(), thread.phase());
         (now - since >= least && thread.since.replace(since, now)).then(|| {
             thread.away.add(now - since);
-            let (waited, queued) =
-                if phase == Phase::Ready { (0, now - since) } else { (now - since, 0) };
+            let (waited, queued) = if phase == Phase::Ready { (0, now - since) } else { (now - since, 0) };
             Unsampled {
                 waiting: thread.waiting.take() + waited,
                 waits: thread.waits.take() as u32,

@@ -49,12 +49,7 @@ mod tests {
     fn the_period_follows_the_usual_cost_and_comes_back() {
         let (mut backoff, mut events) = (Backoff::new(1000), EventBuffer::default());
         let mut batch = |costs: [Nanos; 3]| {
-            costs
-                .into_iter()
-                .cycle()
-                .take(BATCH)
-                .filter_map(|it| backoff.observe(it, &mut events))
-                .last()
+            costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, &mut events)).last()
         };
         assert_eq!(batch([10, 10, 90_000]), None);
         assert_eq!(batch([200, 200, 10]), Some(4000));

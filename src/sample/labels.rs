@@ -37,8 +37,7 @@ impl Labels {
 
     pub fn class(&mut self, name: String, events: &mut EventBuffer) -> u32 {
         let next = self.classes.len();
-        let name =
-            if next < MOST || self.classes.contains_key(&name) { name } else { OTHER.into() };
+        let name = if next < MOST || self.classes.contains_key(&name) { name } else { OTHER.into() };
         *self.classes.entry(name).or_insert_with_key(|name| {
             events.push(&Event::Class(name));
             next as u32
@@ -53,8 +52,7 @@ mod tests {
     #[test]
     fn values_past_the_limit_share_a_number() {
         let (mut labels, mut events) = (Labels::default(), EventBuffer::default());
-        let mut number =
-            |id: usize| labels.tags(vec![("id".into(), id.to_string())], &mut events) as usize;
+        let mut number = |id: usize| labels.tags(vec![("id".into(), id.to_string())], &mut events) as usize;
         assert!((0..MOST).all(|id| number(id) == id + 1));
         assert_eq!([MOST, MOST + 7, 3].map(number), [MOST + 1, MOST + 1, 4]);
     }

@@ -9,13 +9,8 @@ use crate::profile::Frame;
 const OWN_NAMES: [&str; 3] = ["Corkscrews.", "Corkscrews::", "Tacho::Profile"];
 
 /// Where gems and the standard library are unpacked, even inside a project.
-const LIBRARY_GLOBS: [&str; 5] = [
-    "/**/gems/*-[0-9]*/**",
-    "/**/bundler/gems/**",
-    "/**/vendor/bundle/**",
-    "/**/lib/ruby/[0-9].*/**",
-    "<internal:*",
-];
+const LIBRARY_GLOBS: [&str; 5] =
+    ["/**/gems/*-[0-9]*/**", "/**/bundler/gems/**", "/**/vendor/bundle/**", "/**/lib/ruby/[0-9].*/**", "<internal:*"];
 
 pub fn is_library(file: &str) -> bool {
     LIBRARY_GLOBS.iter().any(|glob| fast_glob::glob_match(glob, file))
@@ -66,8 +61,7 @@ impl Scope {
 
     /// Whether it is the profiler's own code, which recordings leave out.
     pub fn is_own(&self, frame: &Frame) -> bool {
-        let is_native =
-            || frame.file.is_empty() && OWN_NAMES.iter().any(|name| frame.name.starts_with(name));
+        let is_native = || frame.file.is_empty() && OWN_NAMES.iter().any(|name| frame.name.starts_with(name));
         self.is_own_file(&frame.file) || is_native()
     }
 
@@ -82,19 +76,14 @@ mod tests {
     use super::*;
 
     fn project() -> Scope {
-        Scope {
-            roots: vec!["/app".into()],
-            libraries: vec!["/app/.ruby".into()],
-            ..Scope::default()
-        }
+        Scope { roots: vec!["/app".into()], libraries: vec!["/app/.ruby".into()], ..Scope::default() }
     }
 
     #[test]
     fn by_default_the_project_less_its_libraries() {
         let scope = project();
         assert!(["/app/a.rb", "/app/lib/gems/b.rb", "-e"].iter().all(|file| scope.contains(file)));
-        let outside =
-            ["/apple/a.rb", "/app/.ruby/erb.rb", "/app/x/gems/rack-3.1/a.rb", "(erb)", ""];
+        let outside = ["/apple/a.rb", "/app/.ruby/erb.rb", "/app/x/gems/rack-3.1/a.rb", "(erb)", ""];
         assert!(!outside.iter().any(|file| scope.contains(file)));
     }
 

@@ -81,11 +81,7 @@ impl StackTable {
 
     /// Makes `frames`, root first, the current stack. If one of them has not been learnt yet, this
     /// returns false and the current stack is unfit for use.
-    pub fn enter(
-        &mut self,
-        frames: impl Iterator<Item = RawFrame>,
-        events: &mut EventBuffer,
-    ) -> bool {
+    pub fn enter(&mut self, frames: impl Iterator<Item = RawFrame>, events: &mut EventBuffer) -> bool {
         let mut depth = 0;
         for raw in frames {
             if self.levels.get(depth).is_none_or(|level| level.raw != raw) {
@@ -121,15 +117,14 @@ impl StackTable {
             in_scope: frame.in_scope,
             own: self.scope.is_own(&frame),
             is_method: frame.is_method(),
-            evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"]
-                .contains(&frame.name.as_str()),
+            evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"].contains(&frame.name.as_str()),
             synchronizes: SYNCHRONIZERS.iter().any(|prefix| frame.name.starts_with(prefix)),
-            sends: ["#write", "#syswrite", "#<<", "#send", "#flush"]
-                .iter()
-                .any(|name| frame.name.ends_with(name)),
+            sends: ["#write", "#syswrite", "#<<", "#send", "#flush"].iter().any(|name| frame.name.ends_with(name)),
         };
-        events.push(&Event::Frame(frame));
-        self.frame_count += 1;
+        if !known.own {
+            events.push(&Event::Frame(frame));
+            self.frame_count += 1;
+        }
         self.frames.insert(address, known);
     }
 
@@ -177,9 +172,7 @@ impl StackTable {
 
     fn is_in(&self, treatment: &Treatment, by_line: TargetKind) -> bool {
         match treatment.kind {
-            TargetKind::Method => {
-                self.levels.iter().any(|at| at.frame.name_key == treatment.site.key)
-            }
+            TargetKind::Method => self.levels.iter().any(|at| at.frame.name_key == treatment.site.key),
             kind => kind == by_line && self.site() == treatment.site,
         }
     }
@@ -237,12 +230,7 @@ mod tests {
                 );
             }
         }
-        assert!(
-            table.enter(
-                frames.iter().map(|&(address, line)| RawFrame { address, line }),
-                &mut events
-            )
-        );
+        assert!(table.enter(frames.iter().map(|&(address, line)| RawFrame { address, line }), &mut events));
         Event::decode(events.bytes()).count()
     }
 

@@ -39,13 +39,7 @@ pub struct Coordinator<W> {
 }
 
 impl<W: Write> Coordinator<W> {
-    pub fn new(
-        settings: Settings,
-        out: W,
-        now: Nanos,
-        seed: u64,
-        read_source: ReadSource,
-    ) -> io::Result<Self> {
+    pub fn new(settings: Settings, out: W, now: Nanos, seed: u64, read_source: ReadSource) -> io::Result<Self> {
         let mut writer = Writer::new(out)?;
         writer.record(&Record::Start(Header {
             kind: settings.kind,
@@ -57,8 +51,7 @@ impl<W: Write> Coordinator<W> {
             sample_period: settings.sample_period,
         }))?;
         Ok(Self {
-            director: (settings.kind == Kind::Causal)
-                .then(|| Director::new(settings.causal.clone(), now, seed)),
+            director: (settings.kind == Kind::Causal).then(|| Director::new(settings.causal.clone(), now, seed)),
             warm_at: now + settings.warmup,
             settings,
             origin: now,
@@ -169,10 +162,7 @@ impl<W: Write> Coordinator<W> {
             && let Some(source) = (self.read_source)(file)
         {
             self.quoted_bytes += source.len();
-            self.pending.push(Record::Source {
-                file: file.into(),
-                text: String::from_utf8_lossy(&source).into(),
-            });
+            self.pending.push(Record::Source { file: file.into(), text: String::from_utf8_lossy(&source).into() });
         }
     }
 }

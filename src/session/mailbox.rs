@@ -109,8 +109,7 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
 
     #[inline(always)]
     fn put(&mut self, word: u64) {
-        self.memory.as_ref()[HEADER_WORDS + (self.posted & self.mask) as usize]
-            .store(word, Relaxed);
+        self.memory.as_ref()[HEADER_WORDS + (self.posted & self.mask) as usize].store(word, Relaxed);
         self.posted += 1;
     }
 
@@ -233,8 +232,7 @@ pub mod tests {
                     std::thread::yield_now();
                 }
                 let switch = Step::Switch { thread: random.u32(..), fiber: random.u32(..) };
-                let step =
-                    [Step::Call(random.u32(..1 << 30)), Step::Return, switch][random.usize(..3)];
+                let step = [Step::Call(random.u32(..1 << 30)), Step::Return, switch][random.usize(..3)];
                 let ticks = random.u64(..) >> random.u32(..64);
                 while !sender.step(ticks, step) {
                     std::thread::yield_now();

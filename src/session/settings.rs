@@ -74,11 +74,6 @@ pub struct Invitation {
 impl Invitation {
     /// It travels in the environment, so it leaves out what only the coordinator needs.
     pub fn new(settings: &Settings, board: u32, coordinator_pid: u32, origin: Nanos) -> Self {
-        Self {
-            settings: Settings { command: String::new(), ..settings.clone() },
-            board,
-            coordinator_pid,
-            origin,
-        }
+        Self { settings: Settings { command: String::new(), ..settings.clone() }, board, coordinator_pid, origin }
     }
 }

@@ -109,9 +109,7 @@ impl Recording {
     }
 
     pub fn warn(&mut self, text: &str) {
-        if self.warnings.len() < MOST_WARNINGS
-            && !self.warnings.iter().any(|warning| warning == text)
-        {
+        if self.warnings.len() < MOST_WARNINGS && !self.warnings.iter().any(|warning| warning == text) {
             self.warnings.push(text.into());
         }
     }
@@ -120,9 +118,7 @@ impl Recording {
     pub fn points_by_interest(&self) -> Vec<Point> {
         let mut points: Vec<_> = self.visits.iter().collect();
         let asked_for = |point: &Point| Some(&point.name) == self.header.progress.as_ref();
-        points.sort_by_key(|(point, tally)| {
-            Reverse((asked_for(point), point.interest(), tally.visits))
-        });
+        points.sort_by_key(|(point, tally)| Reverse((asked_for(point), point.interest(), tally.visits)));
         points.into_iter().map(|(point, _)| point.clone()).collect()
     }
 
@@ -145,9 +141,7 @@ impl Recording {
         }
         self.duration += length;
         self.pids.push(0);
-        self.add_calls(reader.tree, offset, |profile, number| {
-            profile.add_thread(0, process::unnamed(number))
-        })?;
+        self.add_calls(reader.tree, offset, |profile, number| profile.add_thread(0, process::unnamed(number)))?;
         Ok(outcome)
     }
 
@@ -164,22 +158,17 @@ impl Recording {
         }
         let before = self.profile.samples.len();
         tree.finish(&mut self.profile, offset, thread_index);
-        let time = self.profile.samples[before..]
-            .iter()
-            .fold(0, |sum: Nanos, it| sum.saturating_add(it.weight));
+        let time = self.profile.samples[before..].iter().fold(0, |sum: Nanos, it| sum.saturating_add(it.weight));
         self.count_time(time)
     }
 
     fn count_time(&mut self, time: Nanos) -> Result<()> {
         self.total_time = self.total_time.saturating_add(time);
-        (self.total_time < MOST_TIME)
-            .then_some(())
-            .ok_or_else(|| Error::damaged("times add up to over 36 years"))
+        (self.total_time < MOST_TIME).then_some(()).ok_or_else(|| Error::damaged("times add up to over 36 years"))
     }
 
     fn adopt(&mut self, header: Header, path: &Path) -> Result<()> {
-        let refuse =
-            |what: String| Err(Error::Usage(format!("cannot merge {}: {what}", path.display())));
+        let refuse = |what: String| Err(Error::Usage(format!("cannot merge {}: {what}", path.display())));
         if self.files == 0 {
             self.header = header;
         } else if header.kind != self.header.kind {
@@ -197,8 +186,7 @@ impl Recording {
         } else if self.duration > LONGEST_TIME << 8 {
             return refuse("the recordings last too long in all".into());
         } else {
-            self.header.call_cost =
-                self.header.call_cost.zip(header.call_cost).map(|(one, other)| one.min(other));
+            self.header.call_cost = self.header.call_cost.zip(header.call_cost).map(|(one, other)| one.min(other));
         }
         self.files += 1;
         Ok(())

@@ -37,18 +37,8 @@ impl Stream {
                 Item::Stack
             }
             Event::Sample { thread, stack, tags, state, at, weight, cpu, waits } => {
-                let (stack, at, weight, cpu) =
-                    (self.stack(stack)?, time(at)?, time(weight)?, time(cpu)?);
-                Item::Sample(Sample {
-                    stack,
-                    state,
-                    thread,
-                    tags,
-                    at,
-                    weight,
-                    cpu,
-                    count: waits.into(),
-                })
+                let (stack, at, weight, cpu) = (self.stack(stack)?, time(at)?, time(weight)?, time(cpu)?);
+                Item::Sample(Sample { stack, state, thread, tags, at, weight, cpu, count: waits.into() })
             }
             other => Item::Other(other),
         })

@@ -48,16 +48,7 @@ pub struct Shadow<M> {
 impl<M: AsRef<[AtomicU64]>> Shadow<M> {
     pub fn new(sender: Sender<M>, wait: Wait, now: u64) -> Self {
         let (current, others) = Default::default();
-        Self {
-            sender,
-            wait,
-            has_given_up: false,
-            last: now,
-            current,
-            context: 0,
-            others,
-            fibers: 0,
-        }
+        Self { sender, wait, has_given_up: false, last: now, current, context: 0, others, fibers: 0 }
     }
 
     /// For a clock of each thread's own: sets the reading that the next step counts from, and
@@ -135,10 +126,7 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
     /// Brings the trace's clock up to `now`.
     pub fn mark_time(&mut self, now: u64) {
         if self.context != 0 {
-            self.send(
-                now,
-                Step::Switch { thread: self.current.thread, fiber: self.current.number },
-            );
+            self.send(now, Step::Switch { thread: self.current.thread, fiber: self.current.number });
         }
     }
 
@@ -219,9 +207,7 @@ mod tests {
     #[test]
     fn returns_lost_to_an_overflow_are_supplied() {
         let steps = steps_of(|shadow| {
-            [(800, 0), (720, 1), (640, 1)]
-                .into_iter()
-                .for_each(|(at, frame)| shadow.call(at, frame, 0));
+            [(800, 0), (720, 1), (640, 1)].into_iter().for_each(|(at, frame)| shadow.call(at, frame, 0));
             shadow.call(720, 2, 0);
             shadow.call(640, 3, 0);
             shadow.leave(800, 0);

@@ -44,9 +44,7 @@ pub fn pack(time: u64, step: Step, bytes: &mut Vec<u8>) {
     match step {
         Step::Return => {}
         Step::Call(frame) => put(u64::from(frame) + 1, bytes),
-        Step::Switch { thread, fiber } => {
-            [0, thread, fiber].into_iter().for_each(|it| put(it.into(), bytes))
-        }
+        Step::Switch { thread, fiber } => [0, thread, fiber].into_iter().for_each(|it| put(it.into(), bytes)),
     }
 }
 
@@ -56,9 +54,7 @@ pub fn unpack(mut bytes: &[u8], mut each: impl FnMut(Nanos, Step) -> Result<()>)
         let first = take(&mut bytes)?;
         let step = match if first & 1 == 0 { None } else { Some(take(&mut bytes)?) } {
             None => Step::Return,
-            Some(0) => {
-                Step::Switch { thread: take(&mut bytes)? as u32, fiber: take(&mut bytes)? as u32 }
-            }
+            Some(0) => Step::Switch { thread: take(&mut bytes)? as u32, fiber: take(&mut bytes)? as u32 },
             Some(frame) => Step::Call((frame - 1) as u32),
         };
         each((first >> 1) as Nanos, step)?;
@@ -94,11 +90,7 @@ mod tests {
 
     #[test]
     fn steps_come_back_as_they_were_and_a_quick_call_takes_three_bytes() {
-        let steps = [
-            (30, Step::Call(5)),
-            (25, Step::Return),
-            (1 << 45, Step::Switch { thread: 300, fiber: 0 }),
-        ];
+        let steps = [(30, Step::Call(5)), (25, Step::Return), (1 << 45, Step::Switch { thread: 300, fiber: 0 })];
         let (mut bytes, mut read) = (Vec::new(), Vec::new());
         steps[..2].iter().for_each(|&(time, step)| pack(time as u64, step, &mut bytes));
         assert_eq!(bytes.len(), 3);

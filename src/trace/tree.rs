@@ -67,8 +67,7 @@ pub struct CallTree {
 impl CallTree {
     /// Only what happens within `range` is counted.
     pub fn new(clock_is_shared: bool, start: Nanos, range: Range<Nanos>) -> Self {
-        let nobody =
-            Path { parent: NONE, frame: FrameId(NONE), recent: 0, lane: NONE, time: 0, calls: 0 };
+        let nobody = Path { parent: NONE, frame: FrameId(NONE), recent: 0, lane: NONE, time: 0, calls: 0 };
         Self {
             paths: vec![nobody],
             children: FxHashMap::default(),
@@ -129,8 +128,7 @@ impl CallTree {
             return;
         }
         if !self.callers.is_empty() {
-            self.fibers
-                .insert(self.current.fiber, (std::mem::take(&mut self.callers), self.current.path));
+            self.fibers.insert(self.current.fiber, (std::mem::take(&mut self.callers), self.current.path));
         }
         if thread != self.thread {
             self.extend_stretch();
@@ -142,8 +140,7 @@ impl CallTree {
             self.begin_stretch();
         }
         let root = self.lanes.get(self.current.lane as usize).map_or(0, |lane| lane.root);
-        (self.callers, self.current.path) =
-            self.fibers.remove(&fiber).unwrap_or((Vec::new(), root));
+        (self.callers, self.current.path) = self.fibers.remove(&fiber).unwrap_or((Vec::new(), root));
         self.current.fiber = fiber;
     }
 
@@ -157,8 +154,7 @@ impl CallTree {
         self.extend_stretch();
         std::mem::take(&mut self.threads).into_values().for_each(|runner| self.catch_up(runner));
         let number = |lane: &Lane| Some(lane.thread).filter(|thread| *thread != NONE);
-        let threads: Vec<_> =
-            self.lanes.iter().map(|lane| thread_index(profile, number(lane))).collect();
+        let threads: Vec<_> = self.lanes.iter().map(|lane| thread_index(profile, number(lane))).collect();
         drop(self.children);
         let mut stacks = Vec::with_capacity(self.paths.len());
         for path in &self.paths {
@@ -168,9 +164,7 @@ impl CallTree {
             };
             let stack = profile.stacks.intern(Node { parent, frame: path.frame, line: 0 });
             stacks.push(stack);
-            if let Some(&thread) =
-                threads.get(path.lane as usize).filter(|_| path.calls > 0 || path.time > 0)
-            {
+            if let Some(&thread) = threads.get(path.lane as usize).filter(|_| path.calls > 0 || path.time > 0) {
                 profile.samples.push(Sample {
                     stack,
                     thread,
@@ -180,11 +174,8 @@ impl CallTree {
                 });
             }
         }
-        let place = |it: &Stretch| Stretch {
-            thread: threads[it.thread as usize],
-            from: it.from + offset,
-            to: it.to + offset,
-        };
+        let place =
+            |it: &Stretch| Stretch { thread: threads[it.thread as usize], from: it.from + offset, to: it.to + offset };
         profile.stretches.extend(self.stretches.iter().map(place));
     }
 
@@ -228,11 +219,7 @@ impl CallTree {
         let is_apart = self.stretches.get(lane.stretch).is_none_or(|last| self.now - last.to > GAP);
         if is_apart && self.stretches.len() < MOST_STRETCHES {
             lane.stretch = self.stretches.len();
-            self.stretches.push(Stretch {
-                thread: self.current.lane,
-                from: self.now,
-                to: self.now,
-            });
+            self.stretches.push(Stretch { thread: self.current.lane, from: self.now, to: self.now });
         }
     }
 
@@ -251,9 +238,7 @@ mod tests {
     /// Thread 1 runs fiber 1 for 10, then fiber 2 for 20. Thread 2 then runs for 40.
     fn times(clock_is_shared: bool, range: Range<Nanos>) -> Vec<(Nanos, u64)> {
         let mut tree = CallTree::new(clock_is_shared, 0, range);
-        for (index, (thread, fiber, time)) in
-            [(1, 1, 10), (1, 2, 20), (2, 3, 40)].into_iter().enumerate()
-        {
+        for (index, (thread, fiber, time)) in [(1, 1, 10), (1, 2, 20), (2, 3, 40)].into_iter().enumerate() {
             tree.switch(thread, fiber);
             tree.call(FrameId(index as u32));
             tree.advance(time);

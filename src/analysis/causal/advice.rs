@@ -10,11 +10,7 @@ use crate::store::load::Recording;
 /// A verdict takes about this many visits, with a slow point: a few for each of a dozen trials.
 const VISITS_FOR_A_VERDICT: u64 = 100;
 
-pub(super) fn for_run(
-    recording: &Recording,
-    survey: &Survey,
-    points: &[PointResult],
-) -> Option<String> {
+pub(super) fn for_run(recording: &Recording, survey: &Survey, points: &[PointResult]) -> Option<String> {
     let Some(first) = points.first() else { return Some(no_point(recording, survey)) };
     let name = &first.point.name;
     if let Some(wanted) = recording.header.progress.as_ref().filter(|wanted| *wanted != name) {
@@ -54,8 +50,7 @@ fn no_point(recording: &Recording, survey: &Survey) -> String {
         _ => None,
     });
     let most = methods.clone().map(|(_, time)| time).fold(0.0, f64::max);
-    let example =
-        methods.max_by_key(|(_, time)| (*time < 0.98 * most && *time > 0.3 * most, *time as u64));
+    let example = methods.max_by_key(|(_, time)| (*time < 0.98 * most && *time > 0.3 * most, *time as u64));
     format!(
         "No progress point was visited, so there is nothing to speed up towards. Call \
          Corkscrews.progress where a unit of work ends, or name a method that does one, such as \
@@ -73,23 +68,17 @@ pub(super) fn for_target(target: &Target, survey: &Survey) -> Option<String> {
         Target::Wait { file, line } if survey.blocked.contains_key(&(file.clone(), line)) => {
             "This line waits for a lock, a queue or a thread. Speed up the code that ends the wait."
         }
-        Target::Wait { file, line }
-            if survey.targets.contains_key(&Target::Line { file: file.clone(), line }) =>
-        {
+        Target::Wait { file, line } if survey.targets.contains_key(&Target::Line { file: file.clone(), line }) => {
             "This line was never seen waiting, only running. Try it with --line."
         }
-        Target::Line { file, line }
-            if survey.targets.contains_key(&Target::Wait { file: file.clone(), line }) =>
-        {
+        Target::Line { file, line } if survey.targets.contains_key(&Target::Wait { file: file.clone(), line }) => {
             "This line was never seen running, only waiting. Try it with --wait."
         }
         Target::Line { .. } | Target::Wait { .. } => {
             "No time was seen at this line. If it calls other application code, the time belongs to \
              that code's lines; --method counts it all."
         }
-        Target::Method { .. } => {
-            "This method was never seen. Name it by the class or module that defines it."
-        }
+        Target::Method { .. } => "This method was never seen. Name it by the class or module that defines it.",
         Target::Gc => "No garbage collection was seen.",
         Target::Control => return None,
     };
@@ -101,9 +90,7 @@ pub(super) fn for_gvl(busy: f64, queue: f64, waits_for_lock: bool) -> &'static s
         () if busy >= 0.85 || (busy >= 0.7 && queue >= 1.0) => {
             "More threads would only queue: more processes are the next step."
         }
-        () if waits_for_lock => {
-            "It has room, but more threads help only if the lock or pool lets them in."
-        }
+        () if waits_for_lock => "It has room, but more threads help only if the lock or pool lets them in.",
         () => "It has room: more threads are the next step, if there is work for them.",
     }
 }

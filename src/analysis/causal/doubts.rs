@@ -18,9 +18,8 @@ pub struct Doubt {
 pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>) -> Option<Doubt> {
     let throughput = Point { name: point.name.clone(), kind: PointType::Throughput };
     let spans = recording.visits.get(&Point { name: point.name.clone(), kind: PointType::Latency });
-    let in_flight = spans
-        .zip(recording.visits.get(&throughput))
-        .map(|(spans, all)| spans.time as f64 / all.time as f64);
+    let in_flight =
+        spans.zip(recording.visits.get(&throughput)).map(|(spans, all)| spans.time as f64 / all.time as f64);
     if let Some((in_flight, gvl)) = in_flight.zip(gvl)
         && (in_flight / gvl.processes as f64).max(gvl.busy) < IDLE_BELOW
     {
@@ -31,11 +30,7 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>) -> Option<Dou
         return Some(Doubt { text, is_decisive: true });
     }
     let mut pairs = Pairs::new();
-    add_pairs(
-        &mut pairs,
-        &recording.trials,
-        if spans.is_some() && in_flight.is_none() { point } else { &throughput },
-    );
+    add_pairs(&mut pairs, &recording.trials, if spans.is_some() && in_flight.is_none() { point } else { &throughput });
     let control = Estimate::of(pairs.get(&Target::Control)?.get(&CONTROL_PAUSE)?)?;
     let made_up = 100.0 * control.gain / f64::from(CONTROL_PAUSE);
     let text = format!(

@@ -67,25 +67,19 @@ impl TargetResult {
         let mut warnings: Vec<_> = advice::for_target(target, survey).into_iter().collect();
         let phase = sighting.and_then(|sighting| Phase::of(&sighting, recording));
         warnings.extend(phase.map(|phase| advice::one_phase(phase.share)));
-        let estimate =
-            |pairs: &[Pair]| phase.map_or_else(|| Estimate::of(pairs), |it| it.estimate(pairs));
-        let estimates: BTreeMap<u8, Estimate> = pairs
-            .iter()
-            .filter_map(|(&speedup, pairs)| Some((speedup, estimate(pairs)?)))
-            .collect();
+        let estimate = |pairs: &[Pair]| phase.map_or_else(|| Estimate::of(pairs), |it| it.estimate(pairs));
+        let estimates: BTreeMap<u8, Estimate> =
+            pairs.iter().filter_map(|(&speedup, pairs)| Some((speedup, estimate(pairs)?))).collect();
 
         let speedup = ranking_speedup(estimates.keys().copied())?;
         let headline = estimates[&speedup];
         let verdict = headline.verdict();
         let more = headline.experiments_needed() as f64 / headline.experiments as f64 - 1.0;
-        let frame =
-            sighting.and_then(|it| it.frame).map(|frame| recording.profile.stacks.frame(frame));
-        let defined_at =
-            frame.filter(|it| !it.file.is_empty()).map(|it| (it.file.as_str(), it.line));
+        let frame = sighting.and_then(|it| it.frame).map(|frame| recording.profile.stacks.frame(frame));
+        let defined_at = frame.filter(|it| !it.file.is_empty()).map(|it| (it.file.as_str(), it.line));
         let (file, line) = target.location().or(defined_at).unzip();
         let file = file.map(String::from);
-        let curve: Vec<_> =
-            estimates.iter().map(|(&speedup, it)| CurvePoint::of(speedup, it)).collect();
+        let curve: Vec<_> = estimates.iter().map(|(&speedup, it)| CurvePoint::of(speedup, it)).collect();
         Some(Self {
             target: target.clone(),
             kind: target.kind(),
@@ -102,8 +96,7 @@ impl TargetResult {
             },
             verdict,
             speedup,
-            more_ns: (verdict == Verdict::CantTell)
-                .then_some((more * recording.duration as f64) as Nanos),
+            more_ns: (verdict == Verdict::CantTell).then_some((more * recording.duration as f64) as Nanos),
             flattens_at: flattens_at(&curve).filter(|_| verdict == Verdict::Pays),
             share: sighting.map_or(0.0, |sighting| survey.share(&sighting.presence)),
             holds: survey.holders.get(target).cloned(),
@@ -118,8 +111,8 @@ impl TargetResult {
 
 impl CurvePoint {
     fn of(speedup: u8, estimate: &Estimate) -> Self {
-        let [gain, low, high] = [estimate.gain, estimate.low, estimate.high]
-            .map(|value| (value * 100.0).round() / 100.0);
+        let [gain, low, high] =
+            [estimate.gain, estimate.low, estimate.high].map(|value| (value * 100.0).round() / 100.0);
         Self { speedup, gain, low, high, experiments: estimate.experiments }
     }
 }
@@ -130,15 +123,9 @@ fn flattens_at(curve: &[CurvePoint]) -> Option<u8> {
     let last = curve.last()?;
     let flattens = |point: &&CurvePoint| {
         let straight = point.gain * f64::from(last.speedup) / f64::from(point.speedup);
-        point.low > 0.0
-            && last.high < straight
-            && last.gain - point.gain < (straight - point.gain) / 3.0
+        point.low > 0.0 && last.high < straight && last.gain - point.gain < (straight - point.gain) / 3.0
     };
-    curve
-        .iter()
-        .filter(|point| (1..last.speedup).contains(&point.speedup))
-        .find(flattens)
-        .map(|it| it.speedup)
+    curve.iter().filter(|point| (1..last.speedup).contains(&point.speedup)).find(flattens).map(|it| it.speedup)
 }
 
 /// The part of the run in which a target is active at all. The planner tries it mostly then, so
@@ -169,13 +156,7 @@ mod tests {
     use super::*;
 
     fn knee_of(gains: [f64; 3]) -> Option<u8> {
-        let point = |(speedup, gain)| CurvePoint {
-            speedup,
-            gain,
-            low: gain - 1.0,
-            high: gain + 1.0,
-            experiments: 9,
-        };
+        let point = |(speedup, gain)| CurvePoint { speedup, gain, low: gain - 1.0, high: gain + 1.0, experiments: 9 };
         flattens_at(&[25, 50, 75].into_iter().zip(gains).map(point).collect::<Vec<_>>())
     }
 

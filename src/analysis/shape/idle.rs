@@ -20,9 +20,7 @@ enum Wait {
 fn wait_in(method: &str) -> Wait {
     match method.rsplit_once(['#', '.']).unwrap_or_default() {
         ("Thread", "join" | "value")
-        | ("Process" | "Process::Status", "wait" | "wait2" | "waitpid" | "waitpid2" | "waitall") => {
-            Wait::ForOthers
-        }
+        | ("Process" | "Process::Status", "wait" | "wait2" | "waitpid" | "waitpid2" | "waitall") => Wait::ForOthers,
         ("Thread::Queue" | "Thread::SizedQueue", "pop")
         | ("Thread::Mutex", "sleep")
         | ("Thread::ConditionVariable", "wait")
@@ -42,8 +40,7 @@ pub fn take(profile: &mut Profile) -> Vec<Sample> {
     }
     let stacks = &profile.stacks;
     let waits: Vec<_> = stacks.frames().iter().map(|frame| wait_in(&frame.name)).collect();
-    let has_application =
-        stacks.derive(false, |above, _, node| above || stacks.frame(node.frame).in_scope);
+    let has_application = stacks.derive(false, |above, _, node| above || stacks.frame(node.frame).in_scope);
     let knows_application = has_application.contains(&true);
     let is_wait = |sample: &Sample| matches!(sample.state, State::Blocked | State::Waiting);
 
@@ -57,19 +54,13 @@ pub fn take(profile: &mut Profile) -> Vec<Sample> {
         }
     }
     let is_idle = |sample: &mut Sample| {
-        let Some(&(time, ended)) =
-            stays.get(&(sample.thread, sample.stack)).filter(|_| is_wait(sample))
-        else {
+        let Some(&(time, ended)) = stays.get(&(sample.thread, sample.stack)).filter(|_| is_wait(sample)) else {
             return false;
         };
         let is_parked = time as f64 >= PARKED_SHARE * lives[sample.thread as usize] as f64;
         match stacks.node(sample.stack).map_or(Wait::Other, |node| waits[node.frame.0 as usize]) {
             Wait::ForOthers => true,
-            Wait::ForWork | Wait::Sleep
-                if knows_application && !has_application[sample.stack.index()] =>
-            {
-                true
-            }
+            Wait::ForWork | Wait::Sleep if knows_application && !has_application[sample.stack.index()] => true,
             Wait::ForWork => is_parked,
             Wait::Sleep | Wait::Other => is_parked && ended == 0,
         }

@@ -28,25 +28,15 @@ pub(super) struct Reshaper<'a> {
 }
 
 impl<'a> Reshaper<'a> {
-    pub fn new(
-        shape: &'a Shape,
-        kind: Kind,
-        stacks: &Stacks,
-        focus: &Patterns,
-        hide: &Patterns,
-    ) -> Self {
+    pub fn new(shape: &'a Shape, kind: Kind, stacks: &Stacks, focus: &Patterns, hide: &Patterns) -> Self {
         let matches: Vec<_> = (stacks.frames().iter())
             .map(|frame| [focus, hide].map(|patterns| patterns.find(&[&frame.name, &frame.file])))
             .collect();
         let at_root = Fate { is_in_focus: shape.focus.is_empty(), ..Fate::default() };
         let fates = stacks.derive(at_root, |parent, id, node| {
-            let (frame, [focused, hidden]) =
-                (stacks.frame(node.frame), matches[node.frame.0 as usize]);
+            let (frame, [focused, hidden]) = (stacks.frame(node.frame), matches[node.frame.0 as usize]);
             // Library code that nothing of the application's called has nothing to be folded into.
-            let is_folded = shape.fold
-                && !frame.in_scope
-                && parent.is_under_application
-                && frame.name != CUT_FRAME;
+            let is_folded = shape.fold && !frame.in_scope && parent.is_under_application && frame.name != CUT_FRAME;
             Fate {
                 kept: if hidden || is_folded { parent.kept } else { id },
                 is_in_focus: parent.is_in_focus || focused,
@@ -54,14 +44,7 @@ impl<'a> Reshaper<'a> {
             }
         });
         let moves_frames = shape.fold || !shape.hide.is_empty() || shape.group_by.is_some();
-        Self {
-            shape,
-            kind,
-            fates,
-            copies: FxHashMap::default(),
-            roots: FxHashMap::default(),
-            moves_frames,
-        }
+        Self { shape, kind, fates, copies: FxHashMap::default(), roots: FxHashMap::default(), moves_frames }
     }
 
     /// Stacks are only added, so ids held elsewhere stay valid.
@@ -74,8 +57,7 @@ impl<'a> Reshaper<'a> {
             if self.kind == Kind::Trace && self.fates[sample.stack.index()].kept != sample.stack {
                 sample.count = 0;
             }
-            sample.stack =
-                self.rebuild(profile, sample.stack, (sample.thread, sample.tags, sample.state));
+            sample.stack = self.rebuild(profile, sample.stack, (sample.thread, sample.tags, sample.state));
             if sample.state == State::Collecting {
                 sample.stack = under(&mut profile.stacks, sample.stack, GC_FRAME);
             } else if sample.stack == StackId::EMPTY {
@@ -83,21 +65,13 @@ impl<'a> Reshaper<'a> {
             }
         }
         for allocation in &mut allocations {
-            allocation.stack = self.rebuild(
-                profile,
-                allocation.stack,
-                (allocation.thread, allocation.tags, State::Running),
-            );
+            allocation.stack =
+                self.rebuild(profile, allocation.stack, (allocation.thread, allocation.tags, State::Running));
         }
         (profile.samples, profile.allocations) = (samples, allocations);
     }
 
-    fn rebuild(
-        &mut self,
-        profile: &mut Profile,
-        old: StackId,
-        owner: (u32, u32, State),
-    ) -> StackId {
+    fn rebuild(&mut self, profile: &mut Profile, old: StackId, owner: (u32, u32, State)) -> StackId {
         if !self.moves_frames {
             return old;
         }
@@ -120,19 +94,11 @@ impl<'a> Reshaper<'a> {
         new
     }
 
-    fn root(
-        &mut self,
-        profile: &mut Profile,
-        owner @ (thread, tags, state): (u32, u32, State),
-    ) -> StackId {
+    fn root(&mut self, profile: &mut Profile, owner @ (thread, tags, state): (u32, u32, State)) -> StackId {
         let Some(key) = &self.shape.group_by else { return StackId::EMPTY };
         *self.roots.entry(owner).or_insert_with(|| {
             let thread = &profile.threads[thread as usize];
-            let tag = profile
-                .tags_of(tags)
-                .iter()
-                .find(|(name, _)| name == key)
-                .map(|(_, value)| value.clone());
+            let tag = profile.tags_of(tags).iter().find(|(name, _)| name == key).map(|(_, value)| value.clone());
             let value = tag.unwrap_or_else(|| match key.as_str() {
                 "thread" => thread.name.clone(),
                 "process" => thread.pid.to_string(),

@@ -35,9 +35,12 @@ pub fn find(
 ) -> BTreeMap<Target, Holder> {
     let kinds: Vec<_> = stacks.frames().iter().map(|frame| kind_held_by(&frame.name)).collect();
     // For each stack, its innermost frame that holds something.
-    let innermost = stacks.derive(StackId::EMPTY, |above, id, node| {
-        if kinds[node.frame.0 as usize].is_some() { id } else { above }
-    });
+    let innermost = stacks.derive(
+        StackId::EMPTY,
+        |above, id, node| {
+            if kinds[node.frame.0 as usize].is_some() { id } else { above }
+        },
+    );
     let mut times = BTreeMap::<Target, BTreeMap<Holder, f64>>::new();
     for (&(stack, state), presence) in
         by_stack.iter().filter(|((stack, _), _)| innermost[stack.index()] != StackId::EMPTY)
@@ -54,12 +57,8 @@ pub fn find(
         });
         let mut holders: Vec<_> = holding
             .filter_map(|node| {
-                let (kind, caller) =
-                    (kinds[node.frame.0 as usize]?, stacks.sites(node.parent).next()?);
-                let (name, file) = (
-                    stacks.frame(node.frame).name.clone(),
-                    stacks.frame(caller.frame).file.clone(),
-                );
+                let (kind, caller) = (kinds[node.frame.0 as usize]?, stacks.sites(node.parent).next()?);
+                let (name, file) = (stacks.frame(node.frame).name.clone(), stacks.frame(caller.frame).file.clone());
                 Some(Holder { kind, name, file, line: caller.line })
             })
             .collect();
@@ -67,9 +66,8 @@ pub fn find(
         let times = times.entry(target).or_default();
         holders.into_iter().for_each(|holder| *times.entry(holder).or_default() += presence.total);
     }
-    let contention = |it: &Holder| {
-        survey.blocked.get(&(it.file.clone(), it.line)).map_or(0, |wait| wait.presence.total as u64)
-    };
+    let contention =
+        |it: &Holder| survey.blocked.get(&(it.file.clone(), it.line)).map_or(0, |wait| wait.presence.total as u64);
     let usual = |(target, holders): (Target, BTreeMap<Holder, f64>)| {
         let half = survey.targets.get(&target)?.presence.total / 2.0;
         let usual = holders.into_iter().filter(|(_, time)| *time >= half).map(|(holder, _)| holder);

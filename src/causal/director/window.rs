@@ -113,8 +113,7 @@ impl Window {
             None => (&self.switched, self.settling),
         };
         // Near a speedup of 100%, the virtual clock can all but stop.
-        let long_enough =
-            now.clock() - from.clock() >= length || now.real - from.real >= 4 * length;
+        let long_enough = now.clock() - from.clock() >= length || now.real - from.real >= 4 * length;
         let due = just_visited && long_enough;
         if stalled || (due && self.settled.is_some()) {
             let measure = |point| self.measure(point, from, now, stalled);

@@ -41,19 +41,10 @@ pub fn schema() -> Value {
 impl Markers {
     pub fn of_states(report: &Report, samples: &[&Sample]) -> Self {
         let mut markers = Self::default();
-        let runs = samples
-            .chunk_by(|one, next| one.state == next.state && next.at - next.weight <= one.at);
-        for run in
-            runs.filter(|run| run[0].state != State::Running && !report.options.counts_objects())
-        {
+        let runs = samples.chunk_by(|one, next| one.state == next.state && next.at - next.weight <= one.at);
+        for run in runs.filter(|run| run[0].state != State::Running && !report.options.counts_objects()) {
             let (first, last) = (run[0], run[run.len() - 1]);
-            markers.add(
-                first.state.label(),
-                first.state as u8,
-                (first.at - first.weight).max(0),
-                last.at,
-                None,
-            );
+            markers.add(first.state.label(), first.state as u8, (first.at - first.weight).max(0), last.at, None);
         }
         markers
     }
@@ -66,24 +57,14 @@ impl Markers {
             markers.add(name, State::Collecting as u8, it.at, it.at + it.time(), Some(text));
         }
         for trial in &recording.trials {
-            let text = trial
-                .target
-                .as_ref()
-                .map(|target| format!("{}% less at {}", trial.speedup, target.label()));
+            let text = trial.target.as_ref().map(|target| format!("{}% less at {}", trial.speedup, target.label()));
             let name = if text.is_some() { "Experiment" } else { "Baseline" };
             markers.add(name, OTHER, trial.started, trial.ended, text);
         }
         markers
     }
 
-    fn add(
-        &mut self,
-        name: &'static str,
-        category: u8,
-        start: Nanos,
-        end: Nanos,
-        text: Option<String>,
-    ) {
+    fn add(&mut self, name: &'static str, category: u8, start: Nanos, end: Nanos, text: Option<String>) {
         self.names.push(name);
         self.categories.push(category);
         self.starts.push(milliseconds(start));

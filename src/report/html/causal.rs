@@ -14,9 +14,7 @@ pub fn data(recording: &Recording, options: &Options) -> Value {
     let target = |result: &PointResult, it: &TargetResult| {
         let around = it.file.as_ref().zip(it.line).map(|(file, line)| {
             let lines = line.saturating_sub(CONTEXT_LINES)..=line.saturating_add(CONTEXT_LINES);
-            lines
-                .filter_map(|line| Some(json!([line, recording.source_line(file, line)?])))
-                .collect::<Value>()
+            lines.filter_map(|line| Some(json!([line, recording.source_line(file, line)?]))).collect::<Value>()
         });
         json!({
             "result": it, "what": words::target(&it.target, directory), "source": around,

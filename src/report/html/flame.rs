@@ -10,8 +10,7 @@ const MOST_NODES: usize = 100_000;
 /// `shape` chooses the paths. In a diff it is the sum of `tree` and `before`.
 pub fn data(shape: &Tree, tree: &Tree, before: Option<&Tree>) -> Value {
     let above = shape.threshold(MOST_NODES).max(0);
-    let (mut parents, mut frames, mut ids, mut open) =
-        (Vec::new(), Vec::new(), Vec::new(), vec![-1]);
+    let (mut parents, mut frames, mut ids, mut open) = (Vec::new(), Vec::new(), Vec::new(), vec![-1]);
     shape.walk(above, |visit| match visit {
         Visit::Enter(id, node) => {
             parents.extend(open.last().copied());

@@ -1,0 +1,45 @@
+// The page of a GC recording.
+
+const MOST_MARKS = 2000;
+
+// The largest of each run of neighbours, so that no spike is lost.
+function thinned(rows, size) {
+  const each = Math.ceil(rows.length / MOST_MARKS);
+  const runs = Array.from({ length: Math.ceil(rows.length / each) }, (_, index) => rows.slice(index * each, (index + 1) * each));
+  return runs.map((run) => run.reduce((most, row) => (size(row) > size(most) ? row : most)));
+}
+
+function gcCharts(collections) {
+  const across = { ticks: ticks(0, data.duration_ns, 6), label: (time) => (time ? duration(time) : "0") };
+  const pauses = { ticks: ticks(0, largest(collections.map((row) => row.pause_ns)), 4), label: across.label };
+  const heap = { ticks: ticks(0, largest(collections.map((row) => row.heap_bytes / 2 ** 20)), 4), label: (size) => `${Number(size.toFixed(2))} MB` };
+  const processes = [...Map.groupBy(collections, (row) => row.pid).values()];
+  const legend = h("span", { class: "legend soft small" }, h("span", { style: "--swatch:var(--running)" }, "Minor"), h("span", { style: "--swatch:var(--gc)" }, "Major"));
+  return h("div", { class: "split even" },
+    card("Pauses", legend, chart("The pause of each collection over time", 600, 220, across, pauses, (x, y) => thinned(collections, (row) => row.pause_ns).map((row) =>
+      s("line", { class: "line", style: `color:var(--${row.major ? "gc" : "running"})`, x1: x(row.at_ns), x2: x(row.at_ns), y1: y(0), y2: y(row.pause_ns) },
+        s("title", {}, `${duration(row.pause_ns)}, by ${row.cause}`))))),
+    card("Heap size", processes.length > 1 && note("One line a process"), chart("The heap's size over time", 600, 220, across, heap, (x, y) => processes.slice(0, 50).map((rows) => {
+      const line = thinned(rows, (row) => row.heap_bytes).map((row) => [x(row.at_ns), y(row.heap_bytes / 2 ** 20)]);
+      return s("g", { style: "color:var(--wait)" }, s("polyline", { class: "line", points: points(line) }),
+        s("polygon", { class: "band", points: points([[line[0][0], y(0)], ...line, [line.at(-1)[0], y(0)]]) }));
+    }))));
+}
+
+function gcPage() {
+  const { collections, allocations, total_ns: total, share, pause_ns: pause, minor, major } = data.gc;
+  const time = (title, key) => ({ title, value: (row) => row[key], show: duration });
+  const headline = minor + major === 0 ? "No collection ran." : `Garbage collection took ${duration(total)}, which is ${percent(share, 1)} of the run.`;
+  return [
+    h("div", { class: "answer" }, h("h1", {}, headline),
+      facts([["Minor", count(minor)], ["Major", count(major)], ...Object.entries(pause).map(([name, value]) => [`Pause, ${name}`, duration(value)])])),
+    collections.length > 0 && gcCharts(collections),
+    allocationsCard(allocations),
+    collections.length > 0 && card("Collections", data.omitted > 0 && note(`The last ${count(data.omitted)} are left out`), sortableTable([
+      time("At", "at_ns"), { ...time("Pause", "pause_ns"), whole: pause.max }, time("Mark", "mark_ns"), time("Sweep", "sweep_ns"),
+      { title: "Stops", value: (row) => row.pauses }, { title: "Heap", value: (row) => row.heap_bytes, show: megabytes },
+      { title: "Live objects", value: (row) => row.live_objects ?? 0, show: (objects) => (objects ? count(objects) : "") },
+      { title: "Kind and cause", value: (row) => `${row.major ? `major (${row.major_by})` : "minor"}, ${row.cause}`, text: true },
+    ], collections, 0, 1)),
+  ];
+}

@@ -29,19 +29,15 @@ pub fn data(report: &Report) -> Value {
     }
     let mut busiest: Vec<_> = work.iter().map(|(&thread, &work)| (-work, thread)).collect();
     busiest.sort_unstable();
-    let mut lanes: BTreeMap<_, _> = busiest
-        .iter()
-        .take(MOST_THREADS)
-        .map(|it| (it.1, vec![[0.0_f32; IDLE + 1]; SLOTS]))
-        .collect();
+    let mut lanes: BTreeMap<_, _> =
+        busiest.iter().take(MOST_THREADS).map(|it| (it.1, vec![[0.0_f32; IDLE + 1]; SLOTS])).collect();
 
     let slot = (end - start.min(end)) / SLOTS as Nanos + 1;
     for (thread, state, from, to) in spans {
         let Some(lane) = lanes.get_mut(&thread) else { continue };
         let (from, to) = ((from - start).max(0), to - start);
         for index in from / slot..=(to / slot).min(SLOTS as Nanos - 1) {
-            lane[index as usize][state] +=
-                (to.min((index + 1) * slot) - from.max(index * slot)) as f32;
+            lane[index as usize][state] += (to.min((index + 1) * slot) - from.max(index * slot)) as f32;
         }
     }
     let lane = |(thread, slots): (u32, Vec<[f32; IDLE + 1]>)| {
@@ -50,8 +46,7 @@ pub fn data(report: &Report) -> Value {
         let letter = |times: &[f32; IDLE + 1]| {
             owed.iter_mut().zip(times).for_each(|(owed, time)| *owed += time);
             let present = (0..=IDLE).filter(|&state| times[state] > 0.0);
-            let Some(state) = present.max_by(|&one, &other| owed[one].total_cmp(&owed[other]))
-            else {
+            let Some(state) = present.max_by(|&one, &other| owed[one].total_cmp(&owed[other])) else {
                 return ' ';
             };
             owed[state] -= times.iter().sum::<f32>();
@@ -60,11 +55,8 @@ pub fn data(report: &Report) -> Value {
         let thread = &profile.threads[thread as usize];
         json!({"name": thread.name, "pid": thread.pid, "slots": slots.iter().map(letter).collect::<String>()})
     };
-    let pauses = recording
-        .collections
-        .iter()
-        .take(MOST_PAUSES)
-        .map(|(_, it)| [it.at, it.time(), it.major.is_some().into()]);
+    let pauses =
+        recording.collections.iter().take(MOST_PAUSES).map(|(_, it)| [it.at, it.time(), it.major.is_some().into()]);
     json!({
         "start": start.min(end), "slot": slot, "omitted": work.len().saturating_sub(MOST_THREADS),
         "lanes": lanes.into_iter().map(lane).collect::<Value>(), "pauses": pauses.collect::<Vec<_>>(),

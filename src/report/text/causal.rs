@@ -14,8 +14,7 @@ const MOST_BLOCKED: usize = 3;
 pub fn write(recording: &Recording, page: &mut Page) -> Result<()> {
     let causal = Causal::of(recording).truncated(page.options.limit.unwrap_or(usize::MAX));
     page.title("Causal profile", recording, &counted(causal.experiments as u64, "experiment"))?;
-    let (parts, wholes): (Vec<_>, Vec<_>) =
-        causal.points.iter().partition(|result| result.point.is_part());
+    let (parts, wholes): (Vec<_>, Vec<_>) = causal.points.iter().partition(|result| result.point.is_part());
     wholes.into_iter().try_for_each(|result| point(result, page))?;
     if !parts.is_empty() {
         page.heading("By route or job: the best change for each")?;
@@ -38,37 +37,22 @@ fn point(result: &PointResult, page: &mut Page) -> Result<()> {
     let mut ranks = 1..;
     for (title, style, targets) in sections.iter().filter(|(_, _, targets)| !targets.is_empty()) {
         page.heading(&format!("  {title}"))?;
-        targets
-            .iter()
-            .zip(&mut ranks)
-            .try_for_each(|(it, rank)| target(rank, *style, result, it, page))?;
+        targets.iter().zip(&mut ranks).try_for_each(|(it, rank)| target(rank, *style, result, it, page))?;
     }
     Ok(())
 }
 
-fn target(
-    rank: usize,
-    style: Style,
-    result: &PointResult,
-    target: &TargetResult,
-    page: &mut Page,
-) -> Result<()> {
+fn target(rank: usize, style: Style, result: &PointResult, target: &TargetResult, page: &mut Page) -> Result<()> {
     const INDENT: &str = "      ";
     let directory = &page.options.directory;
-    page.paragraph(
-        style,
-        &format!("  {rank:>2}. "),
-        &findings::claim(&result.point, target, directory),
-    )?;
+    page.paragraph(style, &format!("  {rank:>2}. "), &findings::claim(&result.point, target, directory))?;
     if let Some(source) = &target.source {
         page.line(Style::Faint, &format!("{INDENT}| {source}"))?;
     }
     findings::notes(&result.point, target, directory)
         .iter()
         .try_for_each(|note| page.paragraph(Style::Plain, INDENT, note))?;
-    target.warnings.iter().try_for_each(|warning| {
-        page.paragraph(Style::Notice, INDENT, &format!("Warning: {warning}"))
-    })
+    target.warnings.iter().try_for_each(|warning| page.paragraph(Style::Notice, INDENT, &format!("Warning: {warning}")))
 }
 
 fn part(result: &PointResult, page: &mut Page) -> Result<()> {
@@ -91,10 +75,7 @@ fn effects(causal: &Causal, page: &mut Page) -> Result<()> {
         page.paragraph(
             Style::Plain,
             "  ",
-            &format!(
-                "{:.1} threads on average wait for a lock, queue or thread at {place}",
-                wait.share
-            ),
+            &format!("{:.1} threads on average wait for a lock, queue or thread at {place}", wait.share),
         )?;
     }
     if let Some(gvl) = &causal.gvl {

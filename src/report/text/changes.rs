@@ -12,18 +12,12 @@ use crate::report::words::{self, count, counted, duration};
 pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut page = Page::new(options, out);
     let (whole, amount) = (&diff.whole, |weight: Nanos| page.amount(weight));
-    let headline = format!(
-        "{}: {} to {} ({:+.1}%)",
-        whole.name,
-        amount(whole.before_ns),
-        amount(whole.after_ns),
-        whole.percent()
-    );
+    let headline =
+        format!("{}: {} to {} ({:+.1}%)", whole.name, amount(whole.before_ns), amount(whole.after_ns), whole.percent());
     let row = |it: &Change| {
         let difference = it.after_ns - it.before_ns;
         let (style, sign) = if difference > 0 { (Style::Bad, '+') } else { (Style::Good, '-') };
-        let percent =
-            if it.before_ns == 0 { "new".into() } else { format!("{:+.0}%", it.percent()) };
+        let percent = if it.before_ns == 0 { "new".into() } else { format!("{:+.0}%", it.percent()) };
         let counts = (it.before_count != it.after_count)
             .then(|| format!("  ({} to {} times)", count(it.before_count), count(it.after_count)));
         let name = format!("{}{}", it.name, counts.unwrap_or_default());
@@ -38,10 +32,7 @@ pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result
             ],
         )
     };
-    let changed = diff
-        .changes
-        .iter()
-        .filter(|it| (it.before_ns, it.before_count) != (it.after_ns, it.after_count));
+    let changed = diff.changes.iter().filter(|it| (it.before_ns, it.before_count) != (it.after_ns, it.after_count));
     let rows: Vec<_> = changed.clone().take(page.rows()).map(row).collect();
     page.line(Style::Strong, &headline)?;
     if !rows.is_empty() {
@@ -52,11 +43,7 @@ pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result
     page.warnings(&diff.warnings)
 }
 
-pub fn write_comparison(
-    comparison: &Comparison,
-    options: &Options,
-    out: &mut dyn Write,
-) -> Result<()> {
+pub fn write_comparison(comparison: &Comparison, options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut page = Page::new(options, out);
     for it in comparison.points.iter().take(page.rows()) {
         let (style, verdict) = match () {
@@ -64,16 +51,10 @@ pub fn write_comparison(
             () if it.high < 0.0 => (Style::Bad, "Slower"),
             () => (Style::Plain, "Can't tell them apart"),
         };
-        let (change, interval) =
-            (words::change(&it.point, it.gain), words::interval(&it.point, it.low, it.high));
+        let (change, interval) = (words::change(&it.point, it.gain), words::interval(&it.point, it.low, it.high));
         page.line(Style::Strong, &it.point.title())?;
-        page.paragraph(
-            style,
-            "  ",
-            &format!("{verdict}: {change} {} {interval}", words::unit(&it.point)),
-        )?;
-        let ([before, after], pairs) =
-            ([it.before_ns, it.after_ns].map(duration), counted(it.pairs as u64, "pair"));
+        page.paragraph(style, "  ", &format!("{verdict}: {change} {} {interval}", words::unit(&it.point)))?;
+        let ([before, after], pairs) = ([it.before_ns, it.after_ns].map(duration), counted(it.pairs as u64, "pair"));
         page.paragraph(
             Style::Faint,
             "  ",

@@ -58,18 +58,10 @@ impl<'a> Page<'a> {
 
     pub fn title(&mut self, what: &str, recording: &Recording, facts: &str) -> Result<()> {
         let command = &recording.header.command;
-        self.line(
-            Style::Strong,
-            &if command.is_empty() { what.into() } else { format!("{what} of {command}") },
-        )?;
+        self.line(Style::Strong, &if command.is_empty() { what.into() } else { format!("{what} of {command}") })?;
         let processes = Some(recording.pids.len() as u64).filter(|count| *count > 1);
-        let processes =
-            processes.map_or_else(String::new, |count| format!(", {}", counted(count, "process")));
-        self.paragraph(
-            Style::Plain,
-            "",
-            &format!("{}{processes}, {facts}", duration(recording.duration)),
-        )
+        let processes = processes.map_or_else(String::new, |count| format!(", {}", counted(count, "process")));
+        self.paragraph(Style::Plain, "", &format!("{}{processes}, {facts}", duration(recording.duration)))
     }
 
     pub fn heading(&mut self, text: &str) -> Result<()> {
@@ -112,16 +104,10 @@ impl<'a> Page<'a> {
     }
 
     /// The last column is text, and the others are numbers.
-    pub fn table(
-        &mut self,
-        headings: &[&str],
-        rows: impl IntoIterator<Item = (Style, Vec<String>)>,
-    ) -> Result<()> {
+    pub fn table(&mut self, headings: &[&str], rows: impl IntoIterator<Item = (Style, Vec<String>)>) -> Result<()> {
         let headings = (Style::Faint, headings.iter().map(|heading| (*heading).into()).collect());
         let rows: Vec<(Style, Vec<String>)> = [headings].into_iter().chain(rows).collect();
-        let width = |column: usize| {
-            rows.iter().filter_map(|row| row.1.get(column)).map(|cell| cell.width()).max()
-        };
+        let width = |column: usize| rows.iter().filter_map(|row| row.1.get(column)).map(|cell| cell.width()).max();
         let widths: Vec<_> = (0..rows[0].1.len() - 1).filter_map(width).chain([0]).collect();
         for (style, cells) in &rows {
             let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}"));
@@ -133,10 +119,7 @@ impl<'a> Page<'a> {
     pub fn left_out(&mut self, all: usize, shown: usize) -> Result<()> {
         match all.saturating_sub(shown) {
             0 => Ok(()),
-            rest => self.line(
-                Style::Faint,
-                &format!("  … and {} more (--limit N shows them)", count(rest as u64)),
-            ),
+            rest => self.line(Style::Faint, &format!("  … and {} more (--limit N shows them)", count(rest as u64))),
         }
     }
 

@@ -38,31 +38,15 @@ pub fn write_callers(recording: &Recording, tree: &Tree, page: &mut Page) -> Res
     let mut rows = Vec::new();
     for method in methods.iter().take(page.rows()) {
         let row = |style, weight, own: String, count, text| {
-            (
-                style,
-                vec![
-                    percent(weight, tree.whole().weight),
-                    page.amount(weight),
-                    own,
-                    calls(recording, count),
-                    text,
-                ],
-            )
+            (style, vec![percent(weight, tree.whole().weight), page.amount(weight), own, calls(recording, count), text])
         };
         let name = page.frame(tree.stacks.frame(method.frame));
         rows.extend([
             (Style::Plain, Vec::new()),
-            row(
-                Style::Strong,
-                method.total.weight,
-                page.amount(method.own.weight),
-                method.own.count,
-                name,
-            ),
+            row(Style::Strong, method.total.weight, page.amount(method.own.weight), method.own.count, name),
         ]);
-        for (relation, edges) in ["called by", "calls"]
-            .into_iter()
-            .zip(neighbours.remove(&method.frame).unwrap_or_default())
+        for (relation, edges) in
+            ["called by", "calls"].into_iter().zip(neighbours.remove(&method.frame).unwrap_or_default())
         {
             for (other, edge) in edges.into_iter().take(MOST_NEIGHBOURS) {
                 let text = format!("  {relation} {}", tree.stacks.frame(other).name);
@@ -71,19 +55,13 @@ pub fn write_callers(recording: &Recording, tree: &Tree, page: &mut Page) -> Res
         }
     }
     page.gap()?;
-    page.table(
-        &["", "Total", "Self", calls_heading(recording), "Method"],
-        rows.into_iter().skip(1),
-    )?;
+    page.table(&["", "Total", "Self", calls_heading(recording), "Method"], rows.into_iter().skip(1))?;
     page.left_out(methods.len(), page.rows())
 }
 
 pub fn write_tree(recording: &Recording, page: &mut Page) -> Result<()> {
     let (stacks, ids) = recording.profile.stacks.by_method();
-    let tree = Tree::of(
-        &stacks,
-        recording.profile.samples.iter().map(|it| (ids[it.stack.index()], Cost::from(it))),
-    );
+    let tree = Tree::of(&stacks, recording.profile.samples.iter().map(|it| (ids[it.stack.index()], Cost::from(it))));
     page.title("Call tree", recording, &counted(tree.path_count() as u64, "path"))?;
     let most = page.options.limit.unwrap_or(DEFAULT_PATHS);
     let (mut rows, mut depth) = (Vec::new(), 0);
@@ -91,11 +69,8 @@ pub fn write_tree(recording: &Recording, page: &mut Page) -> Result<()> {
         Visit::Enter(id, node) => {
             let (total, own) = (tree.total(id).weight, tree.own(id));
             let number = if depth > DEEPEST_INDENT { format!("[{depth}] ") } else { String::new() };
-            let text = format!(
-                "{}{number}{}",
-                "  ".repeat(depth.min(DEEPEST_INDENT)),
-                page.frame(stacks.frame(node.frame))
-            );
+            let text =
+                format!("{}{number}{}", "  ".repeat(depth.min(DEEPEST_INDENT)), page.frame(stacks.frame(node.frame)));
             let cells = [
                 percent(total, tree.whole().weight),
                 page.amount(total),

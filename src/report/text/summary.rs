@@ -16,8 +16,7 @@ const MOST_THREADS: usize = 8;
 const CONTEXT_LINES: u32 = 2;
 
 pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
-    let (recording, summary) =
-        (&report.recording, Summary::of(&report.recording, tree, &report.idle));
+    let (recording, summary) = (&report.recording, Summary::of(&report.recording, tree, &report.idle));
     let threads = counted(summary.threads.len() as u64, "thread");
     let Some(sampled) = &summary.sampled else {
         let calls = counted(summary.calls.unwrap_or(0), "call");
@@ -53,46 +52,29 @@ fn methods(summary: &Summary, page: &mut Page) -> Result<()> {
     }
     let row = |it: &MethodRow| {
         let last = it.calls.map_or_else(|| duration(it.self_cpu_ns.unwrap_or(0)), count);
-        let [own, total] = [it.self_ns, it.total_ns]
-            .map(|weight| [percent(weight, summary.total_ns), page.amount(weight)]);
+        let [own, total] =
+            [it.self_ns, it.total_ns].map(|weight| [percent(weight, summary.total_ns), page.amount(weight)]);
         (Style::Plain, [&own[..], &total, &[last, page.method(it.name, it.file, it.line)]].concat())
     };
     let rows: Vec<_> = summary.methods.iter().take(page.rows()).map(row).collect();
     page.heading("Methods")?;
-    page.table(
-        &[
-            "",
-            "Self",
-            "",
-            "Total",
-            if summary.calls.is_some() { "Calls" } else { "Self CPU" },
-            "Method",
-        ],
-        rows,
-    )?;
+    page.table(&["", "Self", "", "Total", if summary.calls.is_some() { "Calls" } else { "Self CPU" }, "Method"], rows)?;
     page.left_out(summary.methods.len(), page.rows())
 }
 
 fn call_cost(summary: &Summary, page: &mut Page) -> Result<()> {
     let Some(cost) = summary.call_cost_ns else { return Ok(()) };
-    let advice =
-        if page.options.net { "That is taken out above." } else { "--net takes that out." };
+    let advice = if page.options.net { "That is taken out above." } else { "--net takes that out." };
     page.gap()?;
-    page.paragraph(
-        Style::Faint,
-        "",
-        &format!("Tracing added about {cost:.0} ns to each call. {advice}"),
-    )
+    page.paragraph(Style::Faint, "", &format!("Tracing added about {cost:.0} ns to each call. {advice}"))
 }
 
 fn lines(sampled: &Sampled, whole: Nanos, page: &mut Page) -> Result<()> {
     let row = |it: &LineRow| {
-        let place =
-            format!("{}  {}", page.location(it.file, it.line), it.source.unwrap_or_default());
+        let place = format!("{}  {}", page.location(it.file, it.line), it.source.unwrap_or_default());
         (Style::Plain, vec![percent(it.self_ns, whole), page.amount(it.self_ns), place])
     };
-    let rows: Vec<_> =
-        sampled.lines.iter().filter(|it| it.self_ns > 0).take(page.rows()).map(row).collect();
+    let rows: Vec<_> = sampled.lines.iter().filter(|it| it.self_ns > 0).take(page.rows()).map(row).collect();
     if rows.is_empty() {
         return Ok(());
     }
@@ -109,10 +91,7 @@ fn states(summary: &Summary, sampled: &Sampled, page: &mut Page) -> Result<()> {
         (style, [&[duration(states.total())][..], &shares, &[name]].concat())
     };
     let is_one_process = summary.threads.iter().all(|it| it.pid == summary.threads[0].pid);
-    let busy = summary
-        .threads
-        .iter()
-        .filter(|it| summary.threads.len() > 1 && it.total_ns > summary.total_ns / 1000);
+    let busy = summary.threads.iter().filter(|it| summary.threads.len() > 1 && it.total_ns > summary.total_ns / 1000);
     let threads = busy.take(MOST_THREADS.min(page.rows())).map(|it| {
         row(
             Style::Plain,
@@ -120,13 +99,9 @@ fn states(summary: &Summary, sampled: &Sampled, page: &mut Page) -> Result<()> {
             if is_one_process { it.name.into() } else { format!("{} (pid {})", it.name, it.pid) },
         )
     });
-    let rows: Vec<_> =
-        [row(Style::Plain, &sampled.states, "(all)".into())].into_iter().chain(threads).collect();
+    let rows: Vec<_> = [row(Style::Plain, &sampled.states, "(all)".into())].into_iter().chain(threads).collect();
     page.heading("Threads")?;
-    page.table(
-        &["Time", "Running", "GC", "GVL wait", "Lock/queue", "Outside wait", "Thread"],
-        rows,
-    )?;
+    page.table(&["Time", "Running", "GC", "GVL wait", "Lock/queue", "Outside wait", "Thread"], rows)?;
     if sampled.idle_ns == 0 {
         return Ok(());
     }
@@ -143,8 +118,7 @@ pub fn allocations(allocations: &[AllocationRow], page: &mut Page) -> Result<()>
     }
     let whole: u64 = allocations.iter().map(|it| it.count).sum();
     let row = |it: &AllocationRow| {
-        let place =
-            it.file.map_or_else(|| "(no Ruby line)".into(), |file| page.location(file, it.line));
+        let place = it.file.map_or_else(|| "(no Ruby line)".into(), |file| page.location(file, it.line));
         let text = format!("{} at {place}  {}", it.class, it.source.unwrap_or_default());
         (Style::Plain, vec![percent(it.count as Nanos, whole as Nanos), count(it.count), text])
     };
@@ -163,22 +137,18 @@ pub fn write_source(recording: &Recording, tree: &Tree, page: &mut Page) -> Resu
             files.push((it.file, Vec::new()));
             files.len() - 1
         });
-        files[index]
-            .1
-            .extend(it.line.saturating_sub(CONTEXT_LINES)..=it.line.saturating_add(CONTEXT_LINES));
+        files[index].1.extend(it.line.saturating_sub(CONTEXT_LINES)..=it.line.saturating_add(CONTEXT_LINES));
     }
     for (file, mut numbers) in files {
         numbers.sort_unstable();
         numbers.dedup();
         let row = |line: u32| {
             let (cost, source) = (costs.get(&(file, line)), recording.source_line(file, line));
-            let shares = cost
-                .map(|it| [it.self_ns, it.total_ns].map(|weight| percent(weight, whole)))
-                .unwrap_or_default();
+            let shares =
+                cost.map(|it| [it.self_ns, it.total_ns].map(|weight| percent(weight, whole))).unwrap_or_default();
             let style = if cost.is_some() { Style::Plain } else { Style::Faint };
             let text = source.unwrap_or_default().replace('\t', "  ");
-            (cost.is_some() || source.is_some())
-                .then(|| (style, [&shares[..], &[line.to_string(), text]].concat()))
+            (cost.is_some() || source.is_some()).then(|| (style, [&shares[..], &[line.to_string(), text]].concat()))
         };
         page.heading(page.location(file, 0).trim_end_matches(":0"))?;
         page.table(&["Self", "Total", "Line", ""], numbers.into_iter().filter_map(row))?;

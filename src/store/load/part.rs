@@ -35,10 +35,7 @@ impl Part {
         while let Some(chunk) = reader.chunk()? {
             match chunk {
                 Chunk::Events { process, bytes } => {
-                    self.processes
-                        .entry(process)
-                        .or_insert_with(|| Process::new(self.offset))
-                        .read(bytes, into)?;
+                    self.processes.entry(process).or_insert_with(|| Process::new(self.offset)).read(bytes, into)?;
                 }
                 Chunk::Record(Record::End { at }) => return self.reach(at, into).map(|_| true),
                 Chunk::Record(record) => self.record(record, into)?,
@@ -78,9 +75,7 @@ impl Part {
                 self.trials.extend(is_wanted.then_some(trial));
             }
             Record::Visits { points } => self.visits = points,
-            Record::Source { file, text } => {
-                drop(into.sources.insert(file, text.lines().map(String::from).collect()))
-            }
+            Record::Source { file, text } => drop(into.sources.insert(file, text.lines().map(String::from).collect())),
             Record::Warning { text } => into.warn(&text),
             Record::Start(_) | Record::End { .. } | Record::Unknown => {}
         }

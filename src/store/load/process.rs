@@ -59,12 +59,9 @@ impl Process {
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
         into.pids.push(self.threads.pid);
-        into.process_time =
-            into.process_time.saturating_add((self.last_seen - self.attached_at).max(0));
+        into.process_time = into.process_time.saturating_add((self.last_seen - self.attached_at).max(0));
         if let Some(calls) = self.calls {
-            into.add_calls(calls, self.offset, |profile, number| {
-                self.threads.index(profile, number)
-            })?;
+            into.add_calls(calls, self.offset, |profile, number| self.threads.index(profile, number))?;
         }
         for (number, name) in self.threads.names {
             if let Some(&index) = self.threads.indexes.get(&number).filter(|_| !name.is_empty()) {
@@ -77,9 +74,7 @@ impl Process {
     fn event(&mut self, event: Event, into: &mut Recording) -> Result<()> {
         let profile = &mut into.profile;
         match event {
-            Event::Process { pid, at, .. } => {
-                (self.threads.pid, self.attached_at) = (pid, time(at)?)
-            }
+            Event::Process { pid, at, .. } => (self.threads.pid, self.attached_at) = (pid, time(at)?),
             Event::Warning(text) => into.warn(text),
             Event::Thread { number, name } => {
                 // The kernel keeps 15 bytes of a name, and Ruby marks the cut.
@@ -96,9 +91,7 @@ impl Process {
                 self.classes.push(profile.classes.len() as u32);
                 profile.classes.push(name.into());
             }
-            Event::Allocation { thread, stack, tags, class, at, count }
-                if into.range.contains(&at) =>
-            {
+            Event::Allocation { thread, stack, tags, class, at, count } if into.range.contains(&at) => {
                 let allocation = Allocation {
                     stack: self.stream.stack(stack)?,
                     thread: self.threads.index(profile, Some(thread)),
@@ -132,16 +125,10 @@ impl Process {
         if weight <= 0 {
             return Ok(());
         }
-        let cpu = if cut == 0 {
-            whole.cpu
-        } else {
-            (whole.cpu as f64 * weight as f64 / whole.weight as f64) as Nanos
-        };
+        let cpu = if cut == 0 { whole.cpu } else { (whole.cpu as f64 * weight as f64 / whole.weight as f64) as Nanos };
         into.count_time(weight.max(cpu))?;
-        let (thread, tags) = (
-            self.threads.index(&mut into.profile, Some(whole.thread)),
-            known(&self.tags, whole.tags)?,
-        );
+        let (thread, tags) =
+            (self.threads.index(&mut into.profile, Some(whole.thread)), known(&self.tags, whole.tags)?);
         let sample = Sample { thread, tags, at: self.offset + end, weight, cpu, ..whole };
         if into.header.kind == Kind::Causal {
             into.census.add(&sample, self.threads.pid);
@@ -155,8 +142,7 @@ impl Process {
     fn steps(&mut self, bytes: &[u8], into: &mut Recording) -> Result<()> {
         let (clock, range) = (into.header.clock, into.range.clone());
         let start = if clock == Clock::Wall { self.attached_at } else { 0 };
-        let tree =
-            self.calls.get_or_insert_with(|| CallTree::new(clock != Clock::Thread, start, range));
+        let tree = self.calls.get_or_insert_with(|| CallTree::new(clock != Clock::Thread, start, range));
         step::unpack(bytes, |elapsed, step| {
             time(tree.now + elapsed)?;
             tree.advance(elapsed);

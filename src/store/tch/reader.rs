@@ -118,12 +118,7 @@ impl<R: BufRead> Reader<R> {
             }
             BEGIN_SECTION => {
                 let name = self.counted_text()?;
-                let frame = stacks.intern_frame(Frame {
-                    name,
-                    file: SECTION_FILE.into(),
-                    line: 0,
-                    in_scope: true,
-                });
+                let frame = stacks.intern_frame(Frame { name, file: SECTION_FILE.into(), line: 0, in_scope: true });
                 self.ids.insert(frame, SECTION);
                 self.reach(time);
                 self.tree.call(frame);
@@ -195,19 +190,15 @@ impl<R: BufRead> Reader<R> {
         self.input.read_exact(&mut self.path[shared..])?;
 
         let last = self.sightings.entry(id).or_default();
-        if let Some(frame) = last
-            .frame
-            .filter(|_| (last.line, &last.name, &last.path) == (line, &self.text, &self.path))
+        if let Some(frame) =
+            last.frame.filter(|_| (last.line, &last.name, &last.path) == (line, &self.text, &self.path))
         {
             return Ok(frame);
         }
-        let [name, file] =
-            [&self.text, &self.path].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let [name, file] = [&self.text, &self.path].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         let in_scope = !file.is_empty() && !is_library(&file);
-        let frame =
-            stacks.intern_frame(Frame { name, file, line: (line as i32).max(0) as u32, in_scope });
-        *last =
-            Sighting { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
+        let frame = stacks.intern_frame(Frame { name, file, line: (line as i32).max(0) as u32, in_scope });
+        *last = Sighting { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
         self.ids.insert(frame, id.into());
         Ok(frame)
     }

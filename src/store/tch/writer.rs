@@ -62,8 +62,7 @@ impl Writer {
         if !self.clock_is_shared {
             // A reader would end open calls at `F`, whose time means nothing on their clocks.
             self.switch(u32::MAX, 0);
-            let mut fibers: Vec<_> =
-                self.suspended.iter().map(|(&fiber, it)| (it.0, fiber)).collect();
+            let mut fibers: Vec<_> = self.suspended.iter().map(|(&fiber, it)| (it.0, fiber)).collect();
             fibers.sort_unstable();
             for (thread, fiber) in fibers {
                 self.switch(thread, fiber);
@@ -84,9 +83,7 @@ impl Writer {
         let id = *self.ids.entry(frame.clone()).or_insert(next);
         let is_section = frame.file == SECTION_FILE;
         let lengths = [name.len() as u16, path.len() as u16, 0].map(u16::to_le_bytes);
-        let call =
-            [[frame.line, id].map(u32::to_le_bytes).as_flattened(), lengths.as_flattened(), name]
-                .concat();
+        let call = [[frame.line, id].map(u32::to_le_bytes).as_flattened(), lengths.as_flattened(), name].concat();
         let record = if is_section { with_length(name) } else { call };
         self.methods.push(Method { id, file, is_section, record: record.into() });
     }
@@ -114,8 +111,7 @@ impl Writer {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(&self.methods[number as usize].record);
         if !is_section && self.last_file != Some(file) {
-            let last =
-                self.last_file.replace(file).map_or(&[][..], |last| &self.files[last as usize]);
+            let last = self.last_file.replace(file).map_or(&[][..], |last| &self.files[last as usize]);
             let path = &self.files[file as usize];
             let shared = path.iter().zip(last).take_while(|(one, other)| one == other).count();
             let lengths = [shared as u16, (path.len() - shared) as u16].map(u16::to_le_bytes);

@@ -27,10 +27,7 @@ pub fn define(corkscrews: RModule) -> Result<(), Error> {
     record.define_singleton_method("snapshot", function!(snapshot, 0))?;
     let delay = module("Delay")?;
     delay.define_singleton_method("set_experiment", function!(set_experiment, 4))?;
-    delay.define_singleton_method(
-        "clear_experiment",
-        function!(|| ENGINE.board.experiment.clear(), 0),
-    )?;
+    delay.define_singleton_method("clear_experiment", function!(|| ENGINE.board.experiment.clear(), 0))?;
     delay.define_singleton_method("set_sample_period", function!(set_sample_period, 1))?;
     delay.define_singleton_method("settle_current", function!(settle_current, 0))
 }
@@ -57,10 +54,7 @@ fn sample_current(ruby: &Ruby) -> Result<RArray, Error> {
 
     let frames = ruby.ary_new();
     for raw in capture.root_first().rev() {
-        let name = names
-            .iter()
-            .find(|(address, _)| *address == raw.address)
-            .map(|(_, frame)| frame.name.as_str());
+        let name = names.iter().find(|(address, _)| *address == raw.address).map(|(_, frame)| frame.name.as_str());
         let frame = ruby.hash_new();
         frame.aset(ruby.sym_new("frame"), name)?;
         frame.aset(ruby.sym_new("line"), raw.line)?;
@@ -70,13 +64,8 @@ fn sample_current(ruby: &Ruby) -> Result<RArray, Error> {
     record_line(ruby, line).map(|()| frames)
 }
 
-fn hash_of(
-    ruby: &Ruby,
-    figures: impl IntoIterator<Item = (&'static str, i128)>,
-) -> Result<RHash, Error> {
-    ruby.hash_try_from_iter(
-        figures.into_iter().map(|(name, figure)| Ok((ruby.sym_new(name), figure))),
-    )
+fn hash_of(ruby: &Ruby, figures: impl IntoIterator<Item = (&'static str, i128)>) -> Result<RHash, Error> {
+    ruby.hash_try_from_iter(figures.into_iter().map(|(name, figure)| Ok((ruby.sym_new(name), figure))))
 }
 
 fn events(ruby: &Ruby) -> Result<RArray, Error> {
@@ -97,32 +86,18 @@ fn events(ruby: &Ruby) -> Result<RArray, Error> {
 
 fn snapshot(ruby: &Ruby) -> Result<RHash, Error> {
     let snapshot = hash_of(ruby, ENGINE.figures())?;
-    snapshot
-        .aset(ruby.sym_new("monitor_running"), ENGINE.counters.monitor_running.load(Relaxed))?;
-    snapshot.aset(
-        ruby.sym_new("monitor_target_registered"),
-        ENGINE.counters.job_registered.load(Relaxed),
-    )?;
+    snapshot.aset(ruby.sym_new("monitor_running"), ENGINE.counters.monitor_running.load(Relaxed))?;
+    snapshot.aset(ruby.sym_new("monitor_target_registered"), ENGINE.counters.job_registered.load(Relaxed))?;
     Ok(snapshot)
 }
 
 fn within(ruby: &Ruby, name: &str, value: Integer, least: i64, most: i64) -> Result<i64, Error> {
-    let refusal = || {
-        Error::new(
-            ruby.exception_arg_error(),
-            format!("{name} must be from {least} to {most}, not {value}"),
-        )
-    };
+    let refusal =
+        || Error::new(ruby.exception_arg_error(), format!("{name} must be from {least} to {most}, not {value}"));
     value.to_i64().ok().filter(|value| (least..=most).contains(value)).ok_or_else(refusal)
 }
 
-fn set_experiment(
-    ruby: &Ruby,
-    kind: Integer,
-    key: u64,
-    line: u32,
-    speedup: Integer,
-) -> Result<(), Error> {
+fn set_experiment(ruby: &Ruby, kind: Integer, key: u64, line: u32, speedup: Integer) -> Result<(), Error> {
     let kind = within(ruby, "kind", kind, 0, TargetKind::Method as i64)?;
     let kind = TargetKind::from_number(kind as u64).unwrap_or_default();
     let speedup = within(ruby, "speedup_pct", speedup, 0, 100)? as u8;
@@ -131,8 +106,7 @@ fn set_experiment(
 }
 
 fn set_sample_period(ruby: &Ruby, period: Integer) -> Result<(), Error> {
-    within(ruby, "the period in nanoseconds", period, 1, 3600 * SECOND)
-        .map(|it| ENGINE.sample_period.set(it))
+    within(ruby, "the period in nanoseconds", period, 1, 3600 * SECOND).map(|it| ENGINE.sample_period.set(it))
 }
 
 fn settle_current(ruby: &Ruby) -> Result<Nanos, Error> {

@@ -46,18 +46,14 @@ fn enable(ruby: &Ruby) -> Result<(), Error> {
     let (at, figures) = (safepoint(ruby)?, Arc::new(GcFigures::new(ruby)?));
     if !is_enabled(ruby)? {
         let log = KEPT.with(at.gvl(), Option::take).flatten().unwrap_or_default();
-        HOOK.with(at.gvl(), |hook| {
-            *hook = Some(Collections::listen(at, log, figures, os::process_cpu))
-        });
+        HOOK.with(at.gvl(), |hook| *hook = Some(Collections::listen(at, log, figures, os::process_cpu)));
     }
     Ok(())
 }
 
 fn disable(ruby: &Ruby) -> Result<(), Error> {
     let at = safepoint(ruby)?;
-    if let Some(Collections { mut log, tracker, .. }) =
-        HOOK.with(at.gvl(), |hook| hook.take()?.remove(at)).flatten()
-    {
+    if let Some(Collections { mut log, tracker, .. }) = HOOK.with(at.gvl(), |hook| hook.take()?.remove(at)).flatten() {
         tracker.current().into_iter().for_each(|unfinished| log.push(*unfinished));
         KEPT.with(at.gvl(), |kept| *kept = Some(log));
     }
@@ -70,29 +66,23 @@ fn clear(ruby: &Ruby) -> Result<(), Error> {
 }
 
 fn total_time(ruby: &Ruby) -> Result<f64, Error> {
-    let time =
-        with(ruby, |it| it.log.total_time + it.tracker.current().map_or(0, Collection::time))?;
+    let time = with(ruby, |it| it.log.total_time + it.tracker.current().map_or(0, Collection::time))?;
     Ok(seconds(time.unwrap_or(0)))
 }
 
 /// How many were dropped, and the rest. Like CRuby's, they include a collection under way.
 fn records(ruby: &Ruby) -> Result<Option<(usize, Vec<Collection>)>, Error> {
-    with(ruby, |it| {
-        (it.log.dropped, it.log.records().chain(it.tracker.current()).copied().collect())
-    })
+    with(ruby, |it| (it.log.dropped, it.log.records().chain(it.tracker.current()).copied().collect()))
 }
 
 fn raw_data(ruby: &Ruby) -> Result<Option<RArray>, Error> {
     let Some((_, records)) = records(ruby)? else { return Ok(None) };
     // The other flags are current values in CRuby's too.
     let current: RHash = ruby.module_gc().funcall("latest_gc_info", ())?;
-    let current: RHash =
-        current.funcall("except", (ruby.sym_new("state"), ruby.sym_new("need_major_by")))?;
+    let current: RHash = current.funcall("except", (ruby.sym_new("state"), ruby.sym_new("need_major_by")))?;
     let row = |record: &Collection| {
         let (row, flags, key) =
-            (ruby.hash_new(), current.funcall::<_, _, RHash>("dup", ())?, |name| {
-                ruby.sym_new(name)
-            });
+            (ruby.hash_new(), current.funcall::<_, _, RHash>("dup", ())?, |name| ruby.sym_new(name));
         flags.aset(key("major_by"), record.major.map(|cause| key(cause.name())))?;
         flags.aset(key("gc_by"), key(record.trigger.name()))?;
         flags.aset(key("have_finalizer"), record.has_finalizer)?;
@@ -114,8 +104,7 @@ fn raw_data(ruby: &Ruby) -> Result<Option<RArray>, Error> {
 }
 
 fn write(ruby: &Ruby, keywords: RHash, out: &mut dyn Write) -> Result<io::Result<()>, Error> {
-    let (more_detail,): (Option<bool>,) =
-        get_kwargs::<_, (), _, ()>(keywords, &[], &["more_detail"])?.optional;
+    let (more_detail,): (Option<bool>,) = get_kwargs::<_, (), _, ()>(keywords, &[], &["more_detail"])?.optional;
     let (dropped, records) = records(ruby)?.unwrap_or_default();
     Ok(gc_table::write(ruby.gc_count() as u64, dropped, &records, more_detail == Some(true), out)
         .and_then(|()| out.flush()))
@@ -123,8 +112,7 @@ fn write(ruby: &Ruby, keywords: RHash, out: &mut dyn Write) -> Result<io::Result
 
 fn result(ruby: &Ruby, arguments: &[Value]) -> Result<RString, Error> {
     let mut text = Vec::new();
-    let _infallible =
-        write(ruby, scan_args::<(), (), (), (), RHash, ()>(arguments)?.keywords, &mut text)?;
+    let _infallible = write(ruby, scan_args::<(), (), (), (), RHash, ()>(arguments)?.keywords, &mut text)?;
     Ok(ruby.enc_str_new(&text, ruby.usascii_encoding()))
 }
 
@@ -132,11 +120,8 @@ fn report(ruby: &Ruby, arguments: &[Value]) -> Result<(), Error> {
     let arguments = scan_args::<(), (Option<Value>,), (), (), RHash, ()>(arguments)?;
     let out = arguments.optional.0.map_or_else(|| ruby.eval("$stdout"), Ok)?;
     let mut failure = None;
-    let _kept_above = write(
-        ruby,
-        arguments.keywords,
-        &mut BufWriter::new(RubyOutput { ruby, out, failure: &mut failure }),
-    )?;
+    let _kept_above =
+        write(ruby, arguments.keywords, &mut BufWriter::new(RubyOutput { ruby, out, failure: &mut failure }))?;
     failure.map_or(Ok(()), Err)
 }
 

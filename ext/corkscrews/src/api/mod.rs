@@ -31,17 +31,14 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
 
 /// Methods are confined to the main Ractor unless they are defined otherwise.
 fn safepoint(ruby: &Ruby) -> Result<Safepoint, Error> {
-    Safepoint::of(ruby)
-        .ok_or_else(|| failure(ruby, "Error", "Corkscrews is controlled from the main Ractor"))
+    Safepoint::of(ruby).ok_or_else(|| failure(ruby, "Error", "Corkscrews is controlled from the main Ractor"))
 }
 
 /// Runs core code, turning its errors and panics into exceptions that Ruby can rescue.
 fn attempt<T>(ruby: &Ruby, work: impl FnOnce() -> corkscrews_core::Result<T>) -> Result<T, Error> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(corkscrews_core::Error::Usage(message))) => {
-            Err(failure(ruby, "UsageError", message))
-        }
+        Ok(Err(corkscrews_core::Error::Usage(message))) => Err(failure(ruby, "UsageError", message)),
         Ok(Err(error)) => Err(failure(ruby, "Error", error)),
         Err(_) => Err(failure(ruby, "Error", "internal error")),
     }

@@ -23,11 +23,7 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
 
 /// Arguments are checked whether or not anything records, so profiling changes no behaviour.
 #[inline]
-fn counter(
-    ruby: &Ruby,
-    arguments: &[Value],
-    kind: PointType,
-) -> Result<Option<&'static Counter>, Error> {
+fn counter(ruby: &Ruby, arguments: &[Value], kind: PointType) -> Result<Option<&'static Counter>, Error> {
     let find = |name: &[u8]| progress::counter(name, kind);
     match *arguments {
         [] => Ok(is_recording().then(|| find(b"default")).flatten()),
@@ -42,10 +38,9 @@ fn counter(
 fn misuse(ruby: &Ruby, given: usize) -> Error {
     match given {
         1 => Error::new(ruby.exception_type_error(), "a point's name must be a Symbol or a String"),
-        _ => Error::new(
-            ruby.exception_arg_error(),
-            format!("wrong number of arguments (given {given}, expected 0..1)"),
-        ),
+        _ => {
+            Error::new(ruby.exception_arg_error(), format!("wrong number of arguments (given {given}, expected 0..1)"))
+        }
     }
 }
 
@@ -90,11 +85,6 @@ fn span_finish(ruby: &Ruby, name: Value, began: Nanos) -> Result<(), Error> {
 
 fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Nanos) {
     if let Some(whole) = options::text(whole).filter(|_| is_recording()) {
-        progress::finish_unit(
-            gvl(ruby),
-            whole.as_bytes(),
-            options::text(part).as_deref().map(str::as_bytes),
-            began,
-        );
+        progress::finish_unit(gvl(ruby), whole.as_bytes(), options::text(part).as_deref().map(str::as_bytes), began);
     }
 }

@@ -54,8 +54,7 @@ fn diff(
     produce(ruby, options, output, |options, out| {
         let paths = [old, new];
         let bar = Bar::new(shows_bar, &paths);
-        let report =
-            |index: usize| Report::new(read(&paths[index..=index], options, &bar)?, options);
+        let report = |index: usize| Report::new(read(&paths[index..=index], options, &bar)?, options);
         report(0)?.write_diff(&report(1)?, out)
     })
 }
@@ -83,16 +82,14 @@ fn produce<T: Send>(
     output: Option<PathBuf>,
     write: impl FnOnce(&Options, &mut dyn Write) -> Outcome<T> + Send,
 ) -> Result<(RString, T), Error> {
-    let (at, options, mut bytes) =
-        (safepoint(ruby)?, options::parse::<Options>(ruby, options)?, Vec::new());
+    let (at, options, mut bytes) = (safepoint(ruby)?, options::parse::<Options>(ruby, options)?, Vec::new());
     let work = || match &output {
         None => write(&options, &mut bytes),
         // Under a draft name, so that a report that fails leaves an earlier one as it was.
         Some(path) => {
             let (mut destination, file) = Destination::create(path, os::unique())?;
             let mut out = BufWriter::with_capacity(1 << 16, file);
-            let result =
-                write(&options, &mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
+            let result = write(&options, &mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
             let result = result.map_err(|error| error.while_writing(path))?;
             destination.commit().map(|()| result)
         }
@@ -101,15 +98,7 @@ fn produce<T: Send>(
     while !vm::without_gvl(at, |_| outcome = work.take().map(|work| work())) {
         ruby.thread_check_ints()?;
     }
-    let result = attempt(ruby, || {
-        outcome.unwrap_or_else(|| Err(corkscrews_core::Error::damaged("internal error")))
-    })?;
+    let result = attempt(ruby, || outcome.unwrap_or_else(|| Err(corkscrews_core::Error::damaged("internal error"))))?;
     let is_binary = options.format == report::Format::Pprof;
-    Ok((
-        ruby.enc_str_new(
-            &bytes,
-            if is_binary { ruby.ascii8bit_encoding() } else { ruby.utf8_encoding() },
-        ),
-        result,
-    ))
+    Ok((ruby.enc_str_new(&bytes, if is_binary { ruby.ascii8bit_encoding() } else { ruby.utf8_encoding() }), result))
 }

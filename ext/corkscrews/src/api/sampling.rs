@@ -15,10 +15,18 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     vm::ractor_safe(ruby, || {
         native.define_singleton_method("tag", function!(tag, 1))?;
         native.define_singleton_method("paused", function!(set_paused, 1))?;
-        native.define_singleton_method("sampling?", function!(threads::is_recording, 0))?;
+        native.define_singleton_method("sampling?", function!(is_sampling, 0))?;
         wait.define_singleton_method("begin", function!(FiberWait::begin, 0))?;
         wait.define_method("wake", method!(FiberWait::wake, 3))
     })
+}
+
+/// A forked child can get here before it runs any job.
+fn is_sampling(ruby: &Ruby) -> bool {
+    threads::is_recording()
+        || (lifecycle::is_attached()
+            && Safepoint::of(ruby).is_some_and(lifecycle::follow_fork)
+            && threads::is_recording())
 }
 
 /// Keys and values are strings or symbols.
@@ -52,13 +60,7 @@ impl FiberWait {
     }
 
     /// Times are in seconds.
-    fn wake(
-        ruby: &Ruby,
-        this: &Self,
-        by_peer: bool,
-        length: Option<f64>,
-        may_pause: bool,
-    ) -> Option<f64> {
+    fn wake(ruby: &Ruby, this: &Self, by_peer: bool, length: Option<f64>, may_pause: bool) -> Option<f64> {
         let length = length.map(|length| (length * SECOND as f64) as Nanos);
         this.0.wake(Safepoint::of(ruby)?, by_peer, length, may_pause).map(seconds)
     }

@@ -42,15 +42,11 @@ struct Host {
 
 fn read(ruby: &Ruby, invitation: magnus::Value) -> Result<Invitation, Error> {
     let invitation = serde_json::from_str(&options::text(invitation).unwrap_or_default());
-    invitation
-        .map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
+    invitation.map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
 }
 
 /// What Ruby has to set up: the mode, the progress methods, and the names of threads to trace.
-fn wishes(
-    ruby: &Ruby,
-    invitation: magnus::Value,
-) -> Result<(&'static str, Vec<String>, Vec<String>), Error> {
+fn wishes(ruby: &Ruby, invitation: magnus::Value) -> Result<(&'static str, Vec<String>, Vec<String>), Error> {
     let settings = read(ruby, invitation)?.settings;
     Ok((settings.kind.name(), settings.causal.progress_methods, settings.trace.thread_names))
 }
@@ -61,26 +57,16 @@ fn threads_in(array: RArray) -> Result<Vec<magnus::Thread>, Error> {
 }
 
 /// False if the recording is over.
-fn attach(
-    ruby: &Ruby,
-    invitation: magnus::Value,
-    host: RHash,
-    living: RArray,
-    chosen: RArray,
-) -> Result<bool, Error> {
-    let (at, host, mut invitation) =
-        (safepoint(ruby)?, options::parse::<Host>(ruby, host)?, read(ruby, invitation)?);
+fn attach(ruby: &Ruby, invitation: magnus::Value, host: RHash, living: RArray, chosen: RArray) -> Result<bool, Error> {
+    let (at, host, mut invitation) = (safepoint(ruby)?, options::parse::<Host>(ruby, host)?, read(ruby, invitation)?);
     let scope = &mut invitation.settings.scope;
     scope.roots.extend(host.roots);
     (scope.libraries, scope.own) = (host.libraries, host.own);
     let ticket = Ticket { invitation, ruby: host.ruby, figures: Arc::new(GcFigures::new(ruby)?) };
     let (living, chosen) = (threads_in(living)?, threads_in(chosen)?);
-    let is_attached = attempt(ruby, || {
-        Ok(lifecycle::attach(at, ticket, &living.iter().map(Thread::of).collect::<Vec<_>>())?)
-    })?;
-    lifecycle::with_tracer(at.gvl(), |tracer| {
-        chosen.iter().for_each(|thread| tracer.choose(Thread::of(thread)))
-    });
+    let is_attached =
+        attempt(ruby, || Ok(lifecycle::attach(at, ticket, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;
+    lifecycle::with_tracer(at.gvl(), |tracer| chosen.iter().for_each(|thread| tracer.choose(Thread::of(thread))));
     Ok(is_attached)
 }
 
@@ -89,9 +75,7 @@ fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
     let (at, living) = (safepoint(ruby)?, threads_in(living)?);
     lifecycle::with_tracer(at.gvl(), |tracer| tracer.end(at.gvl()));
     let named = living.iter().map(Thread::of).try_for_each(|thread| {
-        thread
-            .name(at)
-            .map(|name| name.iter().for_each(|name| lifecycle::name_thread(at.gvl(), thread, name)))
+        thread.name(at).map(|name| name.iter().for_each(|name| lifecycle::name_thread(at.gvl(), thread, name)))
     });
     attempt(ruby, || {
         lifecycle::detach(at);
@@ -112,22 +96,13 @@ struct Coordinator(RefCell<Option<coordinator::Session>>);
 impl Coordinator {
     fn open(ruby: &Ruby, settings: RHash, output: PathBuf) -> Result<Self, Error> {
         let settings = options::parse(ruby, settings)?;
-        attempt(ruby, || coordinator::Session::open(settings, &output))
-            .map(|it| Self(Some(it).into()))
+        attempt(ruby, || coordinator::Session::open(settings, &output)).map(|it| Self(Some(it).into()))
     }
 
-    fn with<T>(
-        &self,
-        ruby: &Ruby,
-        work: impl FnOnce(&mut coordinator::Session) -> T,
-    ) -> Result<T, Error> {
+    fn with<T>(&self, ruby: &Ruby, work: impl FnOnce(&mut coordinator::Session) -> T) -> Result<T, Error> {
         match self.0.borrow_mut().as_mut().filter(|session| !session.is_inherited()) {
             Some(session) => attempt(ruby, || Ok(work(session))),
-            None => Err(failure(
-                ruby,
-                "Error",
-                "this recording is finished, or belongs to another process",
-            )),
+            None => Err(failure(ruby, "Error", "this recording is finished, or belongs to another process")),
         }
     }
 
@@ -156,11 +131,7 @@ impl Coordinator {
         this.with(ruby, |session| session.warn(text))
     }
 
-    fn outlook(
-        ruby: &Ruby,
-        this: &Self,
-        directory: magnus::Value,
-    ) -> Result<Option<(Option<u64>, String)>, Error> {
+    fn outlook(ruby: &Ruby, this: &Self, directory: magnus::Value) -> Result<Option<(Option<u64>, String)>, Error> {
         this.with(ruby, |session| session.outlook(&options::text(directory).unwrap_or_default()))
     }
 

@@ -11,9 +11,7 @@ use corkscrews_core::sample::scope::Scope;
 use corkscrews_core::session::settings::TraceSettings;
 use magnus::scan_args::scan_args;
 use magnus::value::ReprValue;
-use magnus::{
-    Class, Error, Module, Object, RModule, RString, Ruby, Symbol, Value, function, method,
-};
+use magnus::{Class, Error, Module, Object, RModule, RString, Ruby, Symbol, Value, function, method};
 
 use super::{options, safepoint};
 use crate::record::{lifecycle, tacho};
@@ -38,9 +36,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("start_here", function!(start_here, 5))?;
     native.define_singleton_method("tracing?", function!(is_tracing, 0))?;
     native.define_singleton_method("choose_thread", function!(choose_thread, 1))?;
-    crate::vm::ractor_safe(ruby, || {
-        native.define_singleton_method("section", function!(section, 2))
-    })
+    crate::vm::ractor_safe(ruby, || native.define_singleton_method("section", function!(section, 2)))
 }
 
 impl Profile {
@@ -53,9 +49,7 @@ impl Profile {
 
     fn stop(ruby: &Ruby, this: &Self) -> Result<(), Error> {
         let stopped = tacho::stop(safepoint(ruby)?, this.0);
-        stopped
-            .then_some(())
-            .ok_or_else(|| Error::new(ruby.exception_runtime_error(), "Not currently recording"))
+        stopped.then_some(()).ok_or_else(|| Error::new(ruby.exception_runtime_error(), "Not currently recording"))
     }
 
     fn is_recording(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
@@ -71,13 +65,9 @@ impl Profile {
         settings: TraceSettings,
     ) -> Result<(), Error> {
         let refuse = |message: String| Error::new(ruby.exception_runtime_error(), message);
-        let host = ruby
-            .class_object()
-            .const_get::<_, RModule>("Corkscrews")?
-            .const_get::<_, RModule>("Host")?;
+        let host = ruby.class_object().const_get::<_, RModule>("Corkscrews")?.const_get::<_, RModule>("Host")?;
         let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
-        let scope =
-            Scope { roots: vec![directory], own: host.const_get("OWN")?, ..Scope::default() };
+        let scope = Scope { roots: vec![directory], own: host.const_get("OWN")?, ..Scope::default() };
         let (is_default, path) = (path.is_none(), path.map_or_else(|| default_path(ruby), Ok)?);
         if Self::is_recording(ruby, self)? {
             return Err(refuse("Already recording".into()));
@@ -86,13 +76,11 @@ impl Profile {
             // A failure shows when the file is opened.
             let _ = fs::create_dir_all(DEFAULT_FOLDER);
         }
-        let file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
         let file = file.map_err(|_| refuse(format!("Could not open file {}", path.display())))?;
         let name = name.and_then(|name| options::text(name.as_value())).unwrap_or_default();
         let request = tacho::Request { owner: self.0, file, path, name, settings, scope };
-        tacho::start(safepoint(ruby)?, request)
-            .map_err(|error| refuse(format!("Could not start recording: {error}")))
+        tacho::start(safepoint(ruby)?, request).map_err(|error| refuse(format!("Could not start recording: {error}")))
     }
 }
 
@@ -100,20 +88,16 @@ const DEFAULT_FOLDER: &str = "tacho";
 
 fn default_path(ruby: &Ruby) -> Result<PathBuf, Error> {
     let now: Value = ruby.class_time().funcall("now", ())?;
-    Ok(Path::new(DEFAULT_FOLDER)
-        .join(now.funcall::<_, _, String>("strftime", ("%Y%m%d_%H%M%S_%N.tch",))?))
+    Ok(Path::new(DEFAULT_FOLDER).join(now.funcall::<_, _, String>("strftime", ("%Y%m%d_%H%M%S_%N.tch",))?))
 }
 
 fn clock_of(ruby: &Ruby, given: Option<Value>) -> Result<Clock, Error> {
     let Some(given) = given.filter(|given| !given.is_nil()) else { return Ok(Clock::Wall) };
-    let refuse = |message: String| {
-        Error::new(ruby.exception_type_error(), format!("not valid value. Must be {message}"))
-    };
+    let refuse =
+        |message: String| Error::new(ruby.exception_type_error(), format!("not valid value. Must be {message}"));
     let name = Symbol::from_value(given).and_then(|_| options::text(given));
-    let name =
-        name.ok_or_else(|| refuse("a symbol of one of :wall, :process or :thread".into()))?;
-    let known =
-        [Clock::Wall, Clock::Process, Clock::Thread].into_iter().find(|clock| clock.name() == name);
+    let name = name.ok_or_else(|| refuse("a symbol of one of :wall, :process or :thread".into()))?;
+    let known = [Clock::Wall, Clock::Process, Clock::Thread].into_iter().find(|clock| clock.name() == name);
     known.ok_or_else(|| refuse(format!("one of :wall, :process or :thread got :{name}")))
 }
 
@@ -150,15 +134,10 @@ fn choose_thread(ruby: &Ruby, thread: magnus::Thread) -> Result<(), Error> {
 fn section(ruby: &Ruby, profile: Option<&Profile>, name: Value) -> Result<(), Error> {
     let text = options::text(name);
     if text.is_none() && !name.is_nil() {
-        return Err(Error::new(
-            ruby.exception_type_error(),
-            "a section's name must be a Symbol or a String",
-        ));
+        return Err(Error::new(ruby.exception_type_error(), "a section's name must be a Symbol or a String"));
     }
     if let Some(gvl) = Safepoint::of(ruby).map(Safepoint::gvl) {
-        tacho::with_tracers(gvl, profile.map(|profile| profile.0), |tracer| {
-            tracer.section(gvl, text.as_deref())
-        });
+        tacho::with_tracers(gvl, profile.map(|profile| profile.0), |tracer| tracer.section(gvl, text.as_deref()));
         if profile.is_none() {
             lifecycle::with_tracer(gvl, |tracer| tracer.section(gvl, text.as_deref()));
         }

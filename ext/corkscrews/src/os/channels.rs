@@ -18,13 +18,11 @@ pub fn end_of(descriptor: i32) -> Option<End> {
             libc::S_IFSOCK => {
                 // Only the sockets of a pair both have no name. They share nothing but their maker.
                 let is_unnamed = |ask: unsafe extern "C" fn(_, _, _) -> _| {
-                    let (mut name, mut length) =
-                        (zeroed::<libc::sockaddr>(), size_of::<libc::sockaddr>() as u32);
+                    let (mut name, mut length) = (zeroed::<libc::sockaddr>(), size_of::<libc::sockaddr>() as u32);
                     ask(descriptor, &raw mut name, &raw mut length) == 0
                         && length as usize == size_of::<libc::sa_family_t>()
                 };
-                let (mut maker, mut length) =
-                    (zeroed::<libc::ucred>(), size_of::<libc::ucred>() as u32);
+                let (mut maker, mut length) = (zeroed::<libc::ucred>(), size_of::<libc::ucred>() as u32);
                 let is_pair = is_unnamed(libc::getsockname)
                     && is_unnamed(libc::getpeername)
                     && libc::getsockopt(

@@ -41,10 +41,8 @@ pub enum Ticker {
 fn anchor() -> Option<(u64, Nanos)> {
     static ANCHOR: OnceLock<Option<(u64, Nanos)>> = OnceLock::new();
     *ANCHOR.get_or_init(|| {
-        let source =
-            std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        (cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n"))
-            .then(cycles_and_time)
+        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        (cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n")).then(cycles_and_time)
     })
 }
 

@@ -63,8 +63,7 @@ impl Segment {
 impl Mapping {
     /// Zeroed, and seen by this process alone.
     pub fn private(length: usize) -> io::Result<Self> {
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the kernel picks the address, so nothing in use is replaced.
         let address = unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0) };
         Ok(Self { address: checked(address)?, length })
@@ -73,16 +72,12 @@ impl Mapping {
     /// Puts this memory in the place of `target`'s, in one step that other threads cannot fall into.
     pub(super) fn replace(self, target: &Self) -> io::Result<()> {
         if self.length != target.length {
-            return Err(io::Error::other(
-                "the recording was started by another version of Corkscrews",
-            ));
+            return Err(io::Error::other("the recording was started by another version of Corkscrews"));
         }
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: both ranges are our own mappings. To those who borrow `target` it is as if
         // another thread had stored to every word. On success the old range is gone.
-        checked(unsafe {
-            libc::mremap(self.address, self.length, self.length, flags, target.address)
-        })?;
+        checked(unsafe { libc::mremap(self.address, self.length, self.length, flags, target.address) })?;
         std::mem::forget(self);
         Ok(())
     }

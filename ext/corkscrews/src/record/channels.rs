@@ -17,8 +17,7 @@ struct Answer {
     end: Option<End>,
 }
 
-static ANSWERS: GvlCell<[Answer; 64]> =
-    GvlCell::new([Answer { object: 0, until: 0, end: None }; 64]);
+static ANSWERS: GvlCell<[Answer; 64]> = GvlCell::new([Answer { object: 0, until: 0, end: None }; 64]);
 
 /// The end that a thread is waiting on.
 #[derive(Default)]

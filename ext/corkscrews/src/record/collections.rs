@@ -21,16 +21,8 @@ pub struct Collections {
 }
 
 impl Collections {
-    pub fn listen(
-        at: Safepoint,
-        log: Log,
-        figures: Arc<GcFigures>,
-        clock: fn() -> Nanos,
-    ) -> Listener<Self> {
-        vm::listen_to_gc(
-            at,
-            Self { log, tracker: Tracker::default(), figures, clock, malloc: (0, 0) },
-        )
+    pub fn listen(at: Safepoint, log: Log, figures: Arc<GcFigures>, clock: fn() -> Nanos) -> Listener<Self> {
+        vm::listen_to_gc(at, Self { log, tracker: Tracker::default(), figures, clock, malloc: (0, 0) })
     }
 }
 
@@ -43,15 +35,9 @@ impl GcListener for Collections {
                 self.tracker.enter((self.clock)());
             }
             GcEvent::Start => {
-                let (at, cpu_at, (malloc_increase, malloc_limit)) =
-                    (os::now(), os::process_cpu(), self.malloc);
-                let collection = Collection {
-                    at,
-                    cpu_at,
-                    malloc_increase,
-                    malloc_limit,
-                    ..self.figures.collection(gvl)
-                };
+                let (at, cpu_at, (malloc_increase, malloc_limit)) = (os::now(), os::process_cpu(), self.malloc);
+                let collection =
+                    Collection { at, cpu_at, malloc_increase, malloc_limit, ..self.figures.collection(gvl) };
                 ended = self.tracker.start(collection, self.figures.objects(gvl));
             }
             GcEvent::EndMark => self.tracker.end_mark((self.clock)()),

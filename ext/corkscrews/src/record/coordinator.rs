@@ -55,16 +55,14 @@ impl Session {
             Kind::Sample | Kind::Gc => 20 * MILLISECOND,
         };
         let out = BufWriter::with_capacity(1 << 16, file);
-        let coordinator = Coordinator::new(settings, out, origin, unique, read_source)
-            .map_err(Error::file("write", output))?;
+        let coordinator =
+            Coordinator::new(settings, out, origin, unique, read_source).map_err(Error::file("write", output))?;
         board.set_origin(origin);
         coordinator.begin_if_warm(&board, origin);
 
         let desk = Arc::new(Mutex::new(Desk { coordinator, board, inboxes, has_failed: false }));
         let (for_worker, path) = (Arc::clone(&desk), destination.path().to_owned());
-        let worker = Worker::start("corkscrews-plan", move |stop| {
-            work(&for_worker, &stop, interval, &path)
-        })?;
+        let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
         Ok(Self { worker, desk, destination, invitation })
     }
 
@@ -90,8 +88,7 @@ impl Session {
     /// Whether no process is attached, or about to be.
     pub fn is_alone(&self) -> bool {
         let Desk { board, inboxes, .. } = &*self.desk.lock();
-        board.status() == Status::Ended
-            || (inboxes.is_empty(board) && !board.is_expecting_child(os::now()))
+        board.status() == Status::Ended || (inboxes.is_empty(board) && !board.is_expecting_child(os::now()))
     }
 
     pub fn warn(&self, text: String) {
@@ -102,12 +99,7 @@ impl Session {
     pub fn outlook(&self, directory: &str) -> Option<(Option<u64>, String)> {
         let Desk { coordinator, board, .. } = &*self.desk.lock();
         let outlook = coordinator.outlook();
-        let line = outlook::line(
-            board.status(),
-            outlook.as_ref(),
-            coordinator.bytes_written(),
-            directory,
-        )?;
+        let line = outlook::line(board.status(), outlook.as_ref(), coordinator.bytes_written(), directory)?;
         Some((outlook.filter(|_| board.status() == Status::Recording).map(|it| it.visits), line))
     }
 
@@ -126,10 +118,7 @@ fn work(desk: &Mutex<Desk>, stop: &Stop, interval: Nanos, path: &Path) {
     // The panic hook has warned already.
     let outcome = catch_unwind(AssertUnwindSafe(record));
     if let Ok(Err(error)) = &outcome {
-        os::warn(&format!(
-            "stopped recording, and kept what was saved: cannot write {}: {error}",
-            path.display()
-        ));
+        os::warn(&format!("stopped recording, and kept what was saved: cannot write {}: {error}", path.display()));
     }
     let Desk { board, inboxes, has_failed, .. } = &mut *desk.lock();
     *has_failed = !matches!(outcome, Ok(Ok(())));
@@ -161,7 +150,6 @@ impl Desk {
 
 /// Only plain files: reading a pipe that a script came from would take the program's input.
 fn read_source(path: &str) -> Option<Vec<u8>> {
-    let is_plain =
-        std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
+    let is_plain = std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
     (path.starts_with('/') && is_plain).then(|| std::fs::read(path).ok())?
 }

@@ -23,11 +23,7 @@ pub fn take_ractor_sighting() -> bool {
 /// A parent that waits for this process takes over its debt.
 pub fn announce_exit(gvl: Gvl) {
     if let Some(context) = threads::current(&gvl) {
-        ENGINE.board.channels.stamp(
-            End::EXITING_CHILD,
-            os::now(),
-            ENGINE.ledger().paid(&context.account),
-        );
+        ENGINE.board.channels.stamp(End::EXITING_CHILD, os::now(), ENGINE.ledger().paid(&context.account));
     }
 }
 
@@ -56,10 +52,8 @@ impl Observer for Events {
     fn thread_ended(at: Safepoint, context: &Context) {
         let gvl = at.gvl();
         let has_samples = context.is_followed() && context.samples.get() > 0;
-        if let Some(name) = has_samples
-            .then(|| Thread::current(&gvl).last_name(at))
-            .flatten()
-            .filter(|_| context.is_followed())
+        if let Some(name) =
+            has_samples.then(|| Thread::current(&gvl).last_name(at)).flatten().filter(|_| context.is_followed())
         {
             lifecycle::with_sampler(gvl, |sampler| sampler.name_thread(context, &name));
         }
@@ -88,11 +82,7 @@ impl Observer for Events {
         watch_channel(gvl, context, &ledger, receiver, now);
         if ledger.is_active() && !context.account.is_stepping_aside() {
             let may_be_preempted = !is_ending && !matches!(receiver, Receiver::Io { .. });
-            ENGINE.timeslice.suspend(
-                context.turn(&ledger, now),
-                ledger.experiment.floor,
-                may_be_preempted,
-            );
+            ENGINE.timeslice.suspend(context.turn(&ledger, now), ledger.experiment.floor, may_be_preempted);
         }
         ledger.suspend(&context.account, now, in_target);
         ENGINE.activity.suspend(&context.activity, now);
@@ -116,8 +106,7 @@ impl Observer for Events {
         } else if thread.is_interrupted() {
             Waker::Peer
         } else {
-            let stamp =
-                context.channel.get().and_then(|end| ENGINE.board.channels.waker(end, since, now));
+            let stamp = context.channel.get().and_then(|end| ENGINE.board.channels.waker(end, since, now));
             stamp.map_or(Waker::Outside, Waker::Stamped)
         };
         ENGINE.activity.ready(
@@ -136,8 +125,7 @@ impl Observer for Events {
         }
         ENGINE.counters.threads_resumed.add(1);
         let (now, ledger) = (os::now(), ENGINE.ledger());
-        let early =
-            ledger.resume(&context.account, now) && !context.fibers.is_polling.load(Relaxed);
+        let early = ledger.resume(&context.account, now) && !context.fibers.is_polling.load(Relaxed);
         let out_of_turn = ENGINE.timeslice.resume(context.turn(&ledger, now));
         context.early.store(early, Relaxed);
         context.out_of_turn.store(out_of_turn, Relaxed);
@@ -166,9 +154,7 @@ impl Observer for Events {
         let (pause, ledger) = (os::now() - since, ENGINE.ledger());
         ENGINE.counters.gc_exits.add(1);
         ENGINE.counters.gc_pause.add(pause);
-        if let (TargetKind::Gc, Some(context)) =
-            (ledger.experiment.treatment.kind, threads::current(&gvl))
-        {
+        if let (TargetKind::Gc, Some(context)) = (ledger.experiment.treatment.kind, threads::current(&gvl)) {
             ENGINE.counters.gc_credit.add(ledger.credit(&context.account, pause));
         }
     }
@@ -195,10 +181,8 @@ pub fn waits_in_target(gvl: Gvl, thread: Thread, context: &Context, ledger: &Led
         return false;
     }
     let began = os::now();
-    let answer = lifecycle::with_sampler(gvl, |it| {
-        it.stacks.waits_in(gvl, thread, &treatment, &mut it.outbox.events)
-    })
-    .flatten();
+    let answer =
+        lifecycle::with_sampler(gvl, |it| it.stacks.waits_in(gvl, thread, &treatment, &mut it.outbox.events)).flatten();
     context.has_new_frames.store(answer.is_none(), Relaxed);
     // Baselines do without this walk, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);

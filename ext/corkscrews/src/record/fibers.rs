@@ -43,11 +43,7 @@ impl Host {
 
     pub fn end_poll(&self, began: Nanos, now: Nanos) {
         let last = self.poll_ended.swap(now);
-        self.ready_at.set(if now - began < SHORTEST_BLOCKING_POLL {
-            last.midpoint(began)
-        } else {
-            now
-        });
+        self.ready_at.set(if now - began < SHORTEST_BLOCKING_POLL { last.midpoint(began) } else { now });
     }
 }
 
@@ -59,8 +55,7 @@ pub struct FiberWait {
 impl FiberWait {
     pub fn begin(at: Safepoint) -> Option<Self> {
         let (gvl, ledger) = (at.gvl(), ENGINE.ledger());
-        let context = threads::current(&gvl)
-            .filter(|_| threads::is_causal() && !vm::is_between_fibers(gvl))?;
+        let context = threads::current(&gvl).filter(|_| threads::is_causal() && !vm::is_between_fibers(gvl))?;
         let in_target = events::waits_in_target(gvl, Thread::current(&gvl), context, &ledger);
         if context.has_new_frames.load(Relaxed) {
             lifecycle::with_sampler(gvl, |sampler| sampler.sample(at, context));
@@ -75,13 +70,7 @@ impl FiberWait {
 
     /// Returns how long the fiber should sleep before it asks again, if it is early. `length` is
     /// that of a sleep.
-    pub fn wake(
-        &self,
-        at: Safepoint,
-        by_peer: bool,
-        length: Option<Nanos>,
-        may_pause: bool,
-    ) -> Option<Nanos> {
+    pub fn wake(&self, at: Safepoint, by_peer: bool, length: Option<Nanos>, may_pause: bool) -> Option<Nanos> {
         let gvl = at.gvl();
         let (context, now, account) = (threads::current(&gvl)?, os::now(), &self.account);
         let (host, of_threads) = (&context.fibers, ENGINE.ledger());
@@ -113,12 +102,7 @@ impl FiberWait {
                 sampler.stacks.enter_current(at, &mut sampler.outbox.events);
                 sampler.report(
                     context,
-                    Unsampled {
-                        waiting,
-                        waits: waits as u32,
-                        woken_by_peer,
-                        ..Unsampled::default()
-                    },
+                    Unsampled { waiting, waits: waits as u32, woken_by_peer, ..Unsampled::default() },
                     ready_at,
                 );
             });

@@ -40,8 +40,7 @@ pub fn attach(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<bo
     if is_attached() {
         return Err(io::Error::other("this process is being recorded already"));
     }
-    let joined =
-        BOARD.join(Segment(ticket.invitation.board)).and_then(|()| begin(at, ticket, others));
+    let joined = BOARD.join(Segment(ticket.invitation.board)).and_then(|()| begin(at, ticket, others));
     joined.map(|()| true).or_else(|error| give_up(at, error).map(|()| false))
 }
 
@@ -121,8 +120,7 @@ fn with_recorder<R>(gvl: Gvl, work: impl FnOnce(&mut Recorder) -> R) -> Option<R
 fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     forks::watch();
     let Invitation { settings, coordinator_pid, .. } = &ticket.invitation;
-    if ENGINE.board.status() == Status::Ended || !ENGINE.board.was_made_at(ticket.invitation.origin)
-    {
+    if ENGINE.board.status() == Status::Ended || !ENGINE.board.was_made_at(ticket.invitation.origin) {
         return Err(io::ErrorKind::NotFound.into());
     }
     if !job::register(at) {
@@ -138,9 +136,7 @@ fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     let (mailbox, recorder) = Recorder::start(at, &ticket, others)?;
     ATTACHED.store(true, Relaxed);
     ENGINE.counters.job_registered.store(takes_samples, Relaxed);
-    ATTACHMENT.with(at.gvl(), |attachment| {
-        *attachment = Some(Attachment { ticket, mailbox, recorder, monitor })
-    });
+    ATTACHMENT.with(at.gvl(), |attachment| *attachment = Some(Attachment { ticket, mailbox, recorder, monitor }));
     Ok(())
 }
 
@@ -166,13 +162,17 @@ fn take_attachment(at: Safepoint) -> Option<Attachment> {
     ATTACHMENT.with(at.gvl(), Option::take).flatten()
 }
 
-fn follow_fork(at: Safepoint) {
-    FORKED.store(false, Relaxed);
-    let Some(Attachment { ticket, recorder, .. }) = take_attachment(at) else { return };
+/// Attaches a forked child in its turn. False if there was no fork to follow.
+pub fn follow_fork(at: Safepoint) -> bool {
+    let is_forked = FORKED.load(Relaxed) && FORKED.swap(false, Relaxed);
+    let Some(Attachment { ticket, recorder, .. }) = is_forked.then(|| take_attachment(at)).flatten() else {
+        return false;
+    };
     let is_paused = recorder.is_paused();
     recorder.discard(at);
     match begin(at, ticket, &[]).or_else(|error| give_up(at, error)) {
         Ok(()) => drop(with_sampler(at.gvl(), |sampler| sampler.is_paused = is_paused)),
         Err(error) => os::warn(&format!("process {} runs unprofiled: {error}", std::process::id())),
     }
+    true
 }

@@ -41,18 +41,14 @@ fn tick_until(stop: &Stop, coordinator: u32) {
     loop {
         let period = ENGINE.sample_period.get().max(SHORTEST_SAMPLE_PERIOD);
         // An uneven period cannot fall into step with the program's own.
-        if stop.after(period + random.i64(-period / 4..=period / 4) - (os::now() - last))
-            || end_if_over(coordinator)
-        {
+        if stop.after(period + random.i64(-period / 4..=period / 4) - (os::now() - last)) || end_if_over(coordinator) {
             return;
         }
         last = os::now();
         let ticks = ENGINE.counters.monitor_ticks.add(1);
         // Publishes the growth of the delay to other processes.
         ENGINE.ledger().delay(last);
-        if ENGINE.activity.tick(last, period)
-            || (ENGINE.activity.is_idle() && ticks % IDLE_TICKS_PER_REQUEST == 0)
-        {
+        if ENGINE.activity.tick(last, period) || (ENGINE.activity.is_idle() && ticks % IDLE_TICKS_PER_REQUEST == 0) {
             job::request_sample();
         }
     }

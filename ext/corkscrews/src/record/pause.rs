@@ -5,9 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
 use corkscrews_core::causal::ledger::{Account, Ledger};
-use corkscrews_core::causal::tuning::{
-    LONGEST_PAUSE_WITH_GVL, PAUSE_SLICE, SMALLEST_PAUSE, TIMER_SLACK,
-};
+use corkscrews_core::causal::tuning::{LONGEST_PAUSE_WITH_GVL, PAUSE_SLICE, SMALLEST_PAUSE, TIMER_SLACK};
 
 use super::threads::Context;
 use super::{ENGINE, job};
@@ -16,8 +14,7 @@ use crate::vm::{self, Safepoint};
 
 pub(super) fn pay_due(at: Safepoint, context: &Context) {
     let (ledger, account) = (ENGINE.ledger(), &context.account);
-    let (early, out_of_turn) =
-        (context.early.swap(false, Relaxed), context.out_of_turn.swap(false, Relaxed));
+    let (early, out_of_turn) = (context.early.swap(false, Relaxed), context.out_of_turn.swap(false, Relaxed));
     if !ledger.is_active() || context.fibers.is_between_fibers(at.gvl()) {
         return;
     }
@@ -72,9 +69,7 @@ pub fn settle(at: Safepoint, context: &Context) -> Option<Nanos> {
 fn pause_with_gvl(ledger: &Ledger, account: &Account) {
     ENGINE.activity.interrupt(|| {
         let began = os::now();
-        let paused = sleep_off(ledger, account, began, SMALLEST_PAUSE, |paused| {
-            paused >= LONGEST_PAUSE_WITH_GVL
-        });
+        let paused = sleep_off(ledger, account, began, SMALLEST_PAUSE, |paused| paused >= LONGEST_PAUSE_WITH_GVL);
         ledger.pay(account, paused);
         ENGINE.log_settlement(paused);
         began + paused
@@ -102,8 +97,7 @@ fn sleep_off(
 ) -> Nanos {
     loop {
         let now = os::now();
-        let (paused, superseded) =
-            (now - began, ENGINE.board.experiment.get() != ledger.experiment);
+        let (paused, superseded) = (now - began, ENGINE.board.experiment.get() != ledger.experiment);
         let debt = if superseded { 0 } else { ledger.debt(account, now) - paused };
         if debt < smallest || give_up(paused) {
             return paused;

@@ -36,19 +36,14 @@ pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
 pub fn finish_unit(gvl: Option<Gvl>, whole: &[u8], part: Option<&[u8]>, began: Nanos) {
     let Some(visits) = counter(whole, PointType::Throughput) else { return };
     visit(gvl, visits);
-    let (now, part) =
-        (virtual_now(gvl), part.and_then(|part| ENGINE.board.points.part(whole, part)));
-    counter(whole, PointType::Latency)
-        .into_iter()
-        .chain(part)
-        .for_each(|spans| spans.end_span(began, now));
+    let (now, part) = (virtual_now(gvl), part.and_then(|part| ENGINE.board.points.part(whole, part)));
+    counter(whole, PointType::Latency).into_iter().chain(part).for_each(|spans| spans.end_span(began, now));
 }
 
 pub fn begin_span(gvl: Gvl, counter: &Counter) {
     let context = threads::current(&gvl);
     let (thread, now) = (context.map_or(0, Context::number), clock_of(context));
-    let refusals =
-        SPANS.with(gvl, |spans| spans.get_or_insert_default().begin(counter.key(), thread, now));
+    let refusals = SPANS.with(gvl, |spans| spans.get_or_insert_default().begin(counter.key(), thread, now));
     if refusals == Some(1) {
         let text = format!(
             "Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end."
@@ -60,9 +55,7 @@ pub fn begin_span(gvl: Gvl, counter: &Counter) {
 pub fn end_span(gvl: Gvl, counter: &Counter) {
     let context = threads::current(&gvl);
     let thread = context.map_or(0, Context::number);
-    if let Some(began) =
-        SPANS.with(gvl, |spans| spans.as_mut()?.end(counter.key(), thread)).flatten()
-    {
+    if let Some(began) = SPANS.with(gvl, |spans| spans.as_mut()?.end(counter.key(), thread)).flatten() {
         counter.end_span(began, clock_of(context));
     }
 }

@@ -32,27 +32,17 @@ pub enum Recorder {
 impl Recorder {
     pub fn start(at: Safepoint, ticket: &Ticket, others: &[Thread]) -> io::Result<(Segment, Self)> {
         let Invitation { settings, origin, .. } = &ticket.invitation;
-        let hello = || Event::Process {
-            pid: std::process::id(),
-            ruby: &ticket.ruby,
-            at: os::now() - origin,
-        };
+        let hello = || Event::Process { pid: std::process::id(), ruby: &ticket.ruby, at: os::now() - origin };
         if settings.kind == Kind::Trace {
             let (segment, sender) = outbox::offer(WORDS_FOR_CALLS)?;
-            let mut tracer = Tracer::new(
-                at,
-                sender,
-                Box::new(outbox::await_coordinator),
-                &settings.trace,
-                settings.scope.clone(),
-            );
+            let mut tracer =
+                Tracer::new(at, sender, Box::new(outbox::await_coordinator), &settings.trace, settings.scope.clone());
             tracer.announce(&hello());
             let mut recorder = Self::WarmingUp(Some(Box::new(tracer)));
             recorder.tend(at);
             return Ok((segment, recorder));
         }
-        threads::begin_epoch(at, settings, others)
-            .map_err(|error| io::Error::other(error.to_string()))?;
+        threads::begin_epoch(at, settings, others).map_err(|error| io::Error::other(error.to_string()))?;
         let (segment, sender) = outbox::offer(WORDS_FOR_SAMPLES)?;
         let mut outbox = Outbox::new(sender);
         outbox.send(&hello());
@@ -63,13 +53,9 @@ impl Recorder {
     pub fn tend(&mut self, at: Safepoint) -> bool {
         match self {
             Self::Sampling(sampler) => !sampler.outbox.is_jammed(),
-            Self::Tracing(tracer) => {
-                tracer.with(at.gvl(), |tracer| tracer.has_given_up()) != Some(true)
-            }
+            Self::Tracing(tracer) => tracer.with(at.gvl(), |tracer| tracer.has_given_up()) != Some(true),
             Self::WarmingUp(waiting) => {
-                if let Some(tracer) =
-                    waiting.take_if(|_| ENGINE.board.status() == Status::Recording)
-                {
+                if let Some(tracer) = waiting.take_if(|_| ENGINE.board.status() == Status::Recording) {
                     *self = Self::Tracing(tracer.listen(at));
                 }
                 true
@@ -102,9 +88,7 @@ impl Recorder {
     pub fn discard(self, at: Safepoint) {
         match self {
             Self::Sampling(sampler) => drop(sampler.release(at)),
-            tracing => {
-                tracing.into_tracer(at).into_iter().for_each(|tracer| tracer.close(at.gvl()))
-            }
+            tracing => tracing.into_tracer(at).into_iter().for_each(|tracer| tracer.close(at.gvl())),
         }
     }
 

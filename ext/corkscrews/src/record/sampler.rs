@@ -46,8 +46,7 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(at: Safepoint, outbox: Outbox, ticket: &Ticket, others: &[Thread]) -> Self {
-        let (settings, origin, gvl) =
-            (&ticket.invitation.settings, ticket.invitation.origin, at.gvl());
+        let (settings, origin, gvl) = (&ticket.invitation.settings, ticket.invitation.origin, at.gvl());
         let sampler = Self {
             outbox,
             stacks: Stacks::new(at, settings.scope.clone()),
@@ -59,16 +58,8 @@ impl Sampler {
             backoff: Backoff::new(settings.sample_period),
             threads: PinnedThreads::new(at),
             next_sweep: os::now() + SWEEP_INTERVAL,
-            collections: Collections::listen(
-                at,
-                Log::default(),
-                Arc::clone(&ticket.figures),
-                os::now,
-            ),
-            allocations: settings
-                .allocations
-                .filter(|every| *every > 0)
-                .map(|every| Allocations::listen(at, every)),
+            collections: Collections::listen(at, Log::default(), Arc::clone(&ticket.figures), os::now),
+            allocations: settings.allocations.filter(|every| *every > 0).map(|every| Allocations::listen(at, every)),
         };
         let current = Thread::current(&gvl);
         others
@@ -88,9 +79,7 @@ impl Sampler {
     /// For the calling thread.
     pub fn sample(&mut self, at: Safepoint, context: &Context) {
         let (mut time, began) = (ENGINE.activity.take_unsampled(&context.activity), os::now());
-        if context.has_new_frames.swap(false, Relaxed)
-            || (time.total() > 0 && self.kind != Kind::Gc)
-        {
+        if context.has_new_frames.swap(false, Relaxed) || (time.total() > 0 && self.kind != Kind::Gc) {
             let was_known = self.stacks.enter_current(at, &mut self.outbox.events);
             if time.with_gvl() > 0 {
                 self.credit(context, time.with_gvl());
@@ -124,18 +113,8 @@ impl Sampler {
         }
         let (thread, stack, tags) = (context.number(), table.stack(), context.tags.load(Relaxed));
         for part in time.parts(self.counts_from - self.origin..now - self.origin) {
-            let (state, at, weight, cpu, waits) =
-                (part.state, part.at, part.weight, part.cpu, part.count as u32);
-            self.outbox.events.push(&Event::Sample {
-                thread,
-                stack,
-                tags,
-                state,
-                at,
-                weight,
-                cpu,
-                waits,
-            });
+            let (state, at, weight, cpu, waits) = (part.state, part.at, part.weight, part.cpu, part.count as u32);
+            self.outbox.events.push(&Event::Sample { thread, stack, tags, state, at, weight, cpu, waits });
         }
     }
 
@@ -178,11 +157,7 @@ impl Sampler {
     fn credit(&self, context: &Context, time: Nanos) {
         let (ledger, table) = (ENGINE.ledger(), &self.stacks.table);
         let hit = ledger.is_active() && table.runs_in(&ledger.experiment.treatment);
-        ENGINE.log_sample(
-            &ledger,
-            table.site(),
-            hit.then(|| ledger.credit(&context.account, time)),
-        );
+        ENGINE.log_sample(&ledger, table.site(), hit.then(|| ledger.credit(&context.account, time)));
     }
 
     fn watch_cost(&mut self, cost: Nanos) {
@@ -210,9 +185,8 @@ impl Sampler {
                 return false;
             };
             let is_other = thread != Thread::current(&gvl);
-            if let Some(time) = is_other
-                .then(|| ENGINE.activity.take_from_waiter(&context.activity, now, least))
-                .flatten()
+            if let Some(time) =
+                is_other.then(|| ENGINE.activity.take_from_waiter(&context.activity, now, least)).flatten()
             {
                 self.stacks.enter(at, thread, &mut self.outbox.events);
                 self.report(context, time, now);
@@ -227,16 +201,8 @@ impl Sampler {
         let (is_counting, events) = (self.is_counting(), &mut self.outbox.events);
         self.collections.with(at.gvl(), |it| {
             let unfinished = it.tracker.current().copied().filter(|_| is_last);
-            for collection in it
-                .log
-                .drain()
-                .chain(unfinished)
-                .filter(|it| is_counting && it.at >= self.counts_from)
-            {
-                events.push(&Event::Collection(Collection {
-                    at: collection.at - self.origin,
-                    ..collection
-                }));
+            for collection in it.log.drain().chain(unfinished).filter(|it| is_counting && it.at >= self.counts_from) {
+                events.push(&Event::Collection(Collection { at: collection.at - self.origin, ..collection }));
             }
         });
         self.report_allocations(at);

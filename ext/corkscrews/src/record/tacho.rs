@@ -38,16 +38,11 @@ pub struct Request {
 
 /// A profile that a forked child inherited is not recording there.
 pub fn is_recording(gvl: Gvl, owner: u64) -> bool {
-    RECORDING
-        .with(gvl, |traces| traces.iter().any(|it| it.owner == owner && !it.writer.is_inherited()))
-        == Some(true)
+    RECORDING.with(gvl, |traces| traces.iter().any(|it| it.owner == owner && !it.writer.is_inherited())) == Some(true)
 }
 
 /// With `chosen_threads` set, it traces the calling thread.
-pub fn start(
-    at: Safepoint,
-    Request { owner, file, path, name, settings, scope }: Request,
-) -> io::Result<()> {
+pub fn start(at: Safepoint, Request { owner, file, path, name, settings, scope }: Request) -> io::Result<()> {
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| vm::after_last_ruby_code::<Finish>(at));
     stop(at, owner);
@@ -62,10 +57,7 @@ pub fn start(
         }));
         receiver.close();
         if let Ok(Err(error)) = outcome {
-            os::warn(&format!(
-                "stopped recording, and kept what was saved: cannot write {}: {error}",
-                path.display()
-            ));
+            os::warn(&format!("stopped recording, and kept what was saved: cannot write {}: {error}", path.display()));
         }
     })?;
     let wait = Box::new(|| {
@@ -81,9 +73,7 @@ pub fn start(
 
 /// False if it was idle.
 pub fn stop(at: Safepoint, owner: u64) -> bool {
-    let take = |traces: &mut Vec<Trace>| {
-        Some(traces.swap_remove(traces.iter().position(|it| it.owner == owner)?))
-    };
+    let take = |traces: &mut Vec<Trace>| Some(traces.swap_remove(traces.iter().position(|it| it.owner == owner)?));
     let Some(Trace { tracer, mut writer, .. }) = RECORDING.with(at.gvl(), take).flatten() else {
         return false;
     };

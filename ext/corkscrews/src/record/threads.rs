@@ -65,12 +65,7 @@ impl Context {
     }
 
     pub fn turn(&self, ledger: &Ledger, now: Nanos) -> Turn {
-        Turn {
-            experiment: ledger.experiment.id,
-            thread: self.number(),
-            now,
-            paid: ledger.paid(&self.account),
-        }
+        Turn { experiment: ledger.experiment.id, thread: self.number(), now, paid: ledger.paid(&self.account) }
     }
 
     /// On the thread itself. An M:N thread can move to another clock, so this is kept plausible.
@@ -92,11 +87,7 @@ pub fn is_causal() -> bool {
 }
 
 /// Follows the calling thread, the `others` that exist already, and all that begin from now on.
-pub fn begin_epoch(
-    at: Safepoint,
-    settings: &Settings,
-    others: &[Thread],
-) -> Result<(), magnus::Error> {
+pub fn begin_epoch(at: Safepoint, settings: &Settings, others: &[Thread]) -> Result<(), magnus::Error> {
     let gvl = at.gvl();
     ENGINE.activity.reset(os::now());
     ENGINE.books.forget_waiters();
@@ -108,9 +99,7 @@ pub fn begin_epoch(
     follow(at, Thread::current(&gvl), Phase::Running)?;
     // A thread that cannot be followed, being frozen, runs unprofiled.
     others.iter().for_each(|&thread| drop(follow(at, thread, Phase::Suspended)));
-    HOOKS.with(gvl, |hooks| {
-        _ = hooks.get_or_insert_with(|| (Hooks::install(at), std::process::id()))
-    });
+    HOOKS.with(gvl, |hooks| _ = hooks.get_or_insert_with(|| (Hooks::install(at), std::process::id())));
     Ok(())
 }
 

@@ -12,11 +12,9 @@ use corkscrews_core::trace::SECTION_FILE;
 use corkscrews_core::trace::shadow::{Shadow, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{RACTOR_WARNING, forks};
+use super::{RACTOR_WARNING, forks, lifecycle};
 use crate::os::{self, SharedMapping, Ticker};
-use crate::vm::{
-    self, CallEvent, CallKind, CallListener, Gvl, Listener, Receiver, Safepoint, Thread,
-};
+use crate::vm::{self, CallEvent, CallKind, CallListener, Gvl, Listener, Receiver, Safepoint, Thread};
 use methods::{Methods, OWN};
 
 /// While a mailbox is full.
@@ -47,6 +45,7 @@ pub struct Tracer {
     chosen: FxHashSet<u64>,
     /// With `only_fiber` set, the first fiber to make a call.
     chosen_fiber: Option<u64>,
+    is_listening: bool,
     has_ended: bool,
 }
 
@@ -72,11 +71,13 @@ impl Tracer {
             thread: 0,
             chosen: FxHashSet::default(),
             chosen_fiber: None,
+            is_listening: false,
             has_ended: false,
         }
     }
 
-    pub fn listen(self, at: Safepoint) -> Listener<Self> {
+    pub fn listen(mut self, at: Safepoint) -> Listener<Self> {
+        self.is_listening = true;
         let c_calls = self.settings.c_calls;
         vm::listen_to_calls(at, self, c_calls)
     }
@@ -98,10 +99,7 @@ impl Tracer {
     /// With a name it begins a section, and without one it ends the innermost. It is called straight
     /// from a Ruby method, whose own event has made the calling fiber the current one.
     pub fn section(&mut self, gvl: Gvl, name: Option<&str>) {
-        if self.context == 0
-            || self.thread != Thread::current(&gvl).address()
-            || self.is_inherited()
-        {
+        if self.context == 0 || self.thread != Thread::current(&gvl).address() || self.is_inherited() {
             return;
         }
         let Some(name) = name else { return self.shadow.end_section(self.ticker.read()) };
@@ -145,8 +143,7 @@ impl Tracer {
         if self.has_ended
             || self.is_inherited()
             || !is_chosen
-            || (self.settings.only_fiber
-                && *self.chosen_fiber.get_or_insert(event.context()) != event.context())
+            || (self.settings.only_fiber && *self.chosen_fiber.get_or_insert(event.context()) != event.context())
         {
             return false;
         }
@@ -159,8 +156,8 @@ impl Tracer {
         if thread.address() != self.thread {
             now = self.change_thread(thread, now);
         }
-        let is_new = event.is(CallKind::ThreadBegin)
-            || (event.is(CallKind::FiberSwitch) && vm::receiver(gvl) == Receiver::None);
+        let is_new =
+            event.is(CallKind::ThreadBegin) || (event.is(CallKind::FiberSwitch) && vm::receiver(gvl) == Receiver::None);
         self.shadow.switch(event.context(), self.threads[&self.thread].number, is_new, now);
         self.context = event.context();
         true
@@ -176,8 +173,7 @@ impl Tracer {
         let (number, turns, reading) = (next.number, next.turns, next.reading);
         if turns.is_power_of_two() {
             os::preserving_errno(|| {
-                self.shadow
-                    .announce(&Event::Thread { number, name: &super::threads::short_name(thread) })
+                self.shadow.announce(&Event::Thread { number, name: &super::threads::short_name(thread) })
             });
         }
         let previous = std::mem::replace(&mut self.thread, thread.address());
@@ -199,11 +195,12 @@ impl Tracer {
             let key = event.c_method_key();
             match self.methods.known(key).unwrap_or_else(|| self.learn(key, event)) {
                 OWN => {}
-                number if is_call => {
-                    self.shadow.call_c(event.address(), number, self.ticker.read())
-                }
+                number if is_call => self.shadow.call_c(event.address(), number, self.ticker.read()),
                 number => self.shadow.leave_c(event.address(), number, self.ticker.read()),
             }
+        } else if event.is(CallKind::Rescue) {
+            // The clause has a frame of its own, where a call that overflowed may seem to be still.
+            self.shadow.leave(event.address(), self.ticker.read());
         } else if event.is(CallKind::ThreadEnd) {
             // The next thread may get the same addresses.
             self.chosen.remove(&self.thread);
@@ -227,12 +224,10 @@ impl Tracer {
 
 impl CallListener for Tracer {
     #[inline(always)]
-    fn on_event(&mut self, event: CallEvent) {
-        let is_usual = event.context() == self.context
-            && !self.is_inherited()
-            && !event.is(CallKind::ThreadBegin);
+    fn on_event(&mut self, event: CallEvent) -> bool {
+        let is_usual = event.context() == self.context && !self.is_inherited() && !event.is(CallKind::ThreadBegin);
         if !is_usual && !self.switch(event) {
-            return;
+            return !self.is_inherited();
         }
         if event.is(CallKind::Return) {
             self.shadow.leave(event.address(), self.ticker.read());
@@ -244,6 +239,15 @@ impl CallListener for Tracer {
             }
         } else {
             self.on_rarer_event(event);
+        }
+        true
+    }
+
+    /// A forked child can make a call before it runs any job.
+    #[cold]
+    fn on_refused(event: CallEvent) {
+        if lifecycle::follow_fork(event.safepoint()) {
+            lifecycle::with_tracer(event.safepoint().gvl(), |tracer| _ = tracer.is_listening && tracer.on_event(event));
         }
     }
 

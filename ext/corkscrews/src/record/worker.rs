@@ -32,11 +32,7 @@ impl Worker {
     pub fn start(name: &str, work: impl FnOnce(Stop) + Send + 'static) -> io::Result<Self> {
         let stop = Stop::default();
         let for_thread = stop.clone();
-        Ok(Self {
-            thread: Some(os::spawn(name, || work(for_thread))?),
-            stop,
-            pid: std::process::id(),
-        })
+        Ok(Self { thread: Some(os::spawn(name, || work(for_thread))?), stop, pid: std::process::id() })
     }
 
     pub fn is_inherited(&self) -> bool {

@@ -34,6 +34,7 @@ pub enum CallKind {
     Return,
     CCall,
     CReturn,
+    Rescue,
     FiberSwitch,
     ThreadBegin,
     ThreadEnd,
@@ -41,7 +42,10 @@ pub enum CallKind {
 
 /// It must call no Ruby method, and keep the GVL.
 pub trait CallListener: Send + 'static {
-    fn on_event(&mut self, event: CallEvent);
+    /// False if it could not take the event, which then goes to `on_refused`.
+    fn on_event(&mut self, event: CallEvent) -> bool;
+    /// The listener is not in use, so this may remove it.
+    fn on_refused(event: CallEvent);
     /// Comes before the event itself, with the name that the thread has.
     fn on_thread_name(&mut self, thread: Thread, name: &str);
 }
@@ -57,7 +61,9 @@ pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: boo
             if event.0.event == rb_sys::RUBY_EVENT_THREAD_END {
                 return end_thread::<L>(data, event);
             }
-            with_state(data, event.1.gvl(), |listener: &mut L| listener.on_event(event));
+            if with_state(data, event.1.gvl(), |listener: &mut L| listener.on_event(event)) == Some(false) {
+                L::on_refused(event);
+            }
         }));
     }
     /// Asking for the name can switch threads, and another may then remove the hook.
@@ -67,25 +73,19 @@ pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: boo
         // SAFETY: as in the callback.
         unsafe { with_state(data, gvl, |listener: &mut L| listener.on_event(event)) };
         let thread = Thread::current(&gvl);
-        if let Some(name) =
-            thread.last_name(event.1).filter(|_| super::listener::removals() == removals)
-        {
+        if let Some(name) = thread.last_name(event.1).filter(|_| super::listener::removals() == removals) {
             // SAFETY: no hook has been removed, so this one's state is still there.
-            unsafe {
-                with_state(data, gvl, |listener: &mut L| listener.on_thread_name(thread, &name))
-            };
+            unsafe { with_state(data, gvl, |listener: &mut L| listener.on_thread_name(thread, &name)) };
         }
     }
     let of_c = if c_calls { rb_sys::RUBY_EVENT_C_CALL | rb_sys::RUBY_EVENT_C_RETURN } else { 0 };
-    let contexts = rb_sys::RUBY_EVENT_FIBER_SWITCH
-        | rb_sys::RUBY_EVENT_THREAD_BEGIN
-        | rb_sys::RUBY_EVENT_THREAD_END;
+    let contexts = rb_sys::RUBY_EVENT_FIBER_SWITCH | rb_sys::RUBY_EVENT_THREAD_BEGIN | rb_sys::RUBY_EVENT_THREAD_END;
     // SAFETY: the callback is the one for `L`.
     unsafe {
         Listener::install(
             at,
             listener,
-            rb_sys::RUBY_EVENT_CALL | rb_sys::RUBY_EVENT_RETURN | of_c | contexts,
+            rb_sys::RUBY_EVENT_CALL | rb_sys::RUBY_EVENT_RETURN | rb_sys::RUBY_EVENT_RESCUE | of_c | contexts,
             callback::<L>,
         )
     }
@@ -100,6 +100,7 @@ impl CallEvent<'_> {
                 CallKind::Return => rb_sys::RUBY_EVENT_RETURN,
                 CallKind::CCall => rb_sys::RUBY_EVENT_C_CALL,
                 CallKind::CReturn => rb_sys::RUBY_EVENT_C_RETURN,
+                CallKind::Rescue => rb_sys::RUBY_EVENT_RESCUE,
                 CallKind::FiberSwitch => rb_sys::RUBY_EVENT_FIBER_SWITCH,
                 CallKind::ThreadBegin => rb_sys::RUBY_EVENT_THREAD_BEGIN,
                 CallKind::ThreadEnd => rb_sys::RUBY_EVENT_THREAD_END,
@@ -132,12 +133,8 @@ impl CallEvent<'_> {
     /// Odd, so that it is no method entry's address.
     pub fn c_method_key(self) -> u64 {
         // SAFETY: the event is live, and neither call allocates.
-        let (name, owner) = unsafe {
-            (
-                rb_sys::rb_tracearg_method_id(self.raw()),
-                rb_sys::rb_tracearg_defined_class(self.raw()),
-            )
-        };
+        let (name, owner) =
+            unsafe { (rb_sys::rb_tracearg_method_id(self.raw()), rb_sys::rb_tracearg_defined_class(self.raw())) };
         (name.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ owner) | 1
     }
 
@@ -160,26 +157,28 @@ impl CallEvent<'_> {
         // tables without calling any method. The key is pinned before anything allocates.
         unsafe {
             let owner = rb_sys::rb_tracearg_defined_class(self.raw());
-            let name = || method_name(owner, rb_sys::rb_tracearg_method_id(self.raw()));
+            let name = |owner| method_name(owner, rb_sys::rb_tracearg_method_id(self.raw()));
             if !self.is(CallKind::Call) {
                 pins.pin(gvl, [owner]);
-                return (Frame::synthetic(name()), true);
+                return (Frame::synthetic(name(owner)), true);
             }
             let key = self.method_key();
             let is_entry = rb_sys::RB_TYPE_P(key, rb_sys::ruby_value_type::RUBY_T_IMEMO)
-                && (*(key as *const rb_sys::RBasic)).flags
-                    >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32
-                    & 0xf
+                && (*(key as *const rb_sys::RBasic)).flags >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32 & 0xf
                     == IMEMO_METHOD_ENTRY;
             pins.pin(gvl, is_entry.then_some(key));
             let mut top = 0;
             rb_sys::rb_profile_frames(0, 1, &raw mut top, std::ptr::null_mut());
             let file = text(rb_sys::rb_profile_frame_absolute_path(top))
                 .or_else(|| text(rb_sys::rb_tracearg_path(self.raw())));
-            let line = u32::try_from(rb_sys::FIX2LONG(rb_sys::rb_tracearg_lineno(self.raw())))
-                .unwrap_or(0);
+            let line = u32::try_from(rb_sys::FIX2LONG(rb_sys::rb_tracearg_lineno(self.raw()))).unwrap_or(0);
             (
-                Frame { name: name(), file: file.unwrap_or_default(), line, in_scope: false },
+                Frame {
+                    name: name(if is_entry { defining_class(key) } else { owner }),
+                    file: file.unwrap_or_default(),
+                    line,
+                    in_scope: false,
+                },
                 is_entry,
             )
         }
@@ -187,5 +186,19 @@ impl CallEvent<'_> {
 
     fn raw(self) -> *mut rb_trace_arg_t {
         std::ptr::from_ref(self.0).cast_mut().cast()
+    }
+}
+
+/// The API gives an alias's owner, which can be a subclass. A method entry keeps the class that
+/// defined the method where other objects keep their own.
+///
+/// # Safety
+/// `entry` is the live method entry of a running method.
+unsafe fn defining_class(entry: VALUE) -> VALUE {
+    // SAFETY: that word holds a class, or for a module's method, the proxy whose class is the module.
+    unsafe {
+        let class_of = |object: VALUE| (*(object as *const rb_sys::RBasic)).klass;
+        let class = class_of(entry);
+        if rb_sys::RB_TYPE_P(class, rb_sys::ruby_value_type::RUBY_T_ICLASS) { class_of(class) } else { class }
     }
 }

@@ -70,11 +70,8 @@ pub fn listen_to_allocations<L: AllocationListener>(at: Safepoint) -> Listener<(
         contain(|| unsafe {
             let object = rb_sys::rb_tracearg_object(argument);
             let class = (*(object as *const rb_sys::RBasic)).klass;
-            let is_internal = class == 0
-                || matches!(
-                    rb_sys::RB_BUILTIN_TYPE(object),
-                    RUBY_T_IMEMO | RUBY_T_NODE | RUBY_T_ICLASS
-                );
+            let is_internal =
+                class == 0 || matches!(rb_sys::RB_BUILTIN_TYPE(object), RUBY_T_IMEMO | RUBY_T_NODE | RUBY_T_ICLASS);
             match Gvl::if_main_ractor() {
                 Some(gvl) if is_internal => L::on_skipped(gvl),
                 Some(gvl) => L::on_allocation(gvl, Class(class)),
@@ -154,16 +151,13 @@ impl GcFigures {
     /// What is known of a collection as it begins.
     pub fn collection(&self, gvl: Gvl) -> Collection {
         // SAFETY: `new` has tried these keys.
-        let [trigger, major, finalizer, immediate] =
-            self.facts.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) });
-        let position =
-            |symbols: &[VALUE], symbol| symbols.iter().position(|it| *it == symbol).unwrap_or(0);
+        let [trigger, major, finalizer, immediate] = self.facts.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) });
+        let position = |symbols: &[VALUE], symbol| symbols.iter().position(|it| *it == symbol).unwrap_or(0);
         Collection {
             number: self.stat(gvl, 0),
             pages: self.stat(gvl, 1),
             trigger: Trigger::ALL[position(&self.triggers, trigger)],
-            major: rb_sys::TEST(major)
-                .then(|| MajorCause::ALL[position(&self.major_causes, major)]),
+            major: rb_sys::TEST(major).then(|| MajorCause::ALL[position(&self.major_causes, major)]),
             has_finalizer: rb_sys::TEST(finalizer),
             immediate_sweep: rb_sys::TEST(immediate),
             ..Collection::default()

@@ -39,11 +39,9 @@ impl FrameBuffer {
 
     /// Allocates nothing, so a scheduler hook may call it.
     pub fn capture<'a>(&'a mut self, _: Gvl, thread: Thread<'a>) -> Capture<'a> {
-        let (limit, frames, lines) =
-            (self.frames.len() as i32, self.frames.as_mut_ptr(), self.lines.as_mut_ptr());
+        let (limit, frames, lines) = (self.frames.len() as i32, self.frames.as_mut_ptr(), self.lines.as_mut_ptr());
         // SAFETY: both buffers hold `limit` entries, and the GVL keeps the thread's stack still.
-        let depth =
-            unsafe { rb_sys::rb_profile_thread_frames(thread.0, 0, limit, frames, lines) } as usize;
+        let depth = unsafe { rb_sys::rb_profile_thread_frames(thread.0, 0, limit, frames, lines) } as usize;
         let kept = depth.min(DEEPEST_STACK);
         Capture { frames: &self.frames[..kept], lines: &self.lines[..kept], cut: depth > kept }
     }
@@ -54,10 +52,7 @@ impl FrameBuffer {
         // Before Ruby 4.0, a top frame that YJIT pushed has line 0.
         // SAFETY: the frame is on our own stack, and neither call allocates.
         unsafe {
-            if depth > 0
-                && self.lines[0] == 0
-                && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(self.frames[0]))
-            {
+            if depth > 0 && self.lines[0] == 0 && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(self.frames[0])) {
                 self.lines[0] = rb_sys::rb_sourceline();
             }
         }
@@ -78,20 +73,13 @@ impl Capture<'_> {
     }
 
     pub fn root_first(&self) -> impl DoubleEndedIterator<Item = RawFrame> {
-        let frames =
-            self.frames.iter().zip(self.lines).map(|(&address, &line)| RawFrame { address, line });
+        let frames = self.frames.iter().zip(self.lines).map(|(&address, &line)| RawFrame { address, line });
         frames.chain(self.cut.then_some(RawFrame::CUT)).rev()
     }
 
     /// Pins and names each frame that `is_known` does not know.
-    pub fn describe_new(
-        &self,
-        at: Safepoint,
-        pins: &Pins,
-        is_known: impl Fn(u64) -> bool,
-    ) -> Vec<(u64, Frame)> {
-        let mut new: Vec<_> =
-            self.frames.iter().copied().filter(|frame| !is_known(*frame)).collect();
+    pub fn describe_new(&self, at: Safepoint, pins: &Pins, is_known: impl Fn(u64) -> bool) -> Vec<(u64, Frame)> {
+        let mut new: Vec<_> = self.frames.iter().copied().filter(|frame| !is_known(*frame)).collect();
         new.sort_unstable();
         new.dedup();
         // All of them first, because naming one can start a collection that moves the others.
@@ -112,26 +100,19 @@ unsafe fn describe(_: Safepoint, frame: VALUE) -> Frame {
             Some((owner, method)) => {
                 let singleton = rb_sys::TEST(rb_sys::rb_profile_frame_singleton_method_p(frame));
                 // One object's own methods are named as a trace names them, without its address.
-                let object = owner
-                    .rsplit_once(":0x")
-                    .filter(|(class, _)| singleton && !["#<Class", "#<Module"].contains(class));
+                let object =
+                    owner.rsplit_once(":0x").filter(|(class, _)| singleton && !["#<Class", "#<Module"].contains(class));
                 let owner = object.map_or(owner.clone(), |(class, _)| format!("{class}>"));
                 format!("{owner}{}{method}", if singleton { '.' } else { '#' })
             }
-            None => {
-                text(rb_sys::rb_profile_frame_label(frame)).unwrap_or_else(|| "(unknown)".into())
-            }
+            None => text(rb_sys::rb_profile_frame_label(frame)).unwrap_or_else(|| "(unknown)".into()),
         };
         let Some(path) = text(rb_sys::rb_profile_frame_path(frame)) else {
             return Frame { name, ..Frame::default() };
         };
         let file = text(rb_sys::rb_profile_frame_absolute_path(frame)).unwrap_or(path);
         let line = rb_sys::rb_profile_frame_first_lineno(frame);
-        let line = if rb_sys::FIXNUM_P(line) {
-            u32::try_from(rb_sys::FIX2LONG(line)).unwrap_or(0)
-        } else {
-            0
-        };
+        let line = if rb_sys::FIXNUM_P(line) { u32::try_from(rb_sys::FIX2LONG(line)).unwrap_or(0) } else { 0 };
         Frame { name, file, line, in_scope: false }
     }
 }

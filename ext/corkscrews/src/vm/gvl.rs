@@ -44,8 +44,7 @@ impl Gvl {
     /// The caller is a running Ruby thread.
     pub(super) unsafe fn if_main_ractor() -> Option<Self> {
         // SAFETY: a running Ruby thread has a Ractor, and the key was made when we were loaded.
-        let mark =
-            unsafe { rb_sys::rb_ractor_local_storage_ptr(MAIN_RACTOR.load(Ordering::Acquire)) };
+        let mark = unsafe { rb_sys::rb_ractor_local_storage_ptr(MAIN_RACTOR.load(Ordering::Acquire)) };
         (!mark.is_null()).then_some(Self(PhantomData))
     }
 }
@@ -117,13 +116,6 @@ pub fn without_gvl<F: FnOnce(&AtomicBool) + Send>(_: Safepoint, work: F) -> bool
     let mut call = (Some(work), &interrupted);
     let flag = (&raw const interrupted).cast_mut().cast();
     // SAFETY: both pointers outlive the call, and `Send` keeps any proof of the GVL out of `work`.
-    unsafe {
-        rb_sys::rb_thread_call_without_gvl2(
-            Some(run::<F>),
-            (&raw mut call).cast(),
-            Some(interrupt),
-            flag,
-        )
-    };
+    unsafe { rb_sys::rb_thread_call_without_gvl2(Some(run::<F>), (&raw mut call).cast(), Some(interrupt), flag) };
     call.0.is_none()
 }

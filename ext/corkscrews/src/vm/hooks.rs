@@ -3,9 +3,7 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
-use rb_sys::{
-    ID, VALUE, rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t,
-};
+use rb_sys::{ID, VALUE, rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t};
 
 use super::{Gvl, Receiver, Safepoint, Thread, ThreadSlot, contain};
 
@@ -51,11 +49,7 @@ impl<O: Observer> Hooks<O> {
         let scheduler = unsafe {
             rb_sys::rb_add_event_hook(Some(on_life::<O>), life, rb_sys::Qnil.into());
             rb_sys::rb_add_event_hook(Some(on_pause::<O>), pauses, rb_sys::Qnil.into());
-            rb_sys::rb_internal_thread_add_event_hook(
-                Some(on_scheduler::<O>),
-                all,
-                std::ptr::null_mut(),
-            )
+            rb_sys::rb_internal_thread_add_event_hook(Some(on_scheduler::<O>), all, std::ptr::null_mut())
         };
         Self { scheduler, observer: PhantomData }
     }
@@ -99,13 +93,7 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
     });
 }
 
-unsafe extern "C" fn on_life<O: Observer>(
-    event: rb_event_flag_t,
-    _: VALUE,
-    _: VALUE,
-    _: ID,
-    _: VALUE,
-) {
+unsafe extern "C" fn on_life<O: Observer>(event: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
     contain(|| {
         // SAFETY: ordinary events fire on a running Ruby thread.
         let Some(at) = (unsafe { Safepoint::if_main_ractor() }) else { return };
@@ -117,13 +105,7 @@ unsafe extern "C" fn on_life<O: Observer>(
     });
 }
 
-unsafe extern "C" fn on_pause<O: Observer>(
-    event: rb_event_flag_t,
-    _: VALUE,
-    _: VALUE,
-    _: ID,
-    _: VALUE,
-) {
+unsafe extern "C" fn on_pause<O: Observer>(event: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
     // SAFETY: the collector runs on a Ruby thread.
     contain(|| match unsafe { Gvl::if_main_ractor() } {
         Some(gvl) if event == rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER => O::gc_entered(gvl),

@@ -25,9 +25,7 @@ impl Job {
             contain(|| unsafe { Safepoint::if_main_ractor() }.into_iter().for_each(T::run));
         }
         // SAFETY: the callback is static. Registering it again returns the same handle.
-        let handle = unsafe {
-            rb_sys::rb_postponed_job_preregister(0, Some(run::<T>), std::ptr::null_mut())
-        };
+        let handle = unsafe { rb_sys::rb_postponed_job_preregister(0, Some(run::<T>), std::ptr::null_mut()) };
         handle != rb_sys::rb_postponed_job_handle_t::MAX && *self.0.get_or_init(|| handle) == handle
     }
 

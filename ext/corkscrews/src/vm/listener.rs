@@ -30,22 +30,16 @@ unsafe impl<T: Send> Send for Listener<T> {}
 /// `data` is what the VM passed to the callback of a `Listener<T>`, and the caller holds `gvl`
 /// until it has finished with the state.
 #[inline(always)]
-pub(super) unsafe fn with_state<T>(data: VALUE, gvl: Gvl, work: impl FnOnce(&mut T)) {
+pub(super) unsafe fn with_state<T, R>(data: VALUE, gvl: Gvl, work: impl FnOnce(&mut T) -> R) -> Option<R> {
     // SAFETY: the state outlives the hook, and only the GVL's holder can remove that.
-    unsafe { &*((data - 1) as *const GvlCell<T>) }.with(gvl, work);
+    unsafe { &*((data - 1) as *const GvlCell<T>) }.with(gvl, work)
 }
 
 impl<T> Listener<T> {
     /// # Safety
     /// `callback` takes its data for a `Listener<T>`'s, and does only what `events` allow.
-    pub(super) unsafe fn install(
-        _: Safepoint,
-        state: T,
-        events: rb_event_flag_t,
-        callback: Callback,
-    ) -> Self {
-        let listener =
-            Self { state: NonNull::from(Box::leak(Box::new(GvlCell::new(state)))), callback };
+    pub(super) unsafe fn install(_: Safepoint, state: T, events: rb_event_flag_t, callback: Callback) -> Self {
+        let listener = Self { state: NonNull::from(Box::leak(Box::new(GvlCell::new(state)))), callback };
         // SAFETY: with RAW_ARG, the VM casts the function back to the type that it has.
         unsafe {
             let flags = rb_event_hook_flag_t::RUBY_EVENT_HOOK_FLAG_SAFE as u32

@@ -14,8 +14,7 @@ mod waits;
 
 pub use calls::{CallEvent, CallKind, CallListener, listen_to_calls};
 pub use collector::{
-    AllocationListener, Class, GcEvent, GcFigures, GcListener, PinnedClass, listen_to_allocations,
-    listen_to_gc,
+    AllocationListener, Class, GcEvent, GcFigures, GcListener, PinnedClass, listen_to_allocations, listen_to_gc,
 };
 pub use frames::{Capture, FrameBuffer, SavedCapture};
 pub use gvl::{Gvl, GvlCell, Safepoint, without_gvl};

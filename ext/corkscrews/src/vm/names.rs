@@ -32,12 +32,7 @@ pub(super) unsafe fn text(value: VALUE) -> Option<String> {
 /// `string` is a String that neither changes nor moves during `'a`.
 unsafe fn bytes<'a>(string: VALUE) -> &'a [u8] {
     // SAFETY: passed on to the caller.
-    unsafe {
-        std::slice::from_raw_parts(
-            rb_sys::RSTRING_PTR(string).cast(),
-            rb_sys::RSTRING_LEN(string) as usize,
-        )
-    }
+    unsafe { std::slice::from_raw_parts(rb_sys::RSTRING_PTR(string).cast(), rb_sys::RSTRING_LEN(string) as usize) }
 }
 
 /// # Safety
@@ -55,13 +50,8 @@ pub(super) unsafe fn method_name(owner: VALUE, name: VALUE) -> String {
     use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_MODULE};
     // SAFETY: each call is made only for the type that it takes, and none calls a method.
     unsafe {
-        let name = (!rb_sys::NIL_P(name))
-            .then(|| text(rb_sys::rb_sym2str(name)))
-            .flatten()
-            .unwrap_or_default();
-        let is_owner = |value| {
-            rb_sys::RB_TYPE_P(value, RUBY_T_CLASS) || rb_sys::RB_TYPE_P(value, RUBY_T_MODULE)
-        };
+        let name = (!rb_sys::NIL_P(name)).then(|| text(rb_sys::rb_sym2str(name))).flatten().unwrap_or_default();
+        let is_owner = |value| rb_sys::RB_TYPE_P(value, RUBY_T_CLASS) || rb_sys::RB_TYPE_P(value, RUBY_T_MODULE);
         if !is_owner(owner) {
             return name;
         }

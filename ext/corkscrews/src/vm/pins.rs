@@ -19,9 +19,7 @@ impl Pins {
             // SAFETY: while the collector marks, every other Ruby thread is stopped at a safepoint,
             // and the cell is never borrowed across one.
             unsafe {
-                SETS.with(Gvl::assume(), |sets| {
-                    sets.iter().flatten().flatten().for_each(|it| rb_sys::rb_gc_mark(*it))
-                })
+                SETS.with(Gvl::assume(), |sets| sets.iter().flatten().flatten().for_each(|it| rb_sys::rb_gc_mark(*it)))
             };
         }
         // SAFETY: we may allocate here, and the pointer is never followed. An object with no write
@@ -71,8 +69,7 @@ impl PinnedThreads {
 
     /// `keep` may allocate.
     pub fn retain(&mut self, gvl: Gvl, mut keep: impl FnMut(Thread) -> bool) {
-        let mut threads =
-            SETS.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();
+        let mut threads = SETS.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();
         // SAFETY: only threads are added, and they stay pinned until the set is replaced below.
         threads.retain(|&thread| keep(unsafe { Thread::from_raw(thread) }));
         SETS.with(gvl, |sets| sets[self.0.0] = Some(threads));

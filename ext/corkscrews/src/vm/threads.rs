@@ -14,8 +14,7 @@ use super::{Gvl, Safepoint};
 static NAME_METHOD: OnceLock<VALUE> = OnceLock::new();
 
 pub(super) fn find_name_method(ruby: &magnus::Ruby) -> Result<(), Error> {
-    let method: magnus::Value =
-        ruby.class_thread().funcall("instance_method", (ruby.sym_new("name"),))?;
+    let method: magnus::Value = ruby.class_thread().funcall("instance_method", (ruby.sym_new("name"),))?;
     ruby.gc_register_mark_object(method);
     NAME_METHOD.get_or_init(|| method.as_raw());
     Ok(())
@@ -59,12 +58,7 @@ impl<'a> Thread<'a> {
         // SAFETY: the method is registered with the collector, and what raises is under `protect`.
         unsafe {
             let name = protect(|| {
-                rb_sys::rb_funcallv(
-                    method,
-                    rb_sys::rb_intern(c"bind_call".as_ptr()),
-                    1,
-                    &raw const self.0,
-                )
+                rb_sys::rb_funcallv(method, rb_sys::rb_intern(c"bind_call".as_ptr()), 1, &raw const self.0)
             })?;
             Ok(super::names::text(name).or_else(|| self.is_main().then(|| "main".into())))
         }
@@ -97,9 +91,7 @@ impl<T: Default + Send + Sync> ThreadSlot<T> {
     /// Takes no lock, and needs no GVL.
     pub fn get<'a>(&self, thread: Thread<'a>) -> Option<&'a T> {
         // SAFETY: the key holds null or a `T` that lives as long as the thread's object.
-        unsafe {
-            rb_sys::rb_internal_thread_specific_get(thread.0, *self.key.get()?).cast::<T>().as_ref()
-        }
+        unsafe { rb_sys::rb_internal_thread_specific_get(thread.0, *self.key.get()?).cast::<T>().as_ref() }
     }
 
     /// Fails for a frozen thread, and where Ractors were started before the first use.
@@ -116,11 +108,7 @@ impl<T: Default + Send + Sync> ThreadSlot<T> {
             // have no destructor, so a hidden object owns the value. An instance variable with no
             // `@`, which Ruby code cannot see or remove, ties that object's life to the thread's.
             unsafe {
-                let key = self
-                    .key
-                    .get()
-                    .copied()
-                    .unwrap_or_else(|| rb_sys::rb_internal_thread_specific_key_create());
+                let key = self.key.get().copied().unwrap_or_else(|| rb_sys::rb_internal_thread_specific_key_create());
                 let key = *self.key.get_or_init(|| key);
                 let value = Box::into_raw(Box::<T>::default()).cast();
                 let owner = rb_sys::rb_data_object_wrap(0, value, None, Some(free::<T>));

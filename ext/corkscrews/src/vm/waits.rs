@@ -51,8 +51,5 @@ pub fn receiver(_: Gvl) -> Receiver {
 /// Whether the thread is in its fiber scheduler's own loop.
 pub fn is_between_fibers(_: Gvl) -> bool {
     // SAFETY: both read a field of the calling thread.
-    unsafe {
-        !rb_sys::NIL_P(rb_sys::rb_fiber_scheduler_get())
-            && rb_sys::NIL_P(rb_sys::rb_fiber_scheduler_current())
-    }
+    unsafe { !rb_sys::NIL_P(rb_sys::rb_fiber_scheduler_get()) && rb_sys::NIL_P(rb_sys::rb_fiber_scheduler_current()) }
 }

@@ -21,12 +21,7 @@ pub struct Bar {
 
 impl Bar {
     pub fn new(is_shown: bool, paths: &[PathBuf]) -> Self {
-        let whole = paths
-            .iter()
-            .filter_map(|path| path.metadata().ok())
-            .map(|file| file.len())
-            .sum::<u64>()
-            .max(1);
+        let whole = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>().max(1);
         let next = if is_shown { os::now() + DELAY } else { Nanos::MAX };
         Self { whole, done: 0.into(), next: next.into(), is_drawn: false.into() }
     }
@@ -38,13 +33,8 @@ impl Bar {
     fn advance(&self, bytes: usize) {
         self.done.set((self.done.get() + bytes as u64).min(self.whole));
         if os::now() >= self.next.get() {
-            let (filled, percent) =
-                (WIDTH * self.done.get() / self.whole, 100 * self.done.get() / self.whole);
-            os::write_error(&format!(
-                "\rReading [{:<1$}] {percent}%",
-                "#".repeat(filled as usize),
-                WIDTH as usize
-            ));
+            let (filled, percent) = (WIDTH * self.done.get() / self.whole, 100 * self.done.get() / self.whole);
+            os::write_error(&format!("\rReading [{:<1$}] {percent}%", "#".repeat(filled as usize), WIDTH as usize));
             self.next.set(os::now() + INTERVAL);
             self.is_drawn.set(true);
         }

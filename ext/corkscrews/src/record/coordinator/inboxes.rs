@@ -30,11 +30,7 @@ impl Inboxes {
         Self { ticker, admitted: 0, open: Vec::new(), next_roll_call: 0 }
     }
 
-    pub fn collect(
-        &mut self,
-        board: &Board,
-        coordinator: &mut Coordinator<impl Write>,
-    ) -> Result<()> {
+    pub fn collect(&mut self, board: &Board, coordinator: &mut Coordinator<impl Write>) -> Result<()> {
         self.admit(board);
         let is_roll_call = os::now() >= self.next_roll_call;
         if is_roll_call {
@@ -48,9 +44,7 @@ impl Inboxes {
             let posted = receiver.posted();
             parcel.ticks.set_rate(rate);
             while receiver.collect(posted, parcel) {
-                parcel.open(|events| {
-                    if events.is_empty() { Ok(()) } else { coordinator.receive(*process, events) }
-                })?;
+                parcel.open(|events| if events.is_empty() { Ok(()) } else { coordinator.receive(*process, events) })?;
             }
             if is_gone {
                 coordinator.forget(self.open.swap_remove(index).process);

@@ -8,9 +8,7 @@ use corkscrews_core::store::event::Event;
 use super::Sampler;
 use crate::os;
 use crate::record::{job, lifecycle, threads};
-use crate::vm::{
-    self, AllocationListener, Class, Gvl, Listener, PinnedClass, Pins, Safepoint, SavedCapture,
-};
+use crate::vm::{self, AllocationListener, Class, Gvl, Listener, PinnedClass, Pins, Safepoint, SavedCapture};
 
 /// One C call can allocate without end before the job runs. Past this, objects join an earlier entry.
 const MOST_WAITING: usize = 256;
@@ -37,13 +35,7 @@ impl Allocations {
     pub fn listen(at: Safepoint, every: u32) -> Self {
         let (random, pins) = (fastrand::Rng::with_seed(os::now() as u64), Pins::new(at));
         UNTIL_NEXT.set(i64::from(every / 2));
-        Self {
-            every,
-            random,
-            pins,
-            waiting: Vec::new(),
-            hook: vm::listen_to_allocations::<Self>(at),
-        }
+        Self { every, random, pins, waiting: Vec::new(), hook: vm::listen_to_allocations::<Self>(at) }
     }
 
     pub fn release(self, at: Safepoint) {
@@ -83,12 +75,9 @@ impl Sampler {
         let Some(context) = context else { return };
         let (capture, Allocations { waiting, pins, every, .. }) =
             (self.stacks.buffer.capture_current(&gvl), allocations);
-        let (thread, tags, is_full) =
-            (context.number(), context.tags.load(Relaxed), waiting.len() >= MOST_WAITING);
+        let (thread, tags, is_full) = (context.number(), context.tags.load(Relaxed), waiting.len() >= MOST_WAITING);
         let is_same = |it: &Waiting| {
-            it.class.is(class)
-                && (it.thread, it.tags) == (thread, tags)
-                && it.stack.capture() == capture
+            it.class.is(class) && (it.thread, it.tags) == (thread, tags) && it.stack.capture() == capture
         };
         match waiting.iter().rposition(is_same).or(is_full.then_some(0)) {
             Some(index) => waiting[index].count = waiting[index].count.saturating_add(*every),
@@ -106,22 +95,14 @@ impl Sampler {
     }
 
     pub(super) fn report_allocations(&mut self, at: Safepoint) {
-        let Some(allocations) = self.allocations.as_mut().filter(|it| !it.waiting.is_empty())
-        else {
+        let Some(allocations) = self.allocations.as_mut().filter(|it| !it.waiting.is_empty()) else {
             return;
         };
         let (events, now) = (&mut self.outbox.events, os::now() - self.origin);
         for Waiting { stack, class, thread, tags, count } in allocations.waiting.drain(..) {
             self.stacks.enter_saved(at, &stack.capture(), events);
             let class = self.labels.class(class.name(at), events);
-            events.push(&Event::Allocation {
-                thread,
-                stack: self.stacks.table.stack(),
-                tags,
-                class,
-                at: now,
-                count,
-            });
+            events.push(&Event::Allocation { thread, stack: self.stacks.table.stack(), tags, class, at: now, count });
         }
         allocations.pins.clear(at.gvl());
     }

@@ -30,12 +30,7 @@ impl Stacks {
         enter(at, &self.buffer.capture(at.gvl(), thread), &mut self.table, &self.pins, events);
     }
 
-    pub(super) fn enter_saved(
-        &mut self,
-        at: Safepoint,
-        capture: &Capture,
-        events: &mut EventBuffer,
-    ) {
+    pub(super) fn enter_saved(&mut self, at: Safepoint, capture: &Capture, events: &mut EventBuffer) {
         self.make_room(at.gvl());
         enter(at, capture, &mut self.table, &self.pins, events);
     }
@@ -63,13 +58,7 @@ impl Stacks {
     }
 }
 
-fn enter(
-    at: Safepoint,
-    capture: &Capture,
-    table: &mut StackTable,
-    pins: &Pins,
-    events: &mut EventBuffer,
-) -> bool {
+fn enter(at: Safepoint, capture: &Capture, table: &mut StackTable, pins: &Pins, events: &mut EventBuffer) -> bool {
     let was_known = table.enter(capture.root_first(), events);
     if !was_known {
         for (address, frame) in capture.describe_new(at, pins, |address| table.knows(address)) {

@@ -35,14 +35,7 @@ fn slot(key: u64) -> usize {
 impl Methods {
     pub fn new(at: Safepoint, scope: Scope) -> Self {
         let (keys, numbers, files) = Default::default();
-        Self {
-            recent: Box::new([(NO_KEY, 0); RECENT]),
-            keys,
-            numbers,
-            files,
-            scope,
-            pins: Pins::new(at),
-        }
+        Self { recent: Box::new([(NO_KEY, 0); RECENT]), keys, numbers, files, scope, pins: Pins::new(at) }
     }
 
     #[inline(always)]
@@ -52,12 +45,7 @@ impl Methods {
     }
 
     /// Also says whether it is the method that starts a Ractor.
-    pub fn learn(
-        &mut self,
-        key: u64,
-        event: CallEvent,
-        shadow: &mut Shadow<SharedMapping>,
-    ) -> (u32, bool) {
+    pub fn learn(&mut self, key: u64, event: CallEvent, shadow: &mut Shadow<SharedMapping>) -> (u32, bool) {
         if self.keys.len() > 2 * self.numbers.len() + MOST_SPARE_KEYS {
             self.keys.clear();
             self.recent.fill((NO_KEY, 0));
@@ -65,10 +53,7 @@ impl Methods {
         }
         let (mut frame, key_is_sound) = event.describe(&self.pins);
         frame.file = self.scope.absolute(frame.file);
-        frame.in_scope = *self
-            .files
-            .entry(frame.file.clone())
-            .or_insert_with_key(|file| self.scope.contains(file));
+        frame.in_scope = *self.files.entry(frame.file.clone()).or_insert_with_key(|file| self.scope.contains(file));
         let starts_ractor = frame.name == "Ractor.new";
         let number = if self.scope.is_own(&frame) { OWN } else { self.number_of(frame, shadow) };
         if key_is_sound {

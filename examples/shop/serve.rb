@@ -1,0 +1,48 @@
+# frozen_string_literal: true
+
+# Starts Redis and Puma on loopback, loads them with wrk, and stops it all.
+#
+#   bin/with-servers corkscrews run -- ruby examples/shop/serve.rb [SECONDS] [WORKERS]
+
+require "rbconfig"
+require "socket"
+require "tmpdir"
+
+def await(what)
+  300.times do
+    return if yield
+
+    sleep 0.1
+  rescue SystemCallError
+    sleep 0.1
+  end
+  abort "#{what} did not start"
+end
+
+def running(*command, **options)
+  pid = spawn(*command, **options)
+  yield
+rescue Errno::ENOENT => e
+  abort "#{e.message}: this example needs redis-server and wrk"
+ensure
+  Process.kill("TERM", pid) && Process.wait(pid) if pid
+end
+
+seconds = ARGV.fetch(0, "60")
+workers = ARGV.fetch(1, "0")
+port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
+puma = [RbConfig.ruby, "-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--",
+        "--silent", "-b", "tcp://127.0.0.1:#{port}", "-t", "4:4", "-w", workers, File.join(__dir__, "config.ru")]
+
+Dir.mktmpdir do |folder|
+  socket = ENV["REDIS_SOCKET"] = File.join(folder, "redis.sock")
+  running("redis-server", "--port", "0", "--unixsocket", socket, "--save", "", out: File::NULL) do
+    await("Redis") { File.socket?(socket) }
+    running(*puma) do
+      await("Puma") { TCPSocket.open("127.0.0.1", port) { |io| io.write("GET /products HTTP/1.0\r\n\r\n") && io.read } }
+      sleep 1 unless workers == "0"
+      system("wrk", "-t1", "-c16", "-d#{seconds}", "-s", File.join(__dir__, "routes.lua"), "http://127.0.0.1:#{port}",
+             exception: true)
+    end
+  end
+end

@@ -1,0 +1,93 @@
+# frozen_string_literal: true
+
+require "net/http"
+require "socket"
+require "test_helper"
+
+# Real servers, job queues and test frameworks become progress points with no change to their code.
+class ServersTest < CorkscrewsTest
+  SERVERS = File.join(ROOT, "bin/with-servers")
+  PUMA = ["ruby", "-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--"].freeze
+  APP = <<~'RUBY'
+    run(lambda do |env|
+      raise "broken" if env["PATH_INFO"] == "/broken"
+      [200, {}, Enumerator.new { |out| out << Process.pid.to_s }]
+    end)
+  RUBY
+
+  def test_a_puma_cluster_serves_replaces_a_worker_and_stops_cleanly
+    port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
+    write("config.ru", APP)
+    result = with_servers("run", *PUMA, "--preload", "-w", "2", "-b", "tcp://127.0.0.1:#{port}", "config.ru") do |pid|
+      Process.kill("KILL", Integer(await("Puma", 300) { get(port, "/first")&.body }))
+      200.times { |id| assert_equal "200", await("an answer") { get(port, "/orders/#{id}") }.code }
+      assert_equal "500", get(port, "/broken").code
+      Process.kill("INT", pid)
+    end
+    assert_equal [0, true], [result.ending, result.out.include?("Goodbye")], result.err
+    assert_operator json[:processes], :>=, 3
+    assert_equal [200, 1], visits.values_at("requests: GET /orders/:id", "requests: GET /broken")
+  end
+
+  def test_sidekiq_and_active_job_count_each_job_once_by_its_class
+    need "redis-server"
+    write("jobs.rb", <<~RUBY)
+      require "active_job"
+      class Plain; include Sidekiq::Job; def perform = nil; end
+      class Last; include Sidekiq::Job; def perform = Process.kill("TERM", $$); end
+      class Active < ActiveJob::Base; self.queue_adapter = :sidekiq; def perform = nil; end
+      3.times { Plain.perform_async }; 2.times { Active.perform_later }; Last.perform_async
+    RUBY
+    sidekiq = "cli = Sidekiq::CLI.instance; cli.parse(%w[-c 1 -r ./jobs.rb]); cli.run"
+    result = with_redis { |url| with_servers("run", "ruby", "-rsidekiq/cli", "-e", sidekiq, env: { "REDIS_URL" => url }) }
+    assert_equal 0, result.ending, result.out + result.err
+    assert_equal({ "jobs" => 6, "jobs: Plain" => 3, "jobs: Active" => 2, "jobs: Last" => 1 }, visits)
+  end
+
+  def test_rspec_examples
+    write("a_spec.rb", "RSpec.describe(1) { 3.times { it('holds') { expect(1).to eq 1 } } }")
+    result = with_servers("run", "ruby", "-rrspec/autorun", "a_spec.rb")
+    assert_equal [0, { "examples" => 3 }], [result.ending, visits], result.out + result.err
+  end
+
+  def test_minitest_examples
+    record("run", "require 'minitest/autorun'\nclass T < Minitest::Test; def test_a = pass; def test_b = pass; end")
+    assert_equal({ "examples" => 2 }, visits)
+  end
+
+  def test_the_middleware_counts_a_request_when_its_body_closes_or_it_raises
+    evaluate(<<~RUBY)
+      app = Corkscrews::Rack.new(Corkscrews::Rack.new(->(env) { env["PATH_INFO"] == "/x" ? raise : [200, {}, ["a"].each] }))
+      request = ->(path) { app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => path) }
+      Corkscrews.run do
+        request.call("/never-closed")
+        (request.call("/x") rescue nil)
+        100.times { |n| request.call("/page-\#{n.to_s.tr("0-9", "a-j")}").last.tap(&:close).close }
+      end.kind
+    RUBY
+    assert_equal [101, 1, 51, 52], [*visits.values_at("requests", "requests: GET /x", "requests: (other)"), visits.size]
+  end
+
+  private
+
+  def visits = json[:points].to_h { |point| point.values_at(:name, :visits) }
+
+  # Debian's builds are for one Ruby, which need not be the one that runs the tests.
+  def with_servers(mode, *command, env: {}, &)
+    execute(SERVERS, "corkscrews", mode, "-q", "--", *command, env: env, patience: 600, &)
+  end
+
+  def with_redis
+    pid = spawn("redis-server", "--port", "0", "--unixsocket", path("redis.sock"), "--save", "", out: File::NULL)
+    await("Redis") { File.socket?(path("redis.sock")) }
+    yield "unix://#{path("redis.sock")}"
+  ensure
+    Process.kill("TERM", pid) && Process.wait(pid)
+  end
+
+  def get(port, route)
+    Net::HTTP.start("127.0.0.1", port, nil) { |http| http.get(route) }
+  rescue SystemCallError, EOFError
+    nil
+  end
+end

@@ -1,0 +1,30 @@
+# frozen_string_literal: true
+
+# Programs that tests of several formats record.
+module Programs
+  ORDINARY = <<~RUBY
+    def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)
+    def nap = sleep(0.2)
+    def churn = Array.new(100_000) { +"garbage" }
+    def top = [nap, fib(21), churn, GC.start]
+    [Thread.new { Corkscrews.tag(route: "/a") { top } }].each(&:join)
+  RUBY
+
+  HOSTILE_NAMES = ["</script><img src=x onerror=alert(1)>", "two\nlines", "semi;colon 12", "\e[2Jwiped", "raw_\xFF".b].freeze
+  HOSTILE = <<~RUBY.freeze
+    #{HOSTILE_NAMES.map(&:b).inspect}.map(&:b).each do |name|
+      Object.define_method(name, &eval("proc { sleep 0.02 }", binding, "\#{name}.rb", -3))
+      Thread.new { Thread.current.name = name; Corkscrews.tag(name => name) { send(name); Corkscrews.progress(name) } }.join
+    end
+  RUBY
+
+  DEEP = "def dig(n) = n.zero? ? sleep(0.05) : dig(n - 1)\ndig(5000)"
+
+  PROGRESSING = <<~RUBY
+    deadline = Time.now + 4
+    while Time.now < deadline
+      Corkscrews.latency(:job) { sleep 0.004 }
+      Corkscrews.progress
+    end
+  RUBY
+end
