@@ -33,6 +33,7 @@ class ServersTest < CorkscrewsTest
     need "redis-server"
     write("jobs.rb", <<~RUBY)
       require "active_job"
+      def gem(*) = nil # Unpacked packages are on the load path, but are no installed gems.
       class Plain; include Sidekiq::Job; def perform = nil; end
       class Last; include Sidekiq::Job; def perform = Process.kill("TERM", $$); end
       class Active < ActiveJob::Base; self.queue_adapter = :sidekiq; def perform = nil; end

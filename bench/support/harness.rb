@@ -8,6 +8,8 @@ require "tmpdir"
 module Harness
   ROOT = File.expand_path("../..", __dir__)
   CORKSCREWS = [RbConfig.ruby, File.join(ROOT, "exe/corkscrews")].freeze
+  # Ruby code that prints the most megabytes that its process has held.
+  PRINT_PEAK = 'puts File.read("/proc/self/status")[/VmHWM:\s*(\d+)/, 1].to_i / 1024.0'
 
   module_function
 
@@ -41,6 +43,13 @@ module Harness
       output(*CORKSCREWS, mode, "--quiet", "--output", file, *flags, "--", *command, env: env)
       JSON.parse(output(*CORKSCREWS, "report", "--format", "json", file), symbolize_names: true)
     end
+  end
+
+  # The seconds and megabytes that a report takes, Ruby's own start included.
+  def report_cost(file, format, destination = File::NULL)
+    program = "Corkscrews.load(ARGV[0]).save(ARGV[2], format: ARGV[1]); #{PRINT_PEAK}"
+    megabytes = nil
+    [seconds { megabytes = Float(output(RbConfig.ruby, "-rcorkscrews", "-e", program, file, format, destination)) }, megabytes]
   end
 
   # ONLY=a,b narrows a benchmark to the cases with those names.

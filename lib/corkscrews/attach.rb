@@ -5,8 +5,6 @@ series, invitation = ENV.fetch("CORKSCREWS_SESSION", "").b.split(":", 2)
 if invitation && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
   begin
     require_relative "../corkscrews"
-    # Handlers run newest first, so this one comes after the program's, while its threads still live.
-    at_exit { Corkscrews::Host.detach }
     Corkscrews::Host.attach(invitation)
   rescue LoadError, StandardError => e
     warn "corkscrews: process #{Process.pid} runs unprofiled: #{e.message}"

@@ -43,9 +43,15 @@ module Corkscrews
       # are recorded, a test suite's among them, and may stop the recording themselves.
       def finish_last
         @finish_last ||= Object.new.tap do |anchor|
-          ObjectSpace.define_finalizer(anchor, proc { Session.finish_at_exit || detach })
+          ObjectSpace.define_finalizer(anchor, proc { finish })
+          at_exit { name_threads }
         end
       end
+
+      def finish = Session.finish_at_exit || detach
+
+      # They are killed before any finalizer runs.
+      def name_threads = (Native.name_threads(Thread.list) if Native.sampling?)
 
       def facts
         script = File.file?($PROGRAM_NAME) ? [File.dirname(File.realpath($PROGRAM_NAME))] : []

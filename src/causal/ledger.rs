@@ -158,12 +158,12 @@ impl<'a> Ledger<'a> {
 
     /// It has the GVL. True when it is early, and should step aside before it does any work.
     pub fn resume(&self, account: &Account, now: Nanos) -> bool {
-        let stepped_aside = account.stepping_aside.swap(false, Relaxed);
+        account.stepping_aside.store(false, Relaxed);
         if !self.is_active() {
             return false;
         }
         let gvl = &self.seat.clock;
-        let woken_by_peer = account.woken_by_peer.load(Relaxed) && !stepped_aside;
+        let woken_by_peer = account.woken_by_peer.load(Relaxed);
         let ready_at = account.since.load(Relaxed);
         let own_clock = ready_at - self.paid(if woken_by_peer { gvl } else { account });
         let gvl_clock = gvl.since.load(Relaxed) - self.paid(gvl);

@@ -16,7 +16,7 @@ const MOST_FRAMES: usize = 100_000;
 const MOST_STACKS: usize = 400_000;
 
 /// Methods whose waits another thread ends.
-const SYNCHRONIZERS: [&str; 7] = [
+const SYNCHRONIZERS: [&str; 8] = [
     "Thread::Mutex#",
     "Thread::Queue#",
     "Thread::SizedQueue#",
@@ -24,6 +24,7 @@ const SYNCHRONIZERS: [&str; 7] = [
     "Monitor#",
     "Thread#join",
     "Thread#value",
+    "Thread.stop",
 ];
 
 /// A frame's address, which the caller keeps from being reused, and its current line.

@@ -15,6 +15,7 @@ use crate::vm::{GcFigures, Thread};
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("wishes", function!(wishes, 1))?;
     native.define_singleton_method("attach", function!(attach, 4))?;
+    native.define_singleton_method("name_threads", function!(name_threads, 1))?;
     native.define_singleton_method("detach", function!(detach, 1))?;
     native.define_singleton_method("recording?", function!(lifecycle::is_attached, 0))?;
     native.define_singleton_method("note", function!(note, 1))?;
@@ -70,13 +71,18 @@ fn attach(ruby: &Ruby, invitation: magnus::Value, host: RHash, living: RArray, c
     Ok(is_attached)
 }
 
-/// `living` lists the threads, so that their full names are recorded.
-fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
-    let (at, living) = (safepoint(ruby)?, threads_in(living)?);
-    lifecycle::with_tracer(at.gvl(), |tracer| tracer.end(at.gvl()));
-    let named = living.iter().map(Thread::of).try_for_each(|thread| {
+/// Records their full names.
+fn name_threads(ruby: &Ruby, living: RArray) -> Result<(), Error> {
+    let at = safepoint(ruby)?;
+    threads_in(living)?.iter().map(Thread::of).try_for_each(|thread| {
         thread.name(at).map(|name| name.iter().for_each(|name| lifecycle::name_thread(at.gvl(), thread, name)))
-    });
+    })
+}
+
+fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
+    let at = safepoint(ruby)?;
+    lifecycle::with_tracer(at.gvl(), |tracer| tracer.end(at.gvl()));
+    let named = name_threads(ruby, living);
     attempt(ruby, || {
         lifecycle::detach(at);
         Ok(())

@@ -79,8 +79,12 @@ impl Sampler {
     /// For the calling thread.
     pub fn sample(&mut self, at: Safepoint, context: &Context) {
         let (mut time, began) = (ENGINE.activity.take_unsampled(&context.activity), os::now());
-        if context.has_new_frames.swap(false, Relaxed) || (time.total() > 0 && self.kind != Kind::Gc) {
+        let had_new_frames = context.has_new_frames.swap(false, Relaxed);
+        if had_new_frames || (time.total() > 0 && self.kind != Kind::Gc) {
             let was_known = self.stacks.enter_current(at, &mut self.outbox.events);
+            if had_new_frames && !time.woken_by_peer {
+                self.credit_late(context, time.waiting);
+            }
             if time.with_gvl() > 0 {
                 self.credit(context, time.with_gvl());
             }
@@ -107,10 +111,11 @@ impl Sampler {
             return;
         }
         let table = &self.stacks.table;
-        time.woken_by_peer |= table.is_synchronizing();
-        if table.is_sending() {
+        // Neither a write nor a wait that was cut short is a round trip.
+        if table.is_sending() || (time.woken_by_peer && !table.is_synchronizing()) {
             time.waits = 0;
         }
+        time.woken_by_peer = table.is_synchronizing() || (time.woken_by_peer && self.kind == Kind::Causal);
         let (thread, stack, tags) = (context.number(), table.stack(), context.tags.load(Relaxed));
         for part in time.parts(self.counts_from - self.origin..now - self.origin) {
             let (state, at, weight, cpu, waits) = (part.state, part.at, part.weight, part.cpu, part.count as u32);
@@ -158,6 +163,14 @@ impl Sampler {
         let (ledger, table) = (ENGINE.ledger(), &self.stacks.table);
         let hit = ledger.is_active() && table.runs_in(&ledger.experiment.treatment);
         ENGINE.log_sample(&ledger, table.site(), hit.then(|| ledger.credit(&context.account, time)));
+    }
+
+    /// The first wait at a line cannot be placed as it begins, since its frames have no names yet.
+    fn credit_late(&self, context: &Context, time: Nanos) {
+        let ledger = ENGINE.ledger();
+        if ledger.is_active() && self.stacks.table.waits_in(&ledger.experiment.treatment) {
+            ledger.credit(&context.account, time);
+        }
     }
 
     fn watch_cost(&mut self, cost: Nanos) {

@@ -1,0 +1,31 @@
+# frozen_string_literal: true
+
+# Time every format on a million samples over 20,000 methods, and on a tenth of that
+
+require_relative "../test/support/browser"
+require_relative "support/harness"
+require_relative "support/synthetic_recording"
+
+$stdout.sync = true
+
+def page_seconds(file)
+  Browser.open do |browser|
+    Harness.seconds do
+      browser.visit("file://#{file}")
+      browser.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+    end
+  end
+end
+
+Dir.mktmpdir do |folder|
+  [[100_000, 2000], [1_000_000, 20_000]].each do |samples, methods|
+    file = File.join(folder, "#{samples}.cork")
+    SyntheticRecording.new(samples, methods).save(file)
+    puts "#{samples} samples over #{methods} methods"
+    %w[text json callgrind firefox speedscope pprof folded html].select { Harness.chosen?(_1) }.each do |format|
+      seconds, megabytes = Array.new(3) { Harness.report_cost(file, format, "#{folder}/out.html") }.sort[1]
+      puts format("  %-10s %5.2f s %4.0f MB, writes %5.1f MB", format, seconds, megabytes, File.size("#{folder}/out.html") / 1e6)
+    end
+    puts format("  the page is usable after %.2f s", page_seconds("#{folder}/out.html")) if Harness.chosen?("html")
+  end
+end

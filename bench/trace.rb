@@ -1,0 +1,50 @@
+# frozen_string_literal: true
+
+# Time the tracer from start to stop, beside an empty hook and any peer that can be required
+
+require_relative "support/harness"
+
+$stdout.sync = true
+ROUNDS = Integer(ENV.fetch("ROUNDS", "9"))
+PEERS = { "ruby-prof" => "ruby-prof", "Tacho gem" => ENV.fetch("TACHO_GEM", "tacho_native") }.select do |_, library|
+  Harness.loadable?(library)
+end
+
+# Any C compiler will do, so the floor owes nothing to this gem.
+def build_empty_hook(folder)
+  headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
+  Harness.output("cc", "-O2", "-shared", "-fPIC", *headers, "#{__dir__}/support/empty_hook.c", "-o", "#{folder}/empty_hook.so")
+end
+
+# Each figure comes from a process of its own, because tracing changes a process for good.
+def added_per_call(tool, work, folder)
+  Float(Harness.output(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", tool, work, folder, PEERS.fetch(tool, "")))
+end
+
+def speed(work, folder)
+  tools = ["empty hook", ".cork", ".tch", *PEERS.keys]
+  rounds = Array.new(ROUNDS) { |round| tools.rotate(round).to_h { |tool| [tool, added_per_call(tool, work, folder)] } }
+  puts "#{work}: nanoseconds added to a call, and times the floor"
+  tools.each do |tool|
+    ratios = rounds.map { |round| round[tool] / round["empty hook"] }
+    puts format("  %-12s %6.0f  %s", tool, Harness.median(rounds.map { _1[tool] }), Harness.median_with_range(ratios, 2))
+  end
+end
+
+def scale(depth, folder)
+  file = File.join(folder, "scale.cork")
+  program = "def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2); #{depth}.times { fib(28) }; #{Harness::PRINT_PEAK}"
+  plain, traced = [[], [*Harness::CORKSCREWS, "trace", "-q", "-o", file, "--"]].map do |command|
+    Float(Harness.output(*command, RbConfig.ruby, "-e", program))
+  end
+  seconds, megabytes = Harness.report_cost(file, "json")
+  calls = depth * 1_028_457
+  puts format("%d million calls: %.1f bytes a call, the process grows by %.0f MB, a report takes %.2f s and %.0f MB",
+              calls / 1e6, File.size(file).fdiv(calls), traced - plain, seconds, megabytes)
+end
+
+Dir.mktmpdir do |folder|
+  build_empty_hook(folder)
+  %w[fib rexml rdoc].each { |work| speed(work, folder) if Harness.chosen?(work) }
+  [10, 100].each { |depth| scale(depth, folder) } if Harness.chosen?("scale")
+end
