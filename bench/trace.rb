@@ -6,7 +6,7 @@ require_relative "support/harness"
 
 $stdout.sync = true
 ROUNDS = Integer(ENV.fetch("ROUNDS", "9"))
-PEERS = { "ruby-prof" => "ruby-prof", "Tacho gem" => ENV.fetch("TACHO_GEM", "tacho_native") }.select do |_, library|
+PEERS = { "ruby-prof" => "ruby-prof", "Tacho gem" => "tacho/tacho" }.select do |_, library|
   Harness.loadable?(library)
 end
 

@@ -12,7 +12,7 @@ def fib(number) = number < 2 ? number : fib(number - 1) + fib(number - 2)
 
 work = name == "fib" ? -> { fib(32) } : -> { 60.times { LibraryWork.public_send(name) } }
 file = File.join(folder, "bench")
-tch = ->(&block) { Tacho::Profile.new.tap { |profile| profile.start(file) }.tap(&block).stop }
+tch = ->(&block) { Tacho::Profile.new.tap { |profile| profile.start(file, "", :wall) }.tap(&block).stop }
 tracing = {
   "empty hook" => ->(&block) { with_empty_hook(&block) }, ".tch" => tch, "Tacho gem" => tch,
   ".cork" => ->(&block) { Corkscrews.trace(output: file, &block) },

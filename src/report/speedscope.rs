@@ -1,5 +1,5 @@
-//! Speedscope: one evented profile for each thread. Events cost nothing for the part of a stack
-//! that stays the same.
+//! Speedscope: one profile for each thread. Samples keep their order in time. A trace has none, and
+//! is written as events, which cost nothing for the part of a deep stack that stays the same.
 
 use std::io::{Result, Write};
 
@@ -27,49 +27,59 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     }
     let order = if header.kind == Kind::Trace { stacks.depth_first_order() } else { Vec::new() };
     for (index, (thread, samples)) in threads.iter_mut().enumerate() {
-        if header.kind == Kind::Trace {
-            samples.sort_by_key(|sample| order[ids[sample.stack.index()].index()]);
-        }
         let name = json!(format!("{} (pid {})", thread.name, thread.pid));
         let total: Nanos = samples.iter().map(|sample| sample.weight).sum();
         let comma = if index == 0 { "" } else { "," };
-        write!(
-            out,
-            r#"{comma}{{"type":"evented","name":{name},"unit":"{unit}","startValue":0,"endValue":{total},"events":["#
-        )?;
-        write_events(&stacks, &ids, samples, out)?;
+        write!(out, r#"{comma}{{"name":{name},"unit":"{unit}","startValue":0,"endValue":{total},"#)?;
+        if header.kind == Kind::Trace {
+            samples.sort_by_key(|sample| order[ids[sample.stack.index()].index()]);
+            write!(out, r#""type":"evented","events":["#)?;
+            write_events(&stacks, &ids, samples, out)?;
+        } else {
+            write_samples(&stacks, &ids, samples, out)?;
+        }
         write!(out, "]}}")?;
     }
     writeln!(out, "]}}")
 }
 
+/// Leaves its last array open.
+fn write_samples(stacks: &Stacks, ids: &[StackId], samples: &[&Sample], out: &mut dyn Write) -> Result<()> {
+    let runs = samples.chunk_by(|one, next| ids[one.stack.index()] == ids[next.stack.index()]);
+    let (mut frames, mut text, mut weights) = (Vec::new(), Vec::new(), Vec::<Nanos>::new());
+    write!(out, r#""type":"sampled","samples":["#)?;
+    for run in runs {
+        frames.clear();
+        frames.extend(stacks.walk(ids[run[0].stack.index()]).map(|node| node.frame.0));
+        frames.reverse();
+        text.clear();
+        text.extend((!weights.is_empty()).then_some(b','));
+        to_writer(&mut text, &frames)?;
+        out.write_all(&text)?;
+        weights.push(run.iter().map(|sample| sample.weight).sum());
+    }
+    write!(out, r#"],"weights":{}"#, serde_json::to_string(&weights)?.trim_end_matches(']'))
+}
+
 fn write_events(stacks: &Stacks, ids: &[StackId], samples: &[&Sample], out: &mut dyn Write) -> Result<()> {
-    let steps =
-        samples.iter().filter(|sample| sample.weight > 0).map(|sample| (ids[sample.stack.index()], sample.weight));
-    let (mut open, mut at, mut opening) = (StackId::EMPTY, 0, Vec::new());
-    let (mut text, mut is_first) = (Vec::new(), true);
+    let steps = samples.iter().filter(|sample| sample.weight > 0).map(|it| (ids[it.stack.index()], it.weight));
+    let (mut open, mut at, mut opening, mut comma) = (StackId::EMPTY, 0, Vec::new(), "");
     for (stack, weight) in steps.chain([(StackId::EMPTY, 0)]) {
-        let ending = format!(r#","at":{at}}}"#);
-        let mut event = |kind: &[u8], frame: u32| {
-            let comma: &[u8] = if std::mem::take(&mut is_first) { b"" } else { b"," };
-            [comma, br#"{"type":""#, kind, br#"","frame":"#].iter().for_each(|part| text.extend_from_slice(part));
-            text.extend_from_slice(itoa::Buffer::new().format(frame).as_bytes());
-            text.extend_from_slice(ending.as_bytes());
+        let mut event = |kind: char, frame: u32| {
+            write!(out, r#"{}{{"type":"{kind}","frame":{frame},"at":{at}}}"#, std::mem::replace(&mut comma, ","))
         };
         // A parent's id is lower than its children's, so the higher of the two is never shared.
         let mut wanted = stack;
         while let Some(node) = stacks.node(open.max(wanted)).filter(|_| open != wanted) {
             if open > wanted {
-                event(b"C", node.frame.0);
+                event('C', node.frame.0)?;
                 open = node.parent;
             } else {
                 opening.push(node.frame.0);
                 wanted = node.parent;
             }
         }
-        opening.drain(..).rev().for_each(|frame| event(b"O", frame));
-        out.write_all(&text)?;
-        text.clear();
+        opening.drain(..).rev().try_for_each(|frame| event('O', frame))?;
         (open, at) = (stack, at + weight);
     }
     Ok(())
