@@ -20,6 +20,11 @@ namespace :test do
     files = FileList[ENV.fetch("TEST", "test/*_test.rb")]
     ruby "-w", "-Ilib", "-Itest", *files.map { |file| "-r./#{file}" }, "-e", ""
   end
+
+  FileList["test/long/*_test.rb"].pathmap("%n").each do |name|
+    desc File.foreach("test/long/#{name}.rb").grep(/\A# [A-Z]/).first.delete_prefix("# ")
+    task(name.delete_suffix("_test") => :compile) { ruby "-Ilib", "-Itest", "test/long/#{name}.rb" }
+  end
 end
 
 desc "Run rustfmt, clippy, RuboCop and RBS"
@@ -29,6 +34,9 @@ task lint: :compile do
   Tools.rubocop
   ruby "-Ilib", "rakelib/check_signatures.rb"
 end
+
+desc "Start and stop 10,000 times, and fork under load"
+task(stress: :compile) { ruby "-Ilib", "test/long/stress.rb" }
 
 namespace :bench do
   FileList["bench/*.rb"].pathmap("%n").each do |name|

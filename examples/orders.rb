@@ -12,9 +12,9 @@ require "tmpdir"
 
 # Another process books each payment, and answers one request at a time.
 class Ledger
-  SERVICE = "$stdout.sync = true; (sleep 0.002; puts $.) while gets"
-  # With FASTER=1 a payment is booked in one round trip instead of two.
-  STEPS = ENV["FASTER"] ? %w[reserve+capture] : %w[reserve capture]
+  SERVICE = "$stdout.sync = true; (sleep 0.003 * $_.count(';'); puts $.) while gets"
+  # Each step takes it 3 ms. FASTER=1 books a payment in one step instead of two.
+  STEPS = ENV["FASTER"] ? "charge;" : "reserve; capture;"
 
   def initialize
     @pipe = IO.popen([{ "RUBYOPT" => nil }, RbConfig.ruby, "--disable-gems", "-e", SERVICE], "r+")
@@ -22,17 +22,13 @@ class Ledger
   end
 
   def book(order)
-    @lock.synchronize { STEPS.map { |step| ask("#{step} #{order["id"]}") }.last }
+    @lock.synchronize do
+      @pipe.puts("#{order["id"]} #{STEPS}")
+      @pipe.gets(chomp: true)
+    end
   end
 
   def close = @pipe.close
-
-  private
-
-  def ask(request)
-    @pipe.puts(request)
-    @pipe.gets(chomp: true)
-  end
 end
 
 RECEIPT = ERB.new(<<~HTML)

@@ -4,7 +4,7 @@ require "support/programs"
 require "test_helper"
 require "zlib"
 
-# Exports, shaping and diffs. test/viewers has the readers that are too heavy for every run.
+# Exports, shaping and diffs. test/long has the readers that are too heavy for every run.
 class FormatsTest < CorkscrewsTest
   FOR_STACKS = %w[text json html callgrind firefox speedscope pprof folded].freeze
   FORMATS = {

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Starts Redis and Puma on loopback, loads them with wrk, and stops it all.
+# Starts Redis, a slow network to it and Puma on loopback, loads them with wrk, and stops it all.
 #
 #   bin/with-servers corkscrews run -- ruby examples/shop/serve.rb [SECONDS] [WORKERS]
 
@@ -34,15 +34,24 @@ port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
 puma = [RbConfig.ruby, "-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--",
         "--silent", "-b", "tcp://127.0.0.1:#{port}", "-t", "4:4", "-w", workers, File.join(__dir__, "config.ru")]
 
+def with_distant_redis(folder)
+  redis, network = %w[redis network].map { |name| File.join(folder, "#{name}.sock") }
+  running("redis-server", "--port", "0", "--unixsocket", redis, "--save", "", out: File::NULL) do
+    # Without RUBYOPT it is outside the profile, as a real network is.
+    running({ "RUBYOPT" => nil }, RbConfig.ruby, File.join(__dir__, "network.rb"), network, redis) do
+      await("Redis") { File.socket?(redis) && File.socket?(network) }
+      yield network
+    end
+  end
+end
+
 Dir.mktmpdir do |folder|
-  socket = ENV["REDIS_SOCKET"] = File.join(folder, "redis.sock")
-  running("redis-server", "--port", "0", "--unixsocket", socket, "--save", "", out: File::NULL) do
-    await("Redis") { File.socket?(socket) }
-    running(*puma) do
+  with_distant_redis(folder) do |socket|
+    running({ "REDIS_SOCKET" => socket }, *puma) do
       await("Puma") { TCPSocket.open("127.0.0.1", port) { |io| io.write("GET /products HTTP/1.0\r\n\r\n") && io.read } }
       sleep 1 unless workers == "0"
-      system("wrk", "-t1", "-c16", "-d#{seconds}", "-s", File.join(__dir__, "routes.lua"), "http://127.0.0.1:#{port}",
-             exception: true)
+      routes = File.join(__dir__, "routes.lua")
+      system("wrk", "-t1", "-c16", "-d#{seconds}", "-s", routes, "http://127.0.0.1:#{port}", exception: true)
     end
   end
 end

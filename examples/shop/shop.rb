@@ -8,11 +8,9 @@ require "sinatra/base"
 
 # A shop with planted faults. HALVE=stock, reviews, sign or audit really halves one of them.
 class Shop < Sinatra::Base
-  PRODUCTS = 24
+  PRODUCTS = 12
   REDIS = ConnectionPool.new(size: 2, timeout: 5) { RedisClient.new(path: ENV.fetch("REDIS_SOCKET")) }
   AUDIT = SizedQueue.new(64)
-  # Stands for a query that takes the database some work.
-  SLOW_GET = "for _ = 1, 12000 do end return redis.call('GET', KEYS[1])"
 
   set :environment, :production
   set :views, File.join(__dir__, "views")
@@ -22,7 +20,7 @@ class Shop < Sinatra::Base
   def self.seed
     redis = RedisClient.new(path: ENV.fetch("REDIS_SOCKET"))
     PRODUCTS.times { |id| redis.call("SET", "stock:#{id}", id * 3) }
-    redis.call("SET", "reviews", JSON.generate(Array.new(100) { |id| { id: id, stars: id % 5, text: "Fine. " * 8 } }))
+    redis.call("SET", "reviews", JSON.generate(Array.new(40) { |id| { id: id, stars: id % 5, text: "Fine. " * 8 } }))
     redis.close
   end
 
@@ -42,7 +40,7 @@ class Shop < Sinatra::Base
     ids = (0...Shop.amount("stock", PRODUCTS)).to_a
     # One query for each product, with a pooled connection held throughout.
     @stock = REDIS.with do |redis|
-      ids.map { |id| redis.call("EVAL", SLOW_GET, 1, "stock:#{id}") }
+      ids.map { |id| redis.call("GET", "stock:#{id}") }
     end
     AUDIT.push(request.path, timeout: 0)
     erb :products
@@ -53,7 +51,7 @@ class Shop < Sinatra::Base
     # The same text is parsed twice.
     reviews = Array.new(Shop.amount("reviews", 2)) { JSON.parse(text) }.last
     # A signature with needless rounds.
-    signature = Shop.amount("sign", 100).times.reduce(text[0, 64]) { |digest, _| Digest::SHA256.hexdigest(digest) }
+    signature = Shop.amount("sign", 60).times.reduce(text[0, 64]) { |digest, _| Digest::SHA256.hexdigest(digest) }
     content_type :json
     JSON.generate(stars: reviews.sum { |review| review["stars"] }, signature: signature)
   end

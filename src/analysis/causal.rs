@@ -10,7 +10,7 @@ pub use target::TargetResult;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::causal::census::Survey;
+use crate::causal::census::{LONG_WAIT, Survey};
 use crate::causal::estimate::{Pairs, Verdict, add_pairs};
 use crate::causal::histogram::Pool;
 use crate::profile::{Point, PointType, Target, Trial};
@@ -67,6 +67,7 @@ impl Causal {
         let points = recording.points_by_interest();
         let mut points: Vec<_> = points.into_iter().map(|point| PointResult::of(point, recording, &survey)).collect();
         let mut blocked: Vec<_> = (survey.blocked.iter())
+            .filter(|(_, it)| it.presence.mean_sample() < LONG_WAIT)
             .map(|((file, line), it)| Blocked { file: file.clone(), line: *line, share: survey.share(&it.presence) })
             .filter(|wait| wait.share >= NOTABLE_SHARE)
             .collect();
@@ -128,6 +129,7 @@ impl PointResult {
             let pays = |target: &TargetResult| target.verdict == Verdict::Pays;
             pays(other).cmp(&pays(one)).then(gain(other).total_cmp(&gain(one)))
         });
+        target::clear_negligible(&mut targets);
         let spans = Pool::of(baselines.iter().map(|(_, it)| &it.spans));
         let [p50_ns, p99_ns] = [0.5, 0.99].map(|fraction| spans.percentile(fraction).map(|time| time as Nanos));
         let baseline_ns = (count > 0.0).then(|| (time / count) as Nanos);

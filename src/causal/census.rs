@@ -12,6 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Nanos;
 use crate::profile::{FrameId, Sample, StackId, Stacks, Stage, State, Target};
 
+pub const LONG_WAIT: Nanos = crate::SECOND;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Presence {
     /// Time during baselines, when no pause distorts it.
@@ -101,8 +103,14 @@ impl Census {
         if is_baseline && matches!(sample.state, State::Running | State::Collecting) {
             *self.running.entry(pid).or_default() += measured as f64;
         }
+        // A wait that outlasts many trials belongs to baselines only as far as they filled the time.
+        let undisturbed = match measured {
+            LONG_WAIT.. => measured as f64 * self.baseline_time as f64 / (sample.at - first) as f64,
+            _ if is_baseline => measured as f64,
+            _ => 0.0,
+        };
         self.by_stack.entry((sample.stack, sample.state)).or_default().merge(&Presence {
-            undisturbed: if is_baseline { measured as f64 } else { 0.0 },
+            undisturbed,
             total: sample.weight as f64,
             samples: 1.0,
             waits: if is_baseline { sample.count as f64 } else { 0.0 },

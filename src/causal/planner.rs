@@ -131,9 +131,12 @@ impl Planner {
             let (weight, curve_weight) = match range {
                 _ if named => (1.0, if asked_for { 1.0 } else { 0.5 }),
                 None => (if ceiling >= to_beat { 8.0 } else { 3.0 }, 0.0),
-                Some((low, high)) if high >= to_beat => (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 }),
+                Some((low, high)) if high.min(1.5 * ceiling).max(low) >= to_beat => {
+                    (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 })
+                }
                 Some((low, _)) if low > PAYS_ABOVE => (2.0, 0.75),
-                Some((_, high)) if high.min(ceiling) > NO_GAIN_BELOW => (2.5, 0.0),
+                // What looks hot is what users most need to see cleared.
+                Some((_, high)) if high.min(ceiling) > NO_GAIN_BELOW => (1.5 + 2.5 * share.min(1.0), 0.0),
                 Some(_) => (0.75, 0.0),
             };
             let curve_weight = if asked_for { f64::max(curve_weight, 0.5) } else { curve_weight };

@@ -42,6 +42,9 @@ pub const SMALLEST_CANDIDATE_SHARE: f64 = 0.02;
 pub const PAYS_ABOVE: f64 = 1.0;
 /// A change that does not pay gains nothing when its whole interval is below this.
 pub const NO_GAIN_BELOW: f64 = 4.0;
+/// Or below this, and one part in `NEGLIGIBLE_BESIDE_BEST` of the best gain.
+pub const NEGLIGIBLE_BELOW: f64 = 8.0;
+pub const NEGLIGIBLE_BESIDE_BEST: f64 = 4.0;
 /// No verdict rests on fewer experiments.
 pub const FEWEST_FOR_VERDICT: usize = 3;
 

@@ -84,7 +84,7 @@ impl<R: Read> Reader<R> {
         if bytes.len() < length as usize {
             return Ok(None);
         }
-        if checksum(source, bytes) != sum {
+        if checksum(source, bytes) != sum && !cfg!(fuzzing) {
             return Err(Error::damaged("a chunk fails its checksum"));
         }
         Ok(Some(match source {

@@ -87,7 +87,7 @@ pub(super) fn for_target(target: &Target, survey: &Survey) -> Option<String> {
 
 pub(super) fn for_gvl(busy: f64, queue: f64, waits_for_lock: bool) -> &'static str {
     match () {
-        () if busy >= 0.85 || (busy >= 0.7 && queue >= 1.0) => {
+        () if busy >= 0.85 || (busy >= 0.6 && queue >= 1.0) => {
             "More threads would only queue: more processes are the next step."
         }
         () if waits_for_lock => "It has room, but more threads help only if the lock or pool lets them in.",

@@ -10,6 +10,7 @@ use crate::Nanos;
 use crate::causal::census::{Holder, Sighting, Survey};
 use crate::causal::estimate::{Estimate, Pair, Verdict};
 use crate::causal::planner::ranking_speedup;
+use crate::causal::tuning::{FEWEST_FOR_VERDICT, NEGLIGIBLE_BELOW, NEGLIGIBLE_BESIDE_BEST};
 use crate::profile::Target;
 use crate::store::load::Recording;
 
@@ -106,6 +107,18 @@ impl TargetResult {
             warnings,
             curve,
         })
+    }
+}
+
+/// On a noisy program, an interval may never get under the fixed bar for no gain. One that holds zero
+/// and is small beside the best change clears its target too. `targets` are sorted, best first.
+pub(super) fn clear_negligible(targets: &mut [TargetResult]) {
+    let best = targets.first().filter(|best| best.verdict == Verdict::Pays).and_then(TargetResult::headline);
+    let bar = best.map_or(0.0, |best| (best.gain / NEGLIGIBLE_BESIDE_BEST).min(NEGLIGIBLE_BELOW));
+    for target in targets.iter_mut().filter(|target| target.verdict == Verdict::CantTell) {
+        if target.headline().is_some_and(|at| at.experiments >= FEWEST_FOR_VERDICT && at.low <= 0.0 && at.high < bar) {
+            (target.verdict, target.more_ns) = (Verdict::NoGain, None);
+        }
     }
 }
 

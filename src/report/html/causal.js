@@ -35,7 +35,7 @@ function changeCard(point, target, index) {
     h("div", {},
       h("span", { class: `pill ${result.verdict}` }, VERDICTS[result.verdict][0]),
       h("div", {}, h("span", { class: "figure", style: colourOf(target) }, target.change), `${point.unit} `, h("span", { class: "soft" }, target.interval)),
-      h("h3", {}, `${index + 1}. If ${target.what} took ${result.speedup}% less time `, result.kind !== "method" && h("span", { class: "soft small" }, result.name)),
+      h("h3", {}, `${index + 1}. If ${target.what} took ${result.speedup}% less time `, result.kind !== "method" && /[#.]/.test(result.name) && h("span", { class: "soft small" }, result.name)),
       target.source?.length > 0 && h("div", { class: "source code" }, target.source.map(line)),
       target.notes.map((text) => note(text)), result.warnings.map(warning)),
     curveChart(point, target));
@@ -57,7 +57,7 @@ function hotAgainstPay(point) {
 function causalAnswer(point) {
   const best = point?.targets[0];
   if (best?.result.verdict === "pays") {
-    return [`Spending ${best.result.speedup}% less time in `, h("code", {}, best.what), " would give ", h("span", { class: "good" }, `${best.change} ${point.unit}`), "."];
+    return [`Spending ${best.result.speedup}% less time in ${best.what} would give `, h("span", { class: "good" }, `${best.change} ${point.unit}`), "."];
   }
   const allTried = best && point.targets.every(({ result }) => result.verdict === "no_gain");
   return allTried ? "None of the changes tried would pay." : "The experiments can't tell yet which change would pay.";

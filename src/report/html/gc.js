@@ -32,7 +32,7 @@ function gcPage() {
   const headline = minor + major === 0 ? "No collection ran." : `Garbage collection took ${duration(total)}, which is ${percent(share, 1)} of the run.`;
   return [
     h("div", { class: "answer" }, h("h1", {}, headline),
-      facts([["Minor", count(minor)], ["Major", count(major)], ...Object.entries(pause).map(([name, value]) => [`Pause, ${name}`, duration(value)])])),
+      facts([["Minor", count(minor)], ["Major", count(major)], ...["p50", "p90", "p99", "max"].map((name) => [`Pause, ${name}`, duration(pause[name])])])),
     collections.length > 0 && gcCharts(collections),
     allocationsCard(allocations),
     collections.length > 0 && card("Collections", data.omitted > 0 && note(`The last ${count(data.omitted)} are left out`), sortableTable([

@@ -41,7 +41,7 @@ function sortableTable(columns, rows, sortedBy = 0, direction = -1) {
 
 function allocationsCard(rows) {
   const whole = rows.reduce((sum, row) => sum + row.count, 0);
-  const line = (text, row) => [text || "(no Ruby line)", " ", h("code", { class: "soft" }, row.source)];
+  const line = (text, row) => [text || "(no Ruby line)", " ", h("code", { class: "soft" }, row.source?.slice(0, 80))];
   return rows.length > 0 && card("Lines that allocate", note("Estimated from a sample of the objects"), sortableTable([
     { title: "Objects", value: (row) => row.count, show: count, whole },
     { title: "Class", value: (row) => row.class },
