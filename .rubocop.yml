@@ -29,9 +29,28 @@ Metrics/AbcSize:
 Metrics/ClassLength:
   Exclude: ["test/**/*"]
 
-# Workloads keep a loop on one line, so that the loop is one target.
+Metrics/CyclomaticComplexity:
+  Max: 9
+
+Metrics/PerceivedComplexity:
+  Max: 9
+
+# Workloads keep a loop on one line and call no method in it, so that the loop is one target.
 Style/Semicolon:
   Exclude: ["bench/truth/*"]
+
+Style/NumericPredicate:
+  Exclude: ["bench/truth/*"]
+
+Style/MutableConstant:
+  Exclude: ["bench/truth/support.rb"]
+
+# Hazards do odd things on purpose, and load nothing that they do not need.
+Style/SpecialGlobalVars:
+  Exclude: ["test/hazards/*"]
+
+Style/DocumentDynamicEvalDefinition:
+  Exclude: ["test/hazards/*"]
 
 # Tables of figures read better with plain formats.
 Style/FormatStringToken:

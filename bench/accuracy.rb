@@ -6,14 +6,15 @@ require_relative "support/workload"
 
 $stdout.sync = true
 SECONDS = Float(ENV.fetch("SECONDS_EACH", "15"))
+REAL_SECONDS = Float(ENV.fetch("REAL_SECONDS", SECONDS))
 RANKING_SECONDS = Float(ENV.fetch("RANKING_SECONDS", "20"))
 BEST = { "off_path" => "poll", "gvl_bound" => "render", "lock" => "commit", "knee" => "download" }.freeze
 
 # The real gain is measured on both sides of the prediction, since the machine drifts.
 def error_of(workload, mark)
-  before = workload.real_gain(mark, SECONDS / 2)
+  before = workload.real_gain(mark, REAL_SECONDS / 2)
   point = workload.targets([*workload.flags_for(mark), "--speedup", "50"], SECONDS).first[:curve].first
-  real = (before + workload.real_gain(mark, SECONDS / 2)) / 2
+  real = (before + workload.real_gain(mark, REAL_SECONDS / 2)) / 2
   puts format("%-24s real %5.1f  predicted %5.1f (%5.1f to %5.1f)  error %4.1f", "#{workload.name} #{mark.name}",
               real, *point.values_at(:gain, :low, :high), (point[:gain] - real).abs)
   (point[:gain] - real).abs
@@ -28,8 +29,7 @@ end
 def ranking
   BEST.select { |name, _| Harness.chosen?(name) }.each do |name, best|
     workload = Workload.named(name)
-    first = workload.targets([], RANKING_SECONDS).first
-    found = workload.marks.find { |mark| [mark.kind, mark.line] == first.values_at(:kind, :line) }&.name
+    found = workload.mark_of(workload.targets([], RANKING_SECONDS).first)&.name
     puts "#{name}: #{found.inspect} ranks first after #{RANKING_SECONDS} s (#{found == best ? "right" : "WRONG"})"
   end
 end
@@ -37,9 +37,9 @@ end
 # At a speedup of 0 an experiment is one more baseline.
 def coverage
   workloads = %w[serial gvl_bound lock library].select { |name| Harness.chosen?(name) }.map { Workload.named(_1) }
-  points = (workloads * 6).flat_map do |workload|
+  points = (workloads * 4).flat_map do |workload|
     flags = workload.marks.flat_map { |mark| workload.flags_for(mark) }
-    workload.targets([*flags, "--speedup", "0"], 6).map { |target| target[:curve].first }
+    workload.targets([*flags, "--speedup", "0"], 5).map { |target| target[:curve].first }
   end
   covering = points.count { |point| point[:low] <= 0 && point[:high] >= 0 }
   puts "baseline against baseline: #{covering} of #{points.size} intervals contain zero (target: about 95%)"

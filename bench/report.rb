@@ -24,7 +24,8 @@ Dir.mktmpdir do |folder|
     puts "#{samples} samples over #{methods} methods"
     %w[text json callgrind firefox speedscope pprof folded html].select { Harness.chosen?(_1) }.each do |format|
       seconds, megabytes = Array.new(3) { Harness.report_cost(file, format, "#{folder}/out.html") }.sort[1]
-      puts format("  %-10s %5.2f s %4.0f MB, writes %5.1f MB", format, seconds, megabytes, File.size("#{folder}/out.html") / 1e6)
+      puts format("  %-10s %5.2f s %4.0f MB, writes %5.1f MB", format, seconds, megabytes,
+                  File.size("#{folder}/out.html") / 1e6)
     end
     puts format("  the page is usable after %.2f s", page_seconds("#{folder}/out.html")) if Harness.chosen?("html")
   end

@@ -21,7 +21,8 @@ if Harness.chosen?("table")
   profilers = [Corkscrews::GCProfiler, GC::Profiler].each(&:enable)
   100_000.times { GC.start(full_mark: false) }
   rounds = Array.new(7) { profilers.map { |profiler| Harness.seconds { profiler.result } } }
-  puts format("formatting 100,000 records: %.0f ms, and GC::Profiler %.0f ms", *rounds.transpose.map { 1000 * Harness.median(_1) })
+  puts format("formatting 100,000 records: %.0f ms, and GC::Profiler %.0f ms",
+              *rounds.transpose.map { 1000 * Harness.median(_1) })
 end
 
 if Harness.chosen?("memory")

@@ -11,14 +11,15 @@ SERVE = File.join(Harness::ROOT, "examples/shop/serve.rb")
 def profile(workers)
   Dir.mktmpdir do |folder|
     Harness.output(SERVERS, "corkscrews", "run", "-q", "-o", "#{folder}/shop.cork", "--", "ruby", SERVE, "60", workers)
-    JSON.parse(Harness.output(*Harness::CORKSCREWS, "report", "-f", "json", "#{folder}/shop.cork"), symbolize_names: true)
+    JSON.parse(Harness.output(*Harness::CORKSCREWS, "report", "-f", "json", "#{folder}/shop.cork"),
+               symbolize_names: true)
   end
 end
 
 def real_gain(fault, workers)
-  command = ["ruby", SERVE, "6", workers]
+  command = ["ruby", SERVE, "5", workers]
   Dir.mktmpdir do |folder|
-    Harness.output(SERVERS, "corkscrews", "compare", "-q", "--pairs", "6", "-o", "#{folder}/real.json", "--", *command,
+    Harness.output(SERVERS, "corkscrews", "compare", "-q", "--pairs", "4", "-o", "#{folder}/real.json", "--", *command,
                    "--", "env", "HALVE=#{fault}", *command)
     JSON.parse(File.read("#{folder}/real.json"), symbolize_names: true)[:points].first
   end

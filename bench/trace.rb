@@ -13,12 +13,14 @@ end
 # Any C compiler will do, so the floor owes nothing to this gem.
 def build_empty_hook(folder)
   headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
-  Harness.output("cc", "-O2", "-shared", "-fPIC", *headers, "#{__dir__}/support/empty_hook.c", "-o", "#{folder}/empty_hook.so")
+  Harness.output("cc", "-O2", "-shared", "-fPIC", *headers, "#{__dir__}/support/empty_hook.c", "-o",
+                 "#{folder}/empty_hook.so")
 end
 
 # Each figure comes from a process of its own, because tracing changes a process for good.
 def added_per_call(tool, work, folder)
-  Float(Harness.output(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", tool, work, folder, PEERS.fetch(tool, "")))
+  Float(Harness.output(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", tool, work, folder,
+                       PEERS.fetch(tool, "")))
 end
 
 def speed(work, folder)
@@ -27,7 +29,8 @@ def speed(work, folder)
   puts "#{work}: nanoseconds added to a call, and times the floor"
   tools.each do |tool|
     ratios = rounds.map { |round| round[tool] / round["empty hook"] }
-    puts format("  %-12s %6.0f  %s", tool, Harness.median(rounds.map { _1[tool] }), Harness.median_with_range(ratios, 2))
+    puts format("  %-12s %6.0f  %s", tool, Harness.median(rounds.map { _1[tool] }),
+                Harness.median_with_range(ratios, 2))
   end
 end
 

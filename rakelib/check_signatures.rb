@@ -9,7 +9,7 @@ RBS::CLI.new(stdout: $stdout, stderr: $stderr).run(%w[--log-level=error -I sig v
   abort "sig/ is not valid" if status.is_a?(Integer) && status.nonzero?
 end
 
-Dir.glob("lib/**/*.rb").grep_v(/attach/).each { |file| require "./#{file}" }
+require "corkscrews/cli"
 
 loader = RBS::EnvironmentLoader.new(core_root: nil)
 loader.add(path: Pathname("sig"))
@@ -25,7 +25,9 @@ visit = lambda do |node, owner|
 end
 loader.each_signature { |_, _, _, declarations| declarations.each { |declaration| visit.call(declaration, nil) } }
 
-ours = ObjectSpace.each_object(Module).select { |it| Module.instance_method(:name).bind_call(it) =~ /\A(Corkscrews|Tacho)\b/ }
+ours = ObjectSpace.each_object(Module).select do |it|
+  Module.instance_method(:name).bind_call(it) =~ /\A(Corkscrews|Tacho)\b/
+end
 defined = ours.flat_map do |owner|
   { "#" => owner, "." => owner.singleton_class }.flat_map do |mark, holder|
     (holder.instance_methods(false) + holder.private_instance_methods(false)).map { |name| "#{owner}#{mark}#{name}" }

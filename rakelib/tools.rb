@@ -5,7 +5,8 @@ module Tools
   FOLDER = ENV.fetch("CORKSCREWS_TOOLS") do
     File.join(ENV.fetch("XDG_CACHE_HOME") { File.join(Dir.home, ".cache") }, "corkscrews")
   end
-  DEBIAN_PACKAGES = { "chromium" => "chromium", "callgrind_annotate" => "valgrind", "redis-server" => "redis-server" }.freeze
+  DEBIAN_PACKAGES = { "chromium" => "chromium", "callgrind_annotate" => "valgrind",
+                      "redis-server" => "redis-server" }.freeze
 
   module_function
 

@@ -20,7 +20,8 @@ class CausalTest < CorkscrewsTest
     targets = record("run", PIPELINE, "--speedup", "50")[:points].first[:targets]
     assert_equal([["wait", 2], ["wait", 6]], targets.map { |target| target.values_at(:kind, :line) })
     assert_gains [50, 0], targets
-    assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time\n +\| Thread\.new}, report("profile.cork"))
+    assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time\n +\| Thread\.new},
+                 report("profile.cork"))
   end
 
   def test_forked_workers_share_one_experiment_though_one_is_killed
@@ -54,7 +55,7 @@ class CausalTest < CorkscrewsTest
 
   def test_fibers_have_accounts_of_their_own
     fibers = File.join(ROOT, "bench/truth/fibers.rb")
-    waits = File.foreach(fibers).with_index(1).select { |text, _| text.include?("# wait:") }.map { |_, line| "--wait=#{fibers}:#{line}" }
+    waits = File.foreach(fibers).with_index(1).filter_map { |text, at| "--wait=#{fibers}:#{at}" if text["# wait:"] }
     succeed(*COMMAND, "run", "-q", "--speedup", "50", *waits, "--", RUBY, fibers, env: { "RUN_FOR" => "7" })
     commit, lookup = json[:points].first[:targets]
     assert_equal ["lock", true], [commit[:holds][:kind], commit[:source].include?("commit")]

@@ -101,7 +101,8 @@ class CLITest < CorkscrewsTest
 
   def test_a_closed_pipe_is_no_error
     record("trace", "3000.times { |n| eval(\"def m\#{n} = 1; m\#{n}\") }")
-    assert_equal "", succeed("sh", "-c", '"$@" | head -1', "sh", *COMMAND, "report", "--limit", "3000", "profile.cork").err
+    assert_equal "", succeed("sh", "-c", '"$@" | head -1', "sh", *COMMAND, "report", "--limit", "3000",
+                             "profile.cork").err
   end
 
   def test_a_ruby_of_another_version_runs_unprofiled
@@ -112,7 +113,8 @@ class CLITest < CorkscrewsTest
 
   def test_compare_measures_a_real_change
     write("app.rb", "20.times { sleep Float(ARGV[0]); Corkscrews.progress }")
-    out = succeed(*COMMAND, "compare", "-q", "--pairs", "2", "-f", "json", "#{RUBY} app.rb 0.03", "#{RUBY} app.rb 0.002").out
+    out = succeed(*COMMAND, "compare", "-q", "--pairs", "2", "-f", "json", "#{RUBY} app.rb 0.03",
+                  "#{RUBY} app.rb 0.002").out
     point = JSON.parse(out)["points"].first
     assert_equal ["default", 2], point.values_at("name", "pairs")
     assert_operator point["after_ns"], :<, point["before_ns"]
@@ -127,7 +129,8 @@ class CLITest < CorkscrewsTest
 
   def on_terminal(env, *arguments)
     shown = +""
-    PTY.spawn({ "TERM" => "xterm", "NO_COLOR" => nil, **env }, "sh", "-c", 'stty cols 60; exec "$@"', "sh", *COMMAND, *arguments,
+    PTY.spawn({ "TERM" => "xterm", "NO_COLOR" => nil, **env }, "sh", "-c", 'stty cols 60; exec "$@"', "sh", *COMMAND,
+              *arguments,
               chdir: @folder) do |terminal, _, pid|
       loop { shown << terminal.readpartial(4096) }
     rescue Errno::EIO, EOFError

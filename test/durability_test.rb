@@ -10,12 +10,17 @@ class DurabilityTest < CorkscrewsTest
     expected = JSON.parse(File.read(File.join(ROOT, "test/fixtures/expected.json")), symbolize_names: true)
     expected.each do |name, facts|
       report = json(File.join(ROOT, "test/fixtures", name.to_s))
-      facts.each { |keys, value| assert_equal value, report.dig(*keys.to_s.split("/").map { Integer(_1, exception: false) || _1.to_sym }) }
+      facts.each do |route, value|
+        keys = route.to_s.split("/").map { |key| Integer(key, exception: false) || key.to_sym }
+        assert_equal value, report.dig(*keys), "#{name} #{route}"
+      end
     end
   end
 
   def test_killing_everything_loses_at_most_the_last_second
-    corkscrews("trace", "-q", "--", RUBY, "-e", ENDLESS) { |pid| await("the program") { File.size?(path("pid")) } && Process.kill("KILL", -pid) }
+    corkscrews("trace", "-q", "--", RUBY, "-e", ENDLESS) do |pid|
+      await("the program") { File.size?(path("pid")) } && Process.kill("KILL", -pid)
+    end
     assert_match(/ends early/, json[:warnings].join)
     assert_operator method_in(json, "Object#work")[:calls], :>=, 50
   end

@@ -5,7 +5,10 @@ require "test_helper"
 # Sampler, Record and Delay, and what loading the gem does.
 class EngineTest < CorkscrewsTest
   def test_loading_starts_nothing
-    tasks, snapshot = evaluate("Thread.new {}.join; GC.start; [Dir['/proc/self/task/*/comm'].map { File.read(_1) }, Corkscrews::Record.snapshot]")
+    tasks, snapshot = evaluate(<<~RUBY)
+      Thread.new { GC.start }.join
+      [Dir["/proc/self/task/*/comm"].map { File.read(_1) }, Corkscrews::Record.snapshot]
+    RUBY
     assert_empty tasks.grep(/corkscrews/)
     assert_equal({ record_ring_size: 8192 }, snapshot.reject { |_, value| [0, false].include?(value) })
   end
@@ -20,7 +23,8 @@ class EngineTest < CorkscrewsTest
       [Record.snapshot, Record.events, [Delay.settle_current, *Thread.new { Array.new(2) { Delay.settle_current } }.value]]
     RUBY
     assert_equal [3_000_000, 1, 4, 3], snapshot.values_at(:global_delay_ns, :experiment_id, :samples, :target_hits)
-    assert_equal([[0, true, 1_000_000], [3, false, 0]], events.values_at(0, 3).map { _1.values_at(:sequence, :target_hit, :delay_ns) })
+    assert_equal([[0, true, 1_000_000], [3, false, 0]],
+                 events.values_at(0, 3).map { _1.values_at(:sequence, :target_hit, :delay_ns) })
     assert_equal [0, 3_000_000, 0], paid
   end
 
@@ -46,7 +50,8 @@ class EngineTest < CorkscrewsTest
       GC.start
       [Corkscrews::Record.snapshot, Corkscrews.stop! && Corkscrews::Record.snapshot]
     RUBY
-    assert_equal [3, 3, 1, true], during.values_at(:thread_events_started, :thread_state_dead, :thread_live_count, :monitor_running)
+    assert_equal [3, 3, 1, true],
+                 during.values_at(:thread_events_started, :thread_state_dead, :thread_live_count, :monitor_running)
     %i[gc_pause_ns monitor_ticks thread_events_resumed].each { |key| assert_predicate during[key], :positive?, key }
     assert_equal [1, 1, false], after.values_at(:monitor_start_count, :monitor_stop_count, :monitor_running)
   end
@@ -56,7 +61,7 @@ class EngineTest < CorkscrewsTest
       [-> { Corkscrews.stop! }, -> { Corkscrews.run(speed: 1) {} }, -> { Corkscrews.run { Corkscrews.start! } },
        -> { Corkscrews.progress(1) }, -> { Corkscrews::Delay.set_experiment(1, 0, 0, 101) }].map { _1.call rescue $!.message }
     RUBY
-    [/Not currently/, /unknown option speed/, /Already/, /Symbol or a String/, /0 to 100/].zip(messages) { assert_match _1, _2 }
+    assert_match(/Not currently.*unknown option speed.*Already.*Symbol or a String.*0 to 100/, messages.join)
   end
 
   def test_a_recording_is_finished_after_an_exception_and_at_exit

@@ -8,7 +8,8 @@ require "zlib"
 class FormatsTest < CorkscrewsTest
   FOR_STACKS = %w[text json html callgrind firefox speedscope pprof folded].freeze
   FORMATS = {
-    "trace" => FOR_STACKS, "sample" => FOR_STACKS, "run" => %w[text json html firefox coz], "gc" => %w[text json html firefox]
+    "trace" => FOR_STACKS, "sample" => FOR_STACKS, "run" => %w[text json html firefox coz],
+    "gc" => %w[text json html firefox]
   }.freeze
 
   def test_callgrind_annotate_agrees_with_our_totals
@@ -41,9 +42,12 @@ class FormatsTest < CorkscrewsTest
 
   def test_the_extension_implies_the_format_and_a_misfit_lists_those_that_fit
     record("trace", Programs::ORDINARY)
-    starts = { "a.html" => "<!doctype", "a.json" => '{"kind"', "a.speedscope.json" => '{"$schema"', "a.folded" => "Object#top",
+    starts = { "a.html" => "<!doctype", "a.json" => '{"kind"', "a.speedscope.json" => '{"$schema"',
+               "a.folded" => "Object#top",
                "a.pb.gz" => "\x1f\x8b", "a.firefox.json" => '{"meta"', "a.txt" => "Trace of" }
-    starts.each { |file, start| assert_equal start.b, report("-o", file, "profile.cork") && File.binread(path(file), start.bytesize) }
+    starts.each do |file, start|
+      assert_equal start.b, report("-o", file, "profile.cork") && File.binread(path(file), start.bytesize)
+    end
     result = corkscrews("report", "-o", "a.coz", "profile.cork")
     assert_equal [2, false], [result.ending, File.exist?(path("a.coz"))]
     assert_match(/coz format does not fit a trace recording: use text, json, html, callgrind/, result.err)
@@ -52,7 +56,8 @@ class FormatsTest < CorkscrewsTest
   def test_shaping_keeps_time_and_counts_right
     whole = record("trace", "require 'erb'\ndef render = ERB.new('<%= 1 %>').result\ndef nap = sleep(0.3)\nrender; nap")
     folded = json("profile.cork", "--fold", "--focus", "render")
-    assert_equal([["Object#render", 1, method_in(whole, "Object#render")[:total_ns]]], folded[:methods].map { _1.values_at(:name, :calls, :self_ns) })
+    assert_equal([["Object#render", 1, method_in(whole, "Object#render")[:total_ns]]],
+                 folded[:methods].map { _1.values_at(:name, :calls, :self_ns) })
     hidden = json("profile.cork", "--hide", "ERB")
     assert_equal [whole[:total_ns], []], [hidden[:total_ns], calls_in(hidden).keys.grep(/ERB/)]
     assert_operator json("profile.cork", "--to", "0.1")[:total_ns], :<=, 100_000_000
@@ -71,7 +76,8 @@ class FormatsTest < CorkscrewsTest
     File.rename(path("profile.cork"), path("old.cork"))
     record("trace", "\ndef slow = sleep(0.2)\n2.times { slow }")
     assert_match(/\+\d+ ms .* Object#slow  \(1 to 2 times\)/, succeed(*COMMAND, "diff", "old.cork", "profile.cork").out)
-    assert_equal([1, 0], [%w[old.cork profile.cork], %w[profile.cork old.cork]].map { corkscrews("diff", "--threshold", "10", *_1).ending })
+    assert_equal([1, 0], [%w[old.cork profile.cork],
+                          %w[profile.cork old.cork]].map { corkscrews("diff", "--threshold", "10", *_1).ending })
   end
 
   private

@@ -32,8 +32,10 @@ class GCTest < CorkscrewsTest
       [Corkscrews::GCProfiler.result(more_detail: true), StringIO.new.tap { Corkscrews::GCProfiler.report(_1, more_detail: true) }.string]
     RUBY
     assert_equal result, reported
-    headings = ["Index", "Allocate Increase", "Allocate Limit", "Use Slot", "Have Finalize", "Mark Time(ms)", "Sweep Time(ms)"]
-    assert_equal "\n\nMore detail.\n#{format("%5s %17s %17s %9s %14s %25s %25s", *headings)}\n", result.lines[-5, 4].join
+    headings = ["Index", "Allocate Increase", "Allocate Limit", "Use Slot", "Have Finalize", "Mark Time(ms)",
+                "Sweep Time(ms)"]
+    assert_equal "\n\nMore detail.\n#{format("%5s %17s %17s %9s %14s %25s %25s", *headings)}\n",
+                 result.lines[-5, 4].join
     assert_match(/\A {4}1 +\d+ +\d+ +\d+ +false +\d+\.\d{20} +\d+\.\d{20}\n\z/, result.lines.last)
   end
 

@@ -45,7 +45,9 @@ class HazardsTest < CorkscrewsTest
     assert_match(/Data is missing/, report[:warnings].join, mode) if source.include?("Ractor.new")
     return unless report[:kind] == "trace"
 
-    source.scan(/^# calls: (\S+) (\d+)$/) { |name, calls| assert_equal calls.to_i, method_in(report, name)[:calls], name }
+    source.scan(/^# calls: (\S+) (\d+)$/) do |name, calls|
+      assert_equal calls.to_i, method_in(report, name)[:calls], name
+    end
     assert_operator report[:methods].map { |method| method[:total_ns] }.max || 0, :<=, report[:total_ns]
   end
 end

@@ -11,7 +11,7 @@ class HTMLTest < CorkscrewsTest
     need "chromium"
   end
 
-  def test_the_flame_graph_zooms_searches_and_inverts_and_the_table_sorts
+  def test_the_flame_graph_zooms_and_inverts
     record("trace", Programs::ORDINARY)
     showing("report", "profile.cork") do |browser|
       browser.click(".flame canvas", down: 50)
@@ -23,7 +23,12 @@ class HTMLTest < CorkscrewsTest
       browser.click("button[aria-pressed]")
       browser.click(".flame canvas", down: 30)
       assert_match(/\AZoomed. Object#nap/, browser.text("#flame-status"))
+    end
+  end
 
+  def test_the_table_sorts_and_follows_the_search
+    record("trace", Programs::ORDINARY)
+    showing("report", "profile.cork") do |browser|
       browser.click("#methods th:nth-child(3) button")
       assert_match(/\AObject#fib/, browser.text("#methods td.text"))
 
@@ -49,7 +54,9 @@ class HTMLTest < CorkscrewsTest
     showing("report", "profile.cork") { |browser| assert_match(/Threads.*Source.*def nap/m, browser.text("main")) }
     showing("diff", "profile.cork", "profile.cork") { |browser| assert_match(/\+0.0%/, browser.text("h1")) }
     record("gc", Programs::ORDINARY)
-    showing("report", "profile.cork") { |browser| assert_match(/Heap size.*Lines that allocate/m, browser.text("main")) }
+    showing("report", "profile.cork") do |browser|
+      assert_match(/Heap size.*Lines that allocate/m, browser.text("main"))
+    end
   end
 
   def test_hostile_names_stay_text

@@ -25,7 +25,8 @@ class InstallTest < CorkscrewsTest
   def test_a_gemfile_with_a_git_url
     files = Gem::Specification.load(File.join(ROOT, "corkscrews.gemspec")).files + ["corkscrews.gemspec"]
     files.each { |file| write("repository/#{file}", File.binread(File.join(ROOT, file))) }
-    outside("sh", "-c", "cd repository && chmod +x exe/* && git init -q && git add . && git -c user.name=t -c user.email=t commit -qm t")
+    commit = "git init -q && git add . && git -c user.name=test -c user.email=test commit -qm test"
+    outside("sh", "-c", "cd repository && chmod +x exe/* && #{commit}")
     write("Gemfile", "gem 'corkscrews', git: 'file://#{path("repository")}'")
     outside("bundle", "install")
     outside("bundle", "exec", "corkscrews", "trace", "--", "ruby", "app.rb")

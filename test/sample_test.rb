@@ -17,7 +17,8 @@ class SampleTest < CorkscrewsTest
       Thread.pass until lock.locked?
       contend(lock); nap; queue_up; collect
     RUBY
-    states = { "Kernel#sleep" => :wait, "Thread::Mutex#synchronize" => :lock, "Thread.pass" => :gvl, "(garbage collection)" => :gc }
+    states = { "Kernel#sleep" => :wait, "Thread::Mutex#synchronize" => :lock, "Thread.pass" => :gvl,
+               "(garbage collection)" => :gc }
     states.each { |name, state| assert_equal state, method_in(report, name)[:states].max_by(&:last).first, name }
     assert_match(/Object#collect;.*\(garbage collection\) \d+$/, report("--format", "folded", "profile.cork"))
   end
@@ -33,7 +34,8 @@ class SampleTest < CorkscrewsTest
   end
 
   def test_idle_threads_are_set_aside
-    report = record("sample", "#{SPIN}Thread.new { Queue.new.pop }\nThread.new { sleep }\nThread.new { spin(0.5) }.join")
+    report = record("sample",
+                    "#{SPIN}Thread.new { Queue.new.pop }\nThread.new { sleep }\nThread.new { spin(0.5) }.join")
     assert_operator method_in(report, "Object#spin")[:total_ns], :>, 0.7 * report[:total_ns]
     assert_operator method_in(json("profile.cork", "--idle"), "Thread#join")[:total_ns], :>, 400_000_000
   end
@@ -45,10 +47,12 @@ class SampleTest < CorkscrewsTest
       Process.wait(fork { Corkscrews.tag(route: "/shop", user: 1) { Corkscrews.tag(user: 2) { shop } } })
       Thread.new { Thread.current.name = "a-writer-with-a-long-name"; Corkscrews.tag(route: "/blog") { blog } }.join
     RUBY
-    assert_equal [2, %w[/blog /shop 2]], [report[:processes], report[:tags].select { _1[:total_ns] > 5e7 }.map { _1[:value] }.sort]
+    assert_equal [2, %w[/blog /shop 2]],
+                 [report[:processes], report[:tags].select { _1[:total_ns] > 5e7 }.map { _1[:value] }.sort]
     assert_equal ["Object#shop"], own_methods("--tag", "route=/shop")
     assert_equal ["Object#blog"], own_methods("--thread", "long-name$")
-    assert_match %r{^route=/blog;.*Object#blog;Kernel#sleep }, report("-f", "folded", "--group-by", "route", "profile.cork")
+    assert_match %r{^route=/blog;.*Object#blog;Kernel#sleep },
+                 report("-f", "folded", "--group-by", "route", "profile.cork")
   end
 
   def test_a_pause_leaves_its_time_out
@@ -58,17 +62,20 @@ class SampleTest < CorkscrewsTest
 
   def test_allocations_by_line_and_class
     report = record("sample", "class Box; end\n500.times { Box.new }\n300.times { [] }", "--allocations", "1")
-    assert_equal([["Box", 2, 500], ["Array", 3, 300]], report[:allocations].first(2).map { _1.values_at(:class, :line, :count) })
+    assert_equal([["Box", 2, 500], ["Array", 3, 300]],
+                 report[:allocations].first(2).map { _1.values_at(:class, :line, :count) })
   end
 
   def test_deep_stacks_are_cut_and_the_rate_backs_off
-    report = record("sample", "#{SPIN}def dig(n) = n.zero? ? spin(0.4) : dig(n - 1)\ndig(5000)", "--sample-period-ms", "0.05")
+    report = record("sample", "#{SPIN}def dig(n) = n.zero? ? spin(0.4) : dig(n - 1)\ndig(5000)", "--sample-period-ms",
+                    "0.05")
     assert_match(/2048 frames.*backed off/, report[:warnings].join)
     assert method_in(report, "(outer frames cut)")
   end
 
   def test_lines_are_right_under_yjit_and_source_is_annotated
-    report = record("sample", "def work\n  n = 50_000; n -= 1 while n > 0\nend\n3000.times { work }", env: { "RUBY_YJIT_ENABLE" => "1" })
+    report = record("sample", "def work\n  n = 50_000; n -= 1 while n > 0\nend\n3000.times { work }",
+                    env: { "RUBY_YJIT_ENABLE" => "1" })
     assert_equal 2, report[:lines].first[:line]
     File.delete(path("app.rb"))
     assert_match(/% +2 +n = 50_000/, report("--view", "source", "profile.cork"))

@@ -40,7 +40,9 @@ class ServersTest < CorkscrewsTest
       3.times { Plain.perform_async }; 2.times { Active.perform_later }; Last.perform_async
     RUBY
     sidekiq = "cli = Sidekiq::CLI.instance; cli.parse(%w[-c 1 -r ./jobs.rb]); cli.run"
-    result = with_redis { |url| with_servers("run", "ruby", "-rsidekiq/cli", "-e", sidekiq, env: { "REDIS_URL" => url }) }
+    result = with_redis do |url|
+      with_servers("run", "ruby", "-rsidekiq/cli", "-e", sidekiq, env: { "REDIS_URL" => url })
+    end
     assert_equal 0, result.ending, result.out + result.err
     assert_equal({ "jobs" => 6, "jobs: Plain" => 3, "jobs: Active" => 2, "jobs: Last" => 1 }, visits)
   end

@@ -52,7 +52,8 @@ class TachoTest < CorkscrewsTest
       Process.wait(fork { 600_000.times { work }; one.stop })
       one.stop; work; one.start("3.tch"); work; two.stop; one.stop
     RUBY
-    assert_equal([2, 3, 1], %w[1.tch 2.tch 3.tch].map { |file| TchReader.read(path(file)).count { _1.name == "Object#work" } })
+    assert_equal([2, 3, 1],
+                 %w[1.tch 2.tch 3.tch].map { |file| TchReader.read(path(file)).count { _1.name == "Object#work" } })
   end
 
   def test_on_the_thread_clock_no_time_wraps_or_steps_back
@@ -66,7 +67,7 @@ class TachoTest < CorkscrewsTest
     RUBY
     records = TchReader.read(path("a.tch"))
     records.group_by { |record| record.context&.first }.each_value { assert_equal _1.map(&:time).sort, _1.map(&:time) }
-    assert_operator records.last.time, :<, 60e9
+    assert_operator records.last.time, :<, 6e10
     assert_equal 30, method_in(json("a.tch"), "Object#work")[:calls]
   end
 
@@ -88,10 +89,11 @@ class TachoTest < CorkscrewsTest
 
   def test_it_reads_the_tacho_gems_files
     header = ->(letter, time) { [(time << 8) | letter.ord].pack("q<") }
-    call = ->(time, line, tail, offset) { header["C", time] + [line, 9, 3, offset, tail.size].pack("VVvvv") + "run#{tail}" }
+    call = ->(time, line, tail, kept) { header["C", time] + [line, 9, 3, kept, 9 - kept, "run#{tail}"].pack("VVvvva*") }
     back = ->(time, id) { header["R", time] + [id].pack("V") }
     write("gem.tch", [header["S", 0], [0].pack("V"), "T", [1, 1].pack("VV"), back[-5, 4], call[0, 1, "/app/a.rb", 0],
                       call[10, 2, "b.rb", 5], back[15, 4], back[30, 9], header["F", 100]].join)
-    assert_equal([["/app/a.rb", 80, 100], ["/app/b.rb", 20, 20]], json("gem.tch")[:methods].map { _1.values_at(:file, :self_ns, :total_ns) })
+    assert_equal([["/app/a.rb", 80, 100], ["/app/b.rb", 20, 20]],
+                 json("gem.tch")[:methods].map { _1.values_at(:file, :self_ns, :total_ns) })
   end
 end

@@ -66,7 +66,7 @@ class CorkscrewsTest < Minitest::Test
 
   # Runs the script with the gem loaded, and returns what its last expression gave.
   def evaluate(source, **options)
-    write("app.rb", "require 'corkscrews'; result = begin; #{source}\nend\nFile.binwrite('result', Marshal.dump(result))")
+    write("app.rb", "require 'corkscrews'; last = begin; #{source}\nend\nFile.binwrite('result', Marshal.dump(last))")
     @run = succeed(RUBY, "app.rb", **options)
     Marshal.load(File.binread(path("result"))) # rubocop:disable Security/MarshalLoad
   end

@@ -25,11 +25,17 @@ class TraceTest < CorkscrewsTest
       def object.single = 1
       [object.other, object.original, object.mixed, object.blend, object.single, Shared.own, Child.made]
     RUBY
-    assert_equal({ "Base#original" => 2, "Shared#mixed" => 2, "#<Child>.single" => 1, "Shared.own" => 1, "Base.made" => 1 }, calls)
+    assert_equal({ "Base#original" => 2, "Shared#mixed" => 2, "#<Child>.single" => 1, "Shared.own" => 1,
+                   "Base.made" => 1 }, calls)
   end
 
   def test_calls_after_an_overflow_hang_from_their_true_caller
-    record("trace", "def plunge = plunge + 1\ndef after = 1\ndef top = begin; plunge; rescue SystemStackError; after; end\ntop")
+    record("trace", <<~RUBY)
+      def plunge = plunge + 1
+      def after = 1
+      def top = begin; plunge; rescue SystemStackError; after; end
+      top
+    RUBY
     assert_includes report("--format", "folded", "--focus", "after", "profile.cork"), "Object#top;Object#after "
   end
 
@@ -75,7 +81,11 @@ class TraceTest < CorkscrewsTest
   end
 
   def test_only_given_threads
-    source = "def work = 1\nwork\n%w[a b].each { |name| Thread.new { Thread.current.name = name; 2.times { work } }.join }"
+    source = <<~RUBY
+      def work = 1
+      work
+      %w[a b].each { |name| Thread.new { Thread.current.name = name; 2.times { work } }.join }
+    RUBY
     assert_equal 2, method_in(record("trace", source, "--threads", "^a$"), "Object#work")[:calls]
     evaluate("def work = 1\nCorkscrews.trace(threads: [Thread.current]) { work; Thread.new { work }.join }.kind")
     assert_equal 1, method_in(json, "Object#work")[:calls]
@@ -103,7 +113,8 @@ class TraceTest < CorkscrewsTest
   def test_text_views_and_the_note_on_the_jit
     write("app.rb", "def inner = 1\ndef outer = inner + inner\nouter")
     assert_equal 1, corkscrews("trace", "--", RUBY, "app.rb").err.scan("JIT").size
-    assert_match(/2  Object#inner  app.rb:1\n.* 2    called by Object#outer/, report("--view", "callers", "profile.cork"))
+    assert_match(/2  Object#inner  app.rb:1\n.* 2    called by Object#outer/,
+                 report("--view", "callers", "profile.cork"))
     assert_match(/1  Object#outer  app.rb:2\n.* 2    Object#inner/, report("--view", "tree", "profile.cork"))
   end
 end

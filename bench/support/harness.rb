@@ -49,7 +49,8 @@ module Harness
   def report_cost(file, format, destination = File::NULL)
     program = "Corkscrews.load(ARGV[0]).save(ARGV[2], format: ARGV[1]); #{PRINT_PEAK}"
     megabytes = nil
-    [seconds { megabytes = Float(output(RbConfig.ruby, "-rcorkscrews", "-e", program, file, format, destination)) }, megabytes]
+    time = seconds { megabytes = output(RbConfig.ruby, "-rcorkscrews", "-e", program, file, format, destination) }
+    [time, Float(megabytes)]
   end
 
   # ONLY=a,b narrows a benchmark to the cases with those names.

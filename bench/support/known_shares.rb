@@ -33,5 +33,6 @@ report = Dir.mktmpdir do |folder|
 end
 spent.each do |part, seconds|
   reported = report["methods"].find { |method| method["name"] == "Object##{part}" }["total_ns"]
-  puts format("%-10s spent %4.1f%%, reported %4.1f%%", part, 100 * seconds / spent.values.sum, 100.0 * reported / report["total_ns"])
+  puts format("%-10s spent %4.1f%%, reported %4.1f%%", part, 100 * seconds / spent.values.sum,
+              100.0 * reported / report["total_ns"])
 end

@@ -26,7 +26,9 @@ class SyntheticRecording
   def events
     Enumerator.new do |events|
       events << [0, 1, "3.4.0", 0].then { encode(_1) }
-      @methods.times { |id| events << encode([2, "Class#{id / 10}#method_#{id}", "/app/file_#{id / 40}.rb", id % 40, id % 2]) }
+      @methods.times do |id|
+        events << encode([2, "Class#{id / 10}#method_#{id}", "/app/file_#{id / 40}.rb", id % 40, id % 2])
+      end
       leaves = stacks(events)
       @samples.times { |index| events << sample(index, leaves[(leaves.size * (@random.rand**2)).to_i]) }
     end

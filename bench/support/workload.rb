@@ -24,6 +24,8 @@ class Workload
     end
   end
 
+  def mark_of(target) = marks.find { |mark| target.values_at(:kind, :line) == [mark.kind, mark.line] }
+
   def flags_for(mark) = mark.kind == "gc" ? ["--gc"] : ["--#{mark.kind}", "#{@path}:#{mark.line}"]
 
   # The results at the first progress point, best first.

@@ -25,7 +25,9 @@ module Corkscrews
       def hook(owner)
         wrapper = (Frameworks::BY_CLASS[NAME.bind_call(owner)] if owner) or return
         method = wrapper.instance_methods.first
-        owner.prepend(wrapper) if !owner.frozen? && (owner.method_defined?(method) || owner.private_method_defined?(method))
+        return unless !owner.frozen? && (owner.method_defined?(method) || owner.private_method_defined?(method))
+
+        owner.prepend(wrapper)
       end
     end
   end

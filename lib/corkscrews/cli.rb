@@ -43,7 +43,8 @@ module Corkscrews
       when "compare" then Compare.new(arguments).call
       when "help", "--help", "-h" then arguments.empty? ? show(HELP) : dispatch(arguments.first, "--help")
       when "version", "--version", "-v" then show("corkscrews #{VERSION}\n")
-      else raise UsageError, "#{command ? "unknown command #{command.inspect}" : "name a command"}: see corkscrews --help"
+      else raise UsageError,
+                 "#{command ? "unknown command #{command.inspect}" : "name a command"}: see corkscrews --help"
       end
     end
 

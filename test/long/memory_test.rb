@@ -24,6 +24,7 @@ class MemoryTest < CorkscrewsTest
     flags = %w[--undef-value-errors=no --error-limit=no --num-callers=4 --fair-sched=yes --log-file=valgrind.log]
     assert_equal "true", succeed("valgrind", *flags, RUBY, "-rcorkscrews", write("app.rb", PROGRAM), patience: 900).out
     faults = File.read(path("valgrind.log")).split(/^==\d+== *$/).grep(/Invalid|Mismatched|overlap/)
-    assert_empty(faults.select { |fault| fault.lines.grep(/ (at|by) 0x/).first(2).join.match?(/corkscrews.so|\.rs:\d/) })
+    innermost = faults.map { |fault| fault.lines.grep(/ (at|by) 0x/).first(2).join }
+    assert_empty innermost.grep(/corkscrews.so|\.rs:\d/)
   end
 end

@@ -24,7 +24,8 @@ class ViewersTest < CorkscrewsTest
     need "speedscope"
     page = File.join(File.realpath(`which speedscope`.chomp), "../../dist/release/index.html")
     %w[trace sample].product(%w[a.speedscope.json a.folded]) do |mode, file|
-      ours = record(mode, "def nap = sleep(0.25)\nnap\n#{Programs::HOSTILE.gsub("Thread.new", "tap").gsub(".join", "")}")
+      ours = record(mode,
+                    "def nap = sleep(0.25)\nnap\n#{Programs::HOSTILE.gsub("Thread.new", "tap").gsub(".join", "")}")
       report("-o", file, "profile.cork")
       total = method_in(ours, "Object#nap")[:total_ns]
       shown = file.end_with?("json") ? format("%.2fms", total / 1e6) : total.to_s.gsub(/\d(?=(\d{3})+$)/, '\0,')
@@ -49,7 +50,8 @@ class ViewersTest < CorkscrewsTest
     ours = record("run", Programs::PROGRESSING, "--speedup", "50")[:points].first[:targets].first
     Browser.open do |browser|
       browser.visit("file://#{page}")
-      plots = browser.evaluate("new Profile(#{report("-f", "coz", "profile.cork").to_json}, null, null, () => 0, () => 0).getSpeedupData(0)")
+      text = report("-f", "coz", "profile.cork").to_json
+      plots = browser.evaluate("new Profile(#{text}, null, null, () => 0, () => 0).getSpeedupData(0)")
       theirs = plots.first["progress_points"].find { |point| point["name"] == "default" }["measurements"].last
       assert_in_delta ours[:curve].first[:gain], 100 * theirs["progress_speedup"], 3
     end
@@ -61,7 +63,7 @@ class ViewersTest < CorkscrewsTest
     write("load.js", "speedscope.loadFileFromBase64(#{file.to_json}, #{[File.binread(path(file))].pack("m0").to_json})")
     Browser.open do |browser|
       browser.visit("file://#{page}#localProfilePath=#{path("load.js")}&view=sandwich")
-      await("speedscope") { browser.evaluate("document.body.innerText").then { |text| text if text.include?("Object#nap") } }
+      await("speedscope") { browser.evaluate("document.body.innerText")[/.*Object#nap.*/m] }
     end
   end
 

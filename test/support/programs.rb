@@ -10,7 +10,9 @@ module Programs
     [Thread.new { Corkscrews.tag(route: "/a") { top } }].each(&:join)
   RUBY
 
-  HOSTILE_NAMES = ["</script><img src=x onerror=alert(1)>", "two\nlines", "semi;colon 12", "\e[2Jwiped", "raw_\xFF".b].freeze
+  HOSTILE_NAMES = [
+    "</script><img src=x onerror=alert(1)>", "two\nlines", "semi;colon 12", "\e[2Jwiped", "raw_\xFF".b
+  ].freeze
   HOSTILE = <<~RUBY.freeze
     #{HOSTILE_NAMES.map(&:b).inspect}.map(&:b).each do |name|
       Object.define_method(name, &eval("proc { sleep 0.02 }", binding, "\#{name}.rb", -3))

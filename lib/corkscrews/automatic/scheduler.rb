@@ -9,11 +9,9 @@ module Corkscrews
       # Ruby asks a scheduler which hooks it has, so each is wrapped in a module of its own.
       WRAPPERS = WAITS.to_h do |hook|
         wrapper = Module.new
-        wrapper.module_eval(<<~RUBY, __FILE__, __LINE__ + 1)
-          # def io_wait(*arguments) = Scheduler.around(self, :io_wait, arguments.first) { super }
-          def #{hook}(*arguments) = Scheduler.around(self, :#{hook}, arguments.first) { super }
-          ruby2_keywords :#{hook}
-        RUBY
+        wrapper.define_method(hook) do |*arguments, **keywords|
+          Scheduler.around(self, hook, arguments.first) { super(*arguments, **keywords) }
+        end
         [hook, wrapper]
       end.freeze
 

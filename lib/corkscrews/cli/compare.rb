@@ -16,10 +16,12 @@ module Corkscrews
         "-o, --output FILE" => "write the result here",
         "-q, --quiet" => "do not announce each run"
       }.freeze
-      EXAMPLES = ["compare -- ruby old.rb -- ruby new.rb", "compare --pairs 10 'ruby app.rb' 'BATCH=1 ruby app.rb'"].freeze
+      EXAMPLES = ["compare -- ruby old.rb -- ruby new.rb",
+                  "compare --pairs 10 'ruby app.rb' 'BATCH=1 ruby app.rb'"].freeze
 
       def initialize(arguments)
-        given, words = Flags.new("compare [options] -- OLD COMMAND... -- NEW COMMAND...", FLAGS, EXAMPLES).before_command(arguments)
+        given, words = Flags.new("compare [options] -- OLD COMMAND... -- NEW COMMAND...", FLAGS,
+                                 EXAMPLES).before_command(arguments)
         @variants = variants(words)
         @pairs = Options::Checks.whole_number(:pairs, given.fetch(:pairs, 6), 2..10_000)
         @quiet, @output = given.values_at(:quiet, :output)

@@ -30,7 +30,8 @@ module Corkscrews
         extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
         {
           "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{invitation}",
-          "RUBYLIB" => [File.expand_path("../..", __dir__), *extension, *ENV.fetch("RUBYLIB", "").split(":")].uniq.join(":"),
+          "RUBYLIB" => [File.expand_path("../..", __dir__), *extension,
+                        *ENV.fetch("RUBYLIB", "").split(":")].uniq.join(":"),
           "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "")} -rcorkscrews/attach".strip
         }
       end

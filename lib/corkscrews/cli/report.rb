@@ -65,8 +65,12 @@ module Corkscrews
         trap("INT", "IGNORE") if trap("INT", "SYSTEM_DEFAULT") == "IGNORE"
         outputs(given).map do |format, file|
           Recording.refuse_to_replace(paths, file) if file
-          options = Options::Report.new(given.except(:html, :firefox, :output).merge(format: format), file || $stdout).to_h
-          raise UsageError, "pprof is binary: give --output FILE" if options[:format] == "pprof" && !file && $stdout.tty?
+          options = Options::Report.new(given.except(:html, :firefox, :output).merge(format: format),
+                                        file || $stdout).to_h
+          if options[:format] == "pprof" && !file && $stdout.tty?
+            raise UsageError,
+                  "pprof is binary: give --output FILE"
+          end
 
           yield options, file
         end
@@ -74,7 +78,12 @@ module Corkscrews
 
       def outputs(given)
         shorthands = given.slice(:html, :firefox).to_a
-        shorthands.empty? || given[:format] || given[:output] ? [*shorthands, given.values_at(:format, :output)] : shorthands
+        if shorthands.empty? || given[:format] || given[:output]
+          [*shorthands,
+           given.values_at(:format, :output)]
+        else
+          shorthands
+        end
       end
     end
   end
