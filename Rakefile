@@ -7,16 +7,20 @@ desc "Build the extension for this Ruby"
 task(:compile) { Extension.compile }
 
 desc "Run every test, linter and type check"
-task test: %w[test:rust test:ruby lint]
+task test: %w[test:prepare test:ruby lint]
 task default: :test
 
 namespace :test do
   desc "Test the core crate"
   task(:rust) { Extension.cargo "test", "--locked", "--quiet" }
 
+  task(:tools) { Tools.install_for_tests }
+
+  # Downloads go on while Rust compiles.
+  multitask prepare: %w[tools rust]
+
   desc "Test the gem; TEST=test/cli_test.rb picks files"
-  task ruby: :compile do
-    Tools.install_for_tests
+  task ruby: %i[compile tools] do
     files = FileList[ENV.fetch("TEST", "test/*_test.rb")]
     ruby "-w", "-Ilib", "-Itest", *files.map { |file| "-r./#{file}" }, "-e", ""
   end

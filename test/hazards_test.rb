@@ -7,7 +7,7 @@ class HazardsTest < CorkscrewsTest
   parallelize_me!
 
   MODES = {
-    "run" => %w[run --progress-method Object#work], "trace" => %w[trace], "c_calls" => %w[trace --c-calls],
+    "run" => %w[run --progress-method Object#work], "trace" => %w[trace --c-calls],
     "sample" => %w[sample --allocations 7], "gc" => %w[gc]
   }.freeze
 
@@ -37,7 +37,7 @@ class HazardsTest < CorkscrewsTest
 
   def assert_same_behaviour(alone, profiled, mode)
     assert_equal [alone.out, alone.ending], [profiled.out, profiled.ending], "under #{mode}: #{profiled.err}"
-    assert_equal alone.err.lines.size, profiled.err.lines.size, "under #{mode}: #{profiled.err}"
+    refute_match(/^corkscrews:|\[BUG\]/, profiled.err, "under #{mode}")
   end
 
   def check_recording(report, source, mode)

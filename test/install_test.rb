@@ -11,11 +11,13 @@ class InstallTest < CorkscrewsTest
     @env = { "RUBYLIB" => nil, "GEM_HOME" => path("gems"), "PATH" => [path("gems/bin"), *paths].join(":") }
     # Unoptimized, which builds several times sooner.
     @env.merge!({ "OPT_LEVEL" => "0", "LTO" => "off", "DEBUG" => "0" }.transform_keys { "CARGO_PROFILE_RELEASE_#{_1}" })
+    @env["CARGO_BUILD_BUILD_DIR"] = File.join(ROOT, "target/installs-#{RUBY_VERSION}")
   end
 
   def test_a_built_gem_profiles_a_bundle_that_does_not_list_it
     outside(RUBY, "-S", "gem", "build", "-C", ROOT, "corkscrews.gemspec", "--output", path("corkscrews.gem"))
-    outside(RUBY, "-S", "gem", "install", "--local", "--no-document", "corkscrews.gem")
+    outside(RUBY, "-S", "gem", "install", "--local", "--no-document", "--install-dir", path("gems"),
+            "--bindir", path("gems/bin"), "corkscrews.gem")
     write("Gemfile", "")
     outside("corkscrews", "trace", "--", "bundle", "exec", "ruby", "app.rb")
     assert_traced outside("corkscrews", "report", "--format", "json", "profile.cork")

@@ -24,7 +24,7 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 /// Damages some chunks, and gives them good checksums, so that the damage reaches the decoders.
 fn with_damaged_chunks(file: &[u8], random: &mut fastrand::Rng) -> Option<Vec<u8>> {
     let (mut reader, mut damaged) = (Reader::new(file, "".as_ref()).ok()?, Vec::new());
-    let mut writer = Writer::new(&mut damaged).ok()?;
+    let mut writer = Writer::new(&mut damaged);
     while let Some(chunk) = reader.chunk().ok()? {
         let (source, mut bytes) = match chunk {
             Chunk::Record(record) => (u32::MAX, serde_json::to_vec(&record).ok()?),
@@ -35,6 +35,7 @@ fn with_damaged_chunks(file: &[u8], random: &mut fastrand::Rng) -> Option<Vec<u8
         }
         writer.events(source, &bytes).ok()?;
     }
+    writer.flush().ok()?;
     Some(damaged)
 }
 

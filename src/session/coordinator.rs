@@ -40,7 +40,7 @@ pub struct Coordinator<W> {
 
 impl<W: Write> Coordinator<W> {
     pub fn new(settings: Settings, out: W, now: Nanos, seed: u64, read_source: ReadSource) -> io::Result<Self> {
-        let mut writer = Writer::new(out)?;
+        let mut writer = Writer::new(out);
         writer.record(&Record::Start(Header {
             kind: settings.kind,
             command: settings.command.clone(),

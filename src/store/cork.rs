@@ -8,24 +8,26 @@ use crate::{Error, Result};
 
 pub const SIGNATURE: &[u8; 8] = b"\x89CORK\r\n\x1a";
 pub const VERSION: u32 = 1;
+const BUFFERED: usize = 1 << 16;
 const LARGEST_CHUNK: usize = 64 << 20;
 /// The source of the coordinator's own chunks. Any other source is a process's number.
 const COORDINATOR: u32 = u32::MAX;
 
+/// Unlike a `BufWriter`, it writes nothing when dropped, which a forked child or a thread that takes
+/// signals must not do.
 pub struct Writer<W> {
     out: W,
-    length: u64,
+    buffer: Vec<u8>,
+    written: u64,
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(mut out: W) -> io::Result<Self> {
-        out.write_all(SIGNATURE)?;
-        out.write_all(&VERSION.to_le_bytes())?;
-        Ok(Self { out, length: 12 })
+    pub fn new(out: W) -> Self {
+        Self { out, buffer: [&SIGNATURE[..], &VERSION.to_le_bytes()].concat(), written: 0 }
     }
 
     pub fn length(&self) -> u64 {
-        self.length
+        self.written + self.buffer.len() as u64
     }
 
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
@@ -33,14 +35,20 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn events(&mut self, source: u32, payload: &[u8]) -> io::Result<()> {
+        if self.buffer.len() >= BUFFERED {
+            self.flush()?;
+        }
         let head = [payload.len() as u32, source, checksum(source, payload)];
-        self.length += 12 + payload.len() as u64;
-        self.out.write_all(head.map(u32::to_le_bytes).as_flattened())?;
-        self.out.write_all(payload)
+        self.buffer.extend_from_slice(head.map(u32::to_le_bytes).as_flattened());
+        self.buffer.extend_from_slice(payload);
+        Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        self.out.write_all(&self.buffer)?;
+        self.written += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
     }
 }
 

@@ -3,7 +3,6 @@
 mod inboxes;
 
 use std::fs::File;
-use std::io::BufWriter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
@@ -26,7 +25,7 @@ use inboxes::Inboxes;
 const FAREWELL: Nanos = 250 * MILLISECOND;
 
 struct Desk {
-    coordinator: Coordinator<BufWriter<File>>,
+    coordinator: Coordinator<File>,
     board: SharedBoard,
     inboxes: Inboxes,
     has_failed: bool,
@@ -54,9 +53,8 @@ impl Session {
             Kind::Causal => 5 * MILLISECOND,
             Kind::Sample | Kind::Gc => 20 * MILLISECOND,
         };
-        let out = BufWriter::with_capacity(1 << 16, file);
         let coordinator =
-            Coordinator::new(settings, out, origin, unique, read_source).map_err(Error::file("write", output))?;
+            Coordinator::new(settings, file, origin, unique, read_source).map_err(Error::file("write", output))?;
         board.set_origin(origin);
         coordinator.begin_if_warm(&board, origin);
 
