@@ -6,7 +6,7 @@ module Tools
     File.join(ENV.fetch("XDG_CACHE_HOME") { File.join(Dir.home, ".cache") }, "corkscrews")
   end
   DEBIAN_PACKAGES = { "chromium" => "chromium", "callgrind_annotate" => "valgrind",
-                      "redis-server" => "redis-server" }.freeze
+                      "redis-server" => "redis-server", "rubocop" => "rubocop" }.freeze
 
   module_function
 

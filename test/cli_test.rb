@@ -99,6 +99,12 @@ class CLITest < CorkscrewsTest
     refute_includes on_terminal({ "NO_COLOR" => "1" }, "report", "profile.cork"), "\e["
   end
 
+  def test_names_that_are_not_ascii_work_in_any_locale
+    write("dé/é.rb", "def é = 1; é")
+    result = succeed(*COMMAND, "trace", "-o", "é.cork", "--", RUBY, "é.rb", chdir: path("dé"), env: { "LC_ALL" => "C" })
+    assert_includes result.err, "Object#é  é.rb:1"
+  end
+
   def test_a_closed_pipe_is_no_error
     record("trace", "3000.times { |n| eval(\"def m\#{n} = 1; m\#{n}\") }")
     assert_equal "", succeed("sh", "-c", '"$@" | head -1', "sh", *COMMAND, "report", "--limit", "3000",

@@ -8,7 +8,7 @@ module Corkscrews
     def initialize(*paths)
       raise UsageError, "name at least one recording" if paths.empty?
 
-      @paths = paths.map { |path| File.expand_path(path) }
+      @paths = paths.map { |path| Recording.absolute(path) }
     end
 
     def path = paths.first
@@ -30,6 +30,9 @@ module Corkscrews
       Native.report(paths, Options::Report.new(options, file).to_h, file, false)
       file
     end
+
+    # As bytes, since a name and the folder that it is in need not share an encoding.
+    def self.absolute(path) = File.absolute_path(File.path(path).b, Dir.pwd.b).force_encoding(Encoding::UTF_8)
 
     def self.refuse_to_replace(paths, file)
       return unless paths.any? { |path| File.file?(path) && File.identical?(path, file) }

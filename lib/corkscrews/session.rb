@@ -37,7 +37,7 @@ module Corkscrews
 
     def initialize(options)
       @pid = Process.pid
-      @path = File.expand_path(options.output)
+      @path = Recording.absolute(options.output)
       @coordinator = Native::Coordinator.open(options.to_h, @path)
       Host.attach(@coordinator.invitation, options.threads)
       @coordinator.commit

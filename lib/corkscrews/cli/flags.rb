@@ -24,15 +24,17 @@ module Corkscrews
       def define(flag, text)
         name = flag[/--([\w-]+)/, 1].tr("-", "_").to_sym
         @parser.on(*flag.split(", "), text) do |value|
-          value = value.dup.force_encoding(Encoding::UTF_8) if value.is_a?(String)
+          value = as_given(value) if value.is_a?(String)
           text.end_with?("(repeats)") ? (@values[name] ||= []) << value : @values[name] = value
         end
       end
 
+      def as_given(bytes) = bytes.dup.force_encoding(Encoding.default_external)
+
       # As bytes, because the parser's patterns refuse a word that is not valid text.
       def read(style, arguments)
         rest = @parser.public_send(style, arguments.map(&:b))
-        [@values, rest.map { |word| word.dup.force_encoding(Encoding::UTF_8) }]
+        [@values, rest.map { |word| as_given(word) }]
       rescue OptionParser::ParseError => e
         raise UsageError, e.message.lines.first.chomp
       end

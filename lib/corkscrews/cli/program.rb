@@ -31,7 +31,7 @@ module Corkscrews
         {
           "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{invitation}",
           "RUBYLIB" => [File.expand_path("../..", __dir__), *extension,
-                        *ENV.fetch("RUBYLIB", "").split(":")].uniq.join(":"),
+                        ENV.fetch("RUBYLIB", nil)].compact.map(&:b).join(":"),
           "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "")} -rcorkscrews/attach".strip
         }
       end

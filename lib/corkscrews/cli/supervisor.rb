@@ -87,7 +87,7 @@ module Corkscrews
         Recording.new(@options.output).report($stderr, **@summary) if File.file?(@options.output)
         $stderr.write("\n#{JIT_NOTE}\n") if @options.mode == :trace
         $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output}\n")
-      rescue Error, SystemCallError, IOError => e
+      rescue StandardError => e
         CLI.say(e.message)
       end
     end

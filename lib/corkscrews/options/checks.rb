@@ -33,8 +33,9 @@ module Corkscrews
       def seconds(name, given, range) = given && (number(name, given, range) * 1e9).round
 
       def pattern(name, given)
-        Regexp.new(given.is_a?(Symbol) ? given.name : given).source
-      rescue RegexpError, TypeError => e
+        text = given.is_a?(Regexp) ? given.source : given.to_s
+        Regexp.new(text.dup.force_encoding(Encoding::UTF_8)).source
+      rescue RegexpError => e
         refuse(name, "a regular expression (#{e.message})", given)
       end
 
