@@ -16,6 +16,8 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u32, known: u32 },
     #[error("{0}")]
     Damaged(String),
+    #[error("{0}")]
+    TooLarge(String),
     /// The caller asked for something that cannot be done.
     #[error("{0}")]
     Usage(String),

@@ -53,6 +53,13 @@ class FormatsTest < CorkscrewsTest
     assert_match(/coz format does not fit a trace recording: use text, json, html, callgrind/, result.err)
   end
 
+  def test_stacks_too_deep_to_spell_out_are_refused_at_once
+    call = ["C", 1, 1, 1, 0, 0, "m"].pack("a8VVvvva")
+    write("deep.tch", ["S", 0].pack("a8V") + (call * 100_000))
+    assert_match(/over 200,000,000 frames/, corkscrews("report", "-f", "folded", "deep.tch").err)
+    assert_equal 100_000, json("deep.tch")[:calls]
+  end
+
   def test_shaping_keeps_time_and_counts_right
     whole = record("trace", "require 'erb'\ndef render = ERB.new('<%= 1 %>').result\ndef nap = sleep(0.3)\nrender; nap")
     folded = json("profile.cork", "--fold", "--focus", "render")

@@ -29,6 +29,8 @@ use crate::profile::{Kind, Sample};
 use crate::store::load::Recording;
 use crate::{Error, Nanos, Result};
 
+const MOST_FRAMES_SPELT_OUT: u64 = 200_000_000;
+
 /// A recording, shaped as the options ask.
 pub struct Report<'a> {
     pub recording: Recording,
@@ -71,6 +73,7 @@ impl<'a> Report<'a> {
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         let format = self.options.format;
         format.check(Format::all_for(self.kind()), &format!("a {} recording", self.kind().name()))?;
+        self.check_size()?;
         let write = match format {
             Format::Text => return text::write(self, out),
             Format::Json => json::write,
@@ -83,6 +86,31 @@ impl<'a> Report<'a> {
             Format::Coz => coz::write,
         };
         Ok(write(self, out)?)
+    }
+
+    /// Some formats spell out every stack, so their size goes with the square of the depth.
+    fn check_size(&self) -> Result<()> {
+        let profile = &self.recording.profile;
+        let repeats_stacks = match self.options.format {
+            Format::Speedscope if self.kind() == Kind::Sample => true,
+            Format::Folded | Format::Pprof => false,
+            _ => return Ok(()),
+        };
+        let (mut depths, mut frames, mut last) = (profile.stacks.derive(0, |above, _, _| above + 1), 0_u64, None);
+        for stack in
+            profile.samples.iter().map(|sample| sample.stack).filter(|stack| last.replace(*stack) != Some(*stack))
+        {
+            frames += if repeats_stacks { depths[stack.index()] } else { std::mem::take(&mut depths[stack.index()]) };
+        }
+        let refusal = || {
+            Error::TooLarge(format!(
+                "as {}, the stacks would come to over {} frames: narrow them with --fold, --hide, --focus or --to, or \
+                 use html or callgrind",
+                self.options.format.name(),
+                words::count(MOST_FRAMES_SPELT_OUT)
+            ))
+        };
+        (frames <= MOST_FRAMES_SPELT_OUT).then_some(()).ok_or_else(refusal)
     }
 
     /// Returns by how many percent the whole has grown.
