@@ -5,7 +5,7 @@ use crate::report::words::duration;
 use crate::store::event::{Event, EventBuffer};
 
 /// Samples may take one part in this many of the time.
-const PERIOD_PER_COST: Nanos = 20;
+const PERIOD_PER_COST: Nanos = 15;
 /// The period follows the median cost of this many, which a preemption does not move.
 const BATCH: usize = 31;
 
@@ -52,8 +52,8 @@ mod tests {
             costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, &mut events)).last()
         };
         assert_eq!(batch([10, 10, 90_000]), None);
-        assert_eq!(batch([200, 200, 10]), Some(4000));
-        assert_eq!(batch([300, 300, 300]), Some(6000));
+        assert_eq!(batch([200, 200, 10]), Some(3000));
+        assert_eq!(batch([300, 300, 300]), Some(4500));
         assert_eq!(batch([10, 10, 10]), Some(1000));
         assert_eq!(Event::decode(events.bytes()).count(), 1);
     }

@@ -92,7 +92,8 @@ impl Sampler {
                 context.take_cpu(&mut time, began);
             }
             self.report(context, time, began);
-            if was_known {
+            // A thread back from a wait has cold caches, and a slower rate would not spare it the walk.
+            if was_known && time.waiting + time.queued == 0 {
                 self.watch_cost(os::now() - began);
             }
             if (context.samples.add(1) as u64).is_power_of_two() {
