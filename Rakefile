@@ -14,7 +14,7 @@ namespace :test do
   desc "Test the core crate"
   task(:rust) { Extension.cargo "test", "--locked", "--quiet" }
 
-  task(:tools) { Tools.install_for_tests }
+  task(:tools) { Tools.install }
 
   # Downloads go on while Rust compiles.
   multitask prepare: %w[tools rust]
@@ -32,7 +32,7 @@ namespace :test do
 end
 
 desc "Run rustfmt, clippy, RuboCop and RBS"
-task lint: :compile do
+task lint: %w[compile test:tools] do
   Extension.cargo "fmt", "--all", "--check"
   Extension.cargo "clippy", "--locked", "--quiet", "--workspace", "--all-targets", "--", "-D", "warnings"
   Tools.rubocop

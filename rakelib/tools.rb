@@ -2,9 +2,6 @@
 
 # The outside programs that tests and linters use. They are installed where apt can be run.
 module Tools
-  FOLDER = ENV.fetch("CORKSCREWS_TOOLS") do
-    File.join(ENV.fetch("XDG_CACHE_HOME") { File.join(Dir.home, ".cache") }, "corkscrews")
-  end
   DEBIAN_PACKAGES = { "chromium" => "chromium", "callgrind_annotate" => "valgrind",
                       "redis-server" => "redis-server", "rubocop" => "rubocop" }.freeze
 
@@ -14,8 +11,8 @@ module Tools
     ENV.fetch("PATH").split(":").any? { |folder| File.executable?(File.join(folder, program)) }
   end
 
-  def install(packages)
-    missing = packages.reject { |program, _| available?(program) }.values
+  def install
+    missing = DEBIAN_PACKAGES.reject { |program, _| available?(program) }.values
     return if missing.empty? || !Process.uid.zero? || !available?("apt-get")
 
     warn "Installing #{missing.join(", ")}"
@@ -25,11 +22,8 @@ module Tools
            *missing, exception: true, **quiet)
   end
 
-  def install_for_tests = install(DEBIAN_PACKAGES)
-
   # Debian's RuboCop runs on Debian's Ruby, which must not see this one's libraries.
   def rubocop
-    install("rubocop" => "rubocop")
     abort "Install RuboCop: gem install rubocop" unless available?("rubocop")
     system({ "RUBYLIB" => nil, "RUBYOPT" => nil }, "rubocop", "--format", "quiet") or abort "RuboCop found offenses"
   end
