@@ -5,10 +5,6 @@
 require_relative "support/harness"
 
 $stdout.sync = true
-ROUNDS = Integer(ENV.fetch("ROUNDS", "9"))
-PEERS = { "ruby-prof" => "ruby-prof", "Tacho gem" => "tacho/tacho" }.select do |_, library|
-  Harness.loadable?(library)
-end
 
 # Any C compiler will do, so the floor owes nothing to this gem.
 def build_empty_hook(folder)
@@ -17,20 +13,11 @@ def build_empty_hook(folder)
                  "#{folder}/empty_hook.so")
 end
 
-# Each figure comes from a process of its own, because tracing changes a process for good.
-def added_per_call(tool, work, folder)
-  Float(Harness.output(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", tool, work, folder,
-                       PEERS.fetch(tool, "")))
-end
-
+# The Tacho gem cannot be loaded beside this one, so the peers have a process of their own.
 def speed(work, folder)
-  tools = ["empty hook", ".cork", ".tch", *PEERS.keys]
-  rounds = Array.new(ROUNDS) { |round| tools.rotate(round).to_h { |tool| [tool, added_per_call(tool, work, folder)] } }
-  puts "#{work}: nanoseconds added to a call, and times the floor"
-  tools.each do |tool|
-    ratios = rounds.map { |round| round[tool] / round["empty hook"] }
-    puts format("  %-12s %6.0f  %s", tool, Harness.median(rounds.map { _1[tool] }),
-                Harness.median_with_range(ratios, 2))
+  puts "#{work}: nanoseconds added to a call, and times the empty hook"
+  %w[corkscrews peers].each do |side|
+    print Harness.output(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", side, work, folder)
   end
 end
 

@@ -6,6 +6,7 @@ require "minitest/autorun"
 require "open3"
 require "rbconfig"
 require "tmpdir"
+require_relative "../rakelib/tools"
 
 # Every test runs the gem in other processes, in a folder of its own.
 class CorkscrewsTest < Minitest::Test
@@ -88,9 +89,5 @@ class CorkscrewsTest < Minitest::Test
   end
 
   # Where the tools can be installed they have been, so that nothing is skipped there.
-  def need(program)
-    return if ENV.fetch("PATH").split(":").any? { |folder| File.executable?(File.join(folder, program)) }
-
-    skip "#{program} is not installed"
-  end
+  def need(program) = Tools.available?(program) || skip("#{program} is not installed")
 end

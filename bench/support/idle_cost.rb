@@ -3,29 +3,17 @@
 # What a causal run costs while no experiment is active, and what a progress point costs outside one.
 
 require "corkscrews"
-require_relative "harness"
 require_relative "library_work"
+require_relative "turns"
 
-def work
-  Harness.seconds do
-    12.times do
-      LibraryWork.rexml
-      Corkscrews.progress
-    end
-  end
+work = lambda do
+  4.times { LibraryWork.rexml }
+  Corkscrews.progress
 end
-
-def profiled
-  Corkscrews.start!(output: File::NULL, gc: true, speedup: 0)
-  LibraryWork.rexml
-  work.tap { Corkscrews.stop! }
-end
-
-slowdowns = Array.new(300) do |pair|
-  with, without = pair.even? ? [profiled, work] : [work, profiled].reverse
-  100 * ((with / without) - 1)
-end
-puts "with no experiment active the program slows by #{Harness.median_with_range(slowdowns)}% (target 2)"
+100.times { work.call }
+puts "with no experiment active, percent slower (target 2)"
+idle = { "Corkscrews" => ->(&rest) { Corkscrews.run(output: File::NULL, gc: true, speedup: 0, &rest) } }
+Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "21")), turns: 80, &work)
 
 # A stand-in for the gem.
 module Empty

@@ -1,30 +1,38 @@
 # frozen_string_literal: true
 
-# Prints the nanoseconds that one tool adds to each Ruby call of one workload.
+# Prints what this gem's tracers, or the peers, add to each Ruby call of one workload.
 
-require_relative "harness"
+require "empty_hook"
 require_relative "library_work"
+require_relative "turns"
 
-tool, name, folder, peer = ARGV
-require({ "empty hook" => "empty_hook", ".cork" => "corkscrews", ".tch" => "corkscrews" }.fetch(tool, peer))
-
+side, name, folder = ARGV
 def fib(number) = number < 2 ? number : fib(number - 1) + fib(number - 2)
+work = name == "fib" ? -> { fib(25) } : -> { 4.times { LibraryWork.public_send(name) } }
 
-work = name == "fib" ? -> { fib(32) } : -> { 60.times { LibraryWork.public_send(name) } }
-file = File.join(folder, "bench")
-tch = ->(&block) { Tacho::Profile.new.tap { |profile| profile.start(file, "", :wall) }.tap(&block).stop }
-tracing = {
-  "empty hook" => ->(&block) { with_empty_hook(&block) }, ".tch" => tch, "Tacho gem" => tch,
-  ".cork" => ->(&block) { Corkscrews.trace(output: file, &block) },
-  "ruby-prof" => ->(&block) { RubyProf::Profile.profile(&block) }
-}.fetch(tool)
+tch = ->(&block) { Tacho::Profile.new.tap { |profile| profile.start("#{folder}/a.tch", "", :wall) }.tap(&block).stop }
+tools = if side == "corkscrews"
+          require "corkscrews"
+          { ".cork" => ->(&block) { Corkscrews.trace(output: "#{folder}/a.cork", &block) }, ".tch" => tch }
+        else
+          { "tacho/tacho" => tch, "ruby-prof" => ->(&block) { RubyProf::Profile.profile(&block) } }
+            .select { |library, _| Harness.loadable?(library) && require(library) }
+        end
+exit if tools.empty?
+tools = { "empty hook" => ->(&block) { with_empty_hook(&block) }, **tools }
 
-# The quickest of a few, since noise only ever adds time.
-plain = Array.new(3) { Harness.seconds(&work) }.min
-traced = Array.new(tool.start_with?(".", "empty") ? 3 : 1) do
-  File.delete(file) if File.file?(file)
-  Harness.seconds { tracing.call { work.call } }
-end.min
-calls = 7_049_155 if name == "fib"
-calls ||= 0.then { |count| TracePoint.new(:call) { count += 1 }.enable(&work) && count }
-puts 1e9 * (traced - plain) / calls
+turns, rounds = side == "corkscrews" ? [30, Integer(ENV.fetch("ROUNDS", "15"))] : [10, 5]
+20.times { work.call }
+results = Array.new(rounds) do
+  Dir["#{folder}/a.*"].each { |file| File.delete(file) }
+  seconds = Turns.seconds(tools, turns: turns, ends: true, &work)
+  seconds.transform_values { |time| time - seconds["unprofiled"] }
+end
+
+# Last, because tracing changes a process for good.
+calls = 0
+TracePoint.new(:call) { calls += turns }.enable(&work)
+tools.each_key do |tool|
+  added = 1e9 * Harness.median(results.map { _1[tool] }) / calls
+  puts format("  %-12s %6.0f  %s", tool, added, Harness.median_with_range(results.map { _1[tool] / _1["empty hook"] }, 2))
+end

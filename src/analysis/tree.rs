@@ -65,6 +65,11 @@ impl<'a> Tree<'a> {
         Self::of(stacks, samples.iter().map(|sample| (sample.stack, sample.into())))
     }
 
+    /// With the lines left out, so that each method is one node under its caller.
+    pub fn by_method((stacks, ids): &'a (Stacks, Vec<StackId>), samples: &[Sample]) -> Self {
+        Self::of(stacks, samples.iter().map(|sample| (ids[sample.stack.index()], sample.into())))
+    }
+
     pub fn own(&self, id: StackId) -> Cost {
         self.own[id.index()]
     }

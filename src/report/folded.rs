@@ -8,10 +8,11 @@ use crate::analysis::tree::{Tree, Visit};
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let profile = &report.recording.profile;
-    let (stacks, ids) = profile.stacks.by_method();
-    let tree = Tree::of(&stacks, profile.samples.iter().map(|sample| (ids[sample.stack.index()], sample.into())));
+    let merged = profile.stacks.by_method();
+    let tree = Tree::by_method(&merged, &profile.samples);
     // The format has no escapes.
-    let names: Vec<_> = stacks.frames().iter().map(|frame| printable(&frame.name).replace(';', ":") + ";").collect();
+    let names: Vec<_> =
+        tree.stacks.frames().iter().map(|frame| printable(&frame.name).replace(';', ":") + ";").collect();
     let (mut line, mut outcome) = (String::new(), Ok(()));
     tree.walk(0, |visit| match visit {
         Visit::Enter(id, node) => {

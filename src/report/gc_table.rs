@@ -13,6 +13,16 @@ pub fn seconds(time: Nanos) -> f64 {
     time as f64 / SECOND as f64
 }
 
+/// As `{:.20}` gives it, which takes longer than all the rest of a row. The float has no bit below
+/// 2^-73, so its digits are exact in 128 bits.
+fn milliseconds(time: Nanos) -> String {
+    let time = seconds(time.max(0)) * 1000.0;
+    let scaled = (time.fract() * 2_f64.powi(73)) as u128 * 5_u128.pow(20);
+    // Halves round to even.
+    let digits = (scaled + (1 << 52) - 1 + (scaled >> 53 & 1)) >> 53;
+    format!("{}.{digits:020}", time as u64)
+}
+
 /// The size in use, the total size and the total objects. All are 0 until the sweep has ended.
 pub fn sizes(collection: &Collection) -> [u64; 3] {
     let Some(survivors) = collection.survivors else { return [0; 3] };
@@ -39,8 +49,8 @@ pub fn write(
     )?;
     for (record, index) in records.iter().zip(dropped + 1..) {
         let ([used, total, slots], invoked, time) =
-            (sizes(record), seconds(record.cpu_at), seconds(record.time()) * 1000.0);
-        writeln!(out, "{index:5} {invoked:19.3} {used:20} {total:20} {slots:20} {time:30.20}")?;
+            (sizes(record), seconds(record.cpu_at), milliseconds(record.time()));
+        writeln!(out, "{index:5} {invoked:19.3} {used:20} {total:20} {slots:20} {time:>30}")?;
     }
     if !more_detail {
         return Ok(());
@@ -53,11 +63,24 @@ pub fn write(
     )?;
     for (record, index) in records.iter().zip(dropped + 1..) {
         let Collection { malloc_increase, malloc_limit, pages, has_finalizer, .. } = record;
-        let [mark, sweep] = [record.mark, record.sweep].map(|time| seconds(time) * 1000.0);
+        let [mark, sweep] = [record.mark, record.sweep].map(milliseconds);
         writeln!(
             out,
-            "{index:5} {malloc_increase:17} {malloc_limit:17} {pages:9} {has_finalizer:>14} {mark:25.20} {sweep:25.20}"
+            "{index:5} {malloc_increase:17} {malloc_limit:17} {pages:9} {has_finalizer:>14} {mark:>25} {sweep:>25}"
         )?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn milliseconds_have_the_digits_of_the_float() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for time in (0..20_000).map(|_| random.i64(0..) >> random.u32(..63)) {
+            assert_eq!(milliseconds(time), format!("{:.20}", seconds(time) * 1000.0));
+        }
+    }
 }

@@ -82,8 +82,8 @@ fn frames(tree: &Tree) -> Value {
 fn profile(report: &Report, rows: usize) -> Value {
     let (recording, profile) = (&report.recording, &report.recording.profile);
     let with_lines = Tree::of_samples(&profile.stacks, &profile.samples);
-    let (stacks, ids) = profile.stacks.by_method();
-    let tree = Tree::of(&stacks, profile.samples.iter().map(|it| (ids[it.stack.index()], it.into())));
+    let merged = profile.stacks.by_method();
+    let tree = Tree::by_method(&merged, &profile.samples);
     let (mut methods, mut edges) = (totals::methods(&tree), totals::edges(&tree, false));
     let omitted =
         json!({"methods": methods.len().saturating_sub(rows), "edges": edges.len().saturating_sub(MOST_EDGES)});

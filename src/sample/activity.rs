@@ -4,16 +4,15 @@
 //! holds the GVL. Giving a thread its own time since its last sample would be biased against the
 //! lines that follow a wait. Waits are measured, by the thread events around them.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
+use super::cpu::CpuMeter;
+use super::unsampled::Unsampled;
 use crate::Nanos;
 use crate::causal::engine::Tally;
-use crate::profile::{Sample, State};
 
 const INTERRUPTED: Nanos = -1;
-const SLACK: Nanos = crate::MILLISECOND;
 /// A shorter wait is a system call that did not block, and is not counted as a wait of its own.
 const SHORTEST_COUNTED_WAIT: Nanos = 10_000;
 
@@ -23,61 +22,6 @@ pub enum Phase {
     Ready,
     Suspended,
     Dead,
-}
-
-/// Time waiting for its stack to be captured.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Unsampled {
-    pub waiting: Nanos,
-    /// How many separate waits `waiting` stands for.
-    pub waits: u32,
-    pub woken_by_peer: bool,
-    pub queued: Nanos,
-    pub collecting: Nanos,
-    pub running: Nanos,
-    pub cpu_with_gvl: Nanos,
-    /// Spent in native code during the wait.
-    pub cpu_without_gvl: Nanos,
-}
-
-impl Unsampled {
-    pub fn with_gvl(&self) -> Nanos {
-        self.running + self.collecting
-    }
-
-    pub fn total(&self) -> Nanos {
-        self.waiting + self.queued + self.with_gvl()
-    }
-
-    /// One sample for each state, laid end to end up to the end of `within`, and cut at its start.
-    pub fn parts(&self, within: Range<Nanos>) -> impl Iterator<Item = Sample> {
-        let collecting = self.cpu_with_gvl.min(self.collecting);
-        let parts = [
-            (
-                if self.woken_by_peer { State::Blocked } else { State::Waiting },
-                self.waiting,
-                self.cpu_without_gvl,
-                self.waits,
-            ),
-            (State::Queued, self.queued, 0, 0),
-            (State::Collecting, self.collecting, collecting, 0),
-            (State::Running, self.running, self.cpu_with_gvl - collecting, 0),
-        ];
-        let mut at = within.end - self.total();
-        parts.into_iter().filter_map(move |(state, weight, cpu, waits)| {
-            at += weight;
-            // Ticks are not exact, so only a part that lasts well past the start is cut.
-            let weight = if weight > SLACK { weight.min(at - within.start + SLACK) } else { weight };
-            (weight > 0 && within.end >= within.start).then_some(Sample {
-                state,
-                at: at.max(0),
-                weight,
-                cpu,
-                count: waits.into(),
-                ..Sample::default()
-            })
-        })
-    }
 }
 
 #[derive(Default)]
@@ -90,22 +34,10 @@ pub struct ThreadActivity {
     queued: Tally,
     collecting: Tally,
     running: Tally,
-    /// The exact time without the GVL since CPU time was last shared out.
-    away: Tally,
-    /// CPU time with the GVL that no tick has claimed yet.
-    spare_cpu: Tally,
+    pub cpu: CpuMeter,
 }
 
 impl ThreadActivity {
-    /// Shares out the `cpu` that the thread used in the last `elapsed`. Running time is sampled, so
-    /// its CPU time waits for ticks: giving it to the next sample would bill it to the next wait.
-    pub fn share_cpu(&self, time: &mut Unsampled, cpu: Nanos, elapsed: Nanos) {
-        let without_gvl = (cpu - (elapsed - self.away.take()).max(0)).max(0);
-        let spare = self.spare_cpu.get() + cpu - without_gvl;
-        (time.cpu_with_gvl, time.cpu_without_gvl) = (spare.min(time.with_gvl()), without_gvl);
-        self.spare_cpu.set(spare - time.cpu_with_gvl);
-    }
-
     /// When its phase began.
     pub fn since(&self) -> Nanos {
         self.since.get()
@@ -149,7 +81,6 @@ impl ProcessActivity {
         for tally in [&thread.waiting, &thread.waits, &thread.queued, &thread.collecting, &thread.running] {
             tally.set(0);
         }
-        [&thread.away, &thread.spare_cpu].iter().for_each(|tally| tally.set(0));
         thread.phase.store(phase as u8, Relaxed);
         thread.since.set(now);
         self.in_phase(phase).add(1);
@@ -232,7 +163,7 @@ impl ProcessActivity {
     pub fn take_from_waiter(&self, thread: &ThreadActivity, now: Nanos, least: Nanos) -> Option<Unsampled> {
         let (since, phase) = (thread.since.get(), thread.phase());
         (now - since >= least && thread.since.replace(since, now)).then(|| {
-            thread.away.add(now - since);
+            thread.cpu.add_time_away(now - since);
             let (waited, queued) = if phase == Phase::Ready { (0, now - since) } else { (now - since, 0) };
             Unsampled {
                 waiting: thread.waiting.take() + waited,
@@ -256,7 +187,7 @@ impl ProcessActivity {
     fn shift(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) -> Nanos {
         let (left, since) = (thread.phase(), thread.since.swap(now));
         if left != Phase::Running {
-            thread.away.set(thread.away.get() + now - since);
+            thread.cpu.add_time_away(now - since);
         }
         self.in_phase(left).add(-1);
         self.in_phase(phase).add(1);
@@ -313,21 +244,6 @@ mod tests {
             process.resume(&thread, start + 10);
         }
         assert_eq!(process.take_unsampled(&thread).waiting, 7000);
-    }
-
-    #[test]
-    fn cpu_time_goes_to_ticks_and_to_native_code_but_not_to_sleep() {
-        let (process, thread) = one_thread(1);
-        let after_wait = |from: Nanos, cpu, running| {
-            process.suspend(&thread, from + 30);
-            process.ready(&thread, from + 100, false, false);
-            process.resume(&thread, from + 100);
-            let mut time = Unsampled { running, ..process.take_unsampled(&thread) };
-            thread.share_cpu(&mut time, cpu, 100);
-            (time.cpu_with_gvl, time.cpu_without_gvl)
-        };
-        assert_eq!(after_wait(0, 30, 0), (0, 0));
-        assert_eq!(after_wait(100, 95, 100), (60, 65));
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 pub mod activity;
 pub mod backoff;
+pub mod cpu;
 pub mod labels;
 pub mod scope;
 pub mod stack_table;
+pub mod unsampled;

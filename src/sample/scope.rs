@@ -44,8 +44,8 @@ impl Scope {
             return self.globs.iter().any(|glob| matches(glob) || matches(&format!("{glob}/**")));
         }
         let under = |folder: &String| Path::new(file).starts_with(folder);
-        let library = self.libraries.iter().any(under) || is_library(file);
-        file == "-e" || file == "-" || (self.roots.iter().any(under) && !library)
+        let is_foreign = || self.libraries.iter().any(under) || is_library(file);
+        file == "-e" || file == "-" || (self.roots.iter().any(under) && !is_foreign())
     }
 
     /// Evaluated code, such as a template, may name its file relative to the working directory.

@@ -1,5 +1,7 @@
 //! Turns the VM's raw frames into numbered stacks, announcing each frame and stack once.
 
+use std::iter::successors;
+
 use rustc_hash::FxHashMap;
 
 use super::scope::Scope;
@@ -37,6 +39,14 @@ pub struct RawFrame {
 impl RawFrame {
     /// Stands for the frames past `DEEPEST_STACK`.
     pub const CUT: Self = Self { address: 0, line: 0 };
+
+    /// The 64-bit hash of a path that ends here. Paths with the same hash pass for one, which among
+    /// `MOST_STACKS` of them happens in one table of 200 million.
+    fn extend(self, path: u64) -> u64 {
+        let step = self.address.wrapping_add((self.line as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let product = u128::from(path ^ step) * 0xa076_1d64_78bd_642f;
+        product as u64 ^ (product >> 64) as u64
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -53,26 +63,32 @@ struct Known {
     sends: bool,
 }
 
-/// One frame of the last stack, with what holds from the root down to it.
-#[derive(Clone, Copy)]
-struct Level {
-    raw: RawFrame,
-    frame: Known,
+/// What holds for a path from the root down to one frame.
+#[derive(Clone, Copy, Default)]
+struct Path {
+    parent: Option<u32>,
     stack: u32,
     site: Site,
+    name_key: u64,
     /// The method whose binding the innermost `eval` runs in.
     eval_host: u64,
+    evaluates: bool,
+    synchronizes: bool,
+    sends: bool,
 }
 
+/// A sample finds the caches cold, so a stack that has been seen costs one lookup, whatever its depth.
 #[derive(Default)]
 pub struct StackTable {
     scope: Scope,
     frames: FxHashMap<u64, Known>,
-    stacks: FxHashMap<(u32, u32, u32), u32>,
+    paths: Vec<Path>,
+    path_by_hash: FxHashMap<u64, u32>,
     frame_count: u32,
     stack_count: u32,
-    /// Root first. Most of one stack is usually the same as the last, and is not looked up again.
-    levels: Vec<Level>,
+    current: Option<u32>,
+    /// Of the current stack down to each depth.
+    hashes: Vec<u64>,
 }
 
 impl StackTable {
@@ -82,25 +98,17 @@ impl StackTable {
 
     /// Makes `frames`, root first, the current stack. If one of them has not been learnt yet, this
     /// returns false and the current stack is unfit for use.
-    pub fn enter(&mut self, frames: impl Iterator<Item = RawFrame>, events: &mut EventBuffer) -> bool {
-        let mut depth = 0;
-        for raw in frames {
-            if self.levels.get(depth).is_none_or(|level| level.raw != raw) {
-                self.levels.truncate(depth);
-                if raw == RawFrame::CUT && !self.knows(raw.address) {
-                    let text = format!(
-                        "Stacks over {DEEPEST_STACK} frames deep lost their outermost frames, and start at {CUT_FRAME}."
-                    );
-                    events.push(&Event::Warning(&text));
-                    self.learn(raw.address, Frame::synthetic(CUT_FRAME), events);
-                }
-                let Some(&frame) = self.frames.get(&raw.address) else { return false };
-                self.descend(raw, frame, events);
-            }
-            depth += 1;
-        }
-        self.levels.truncate(depth);
-        true
+    pub fn enter(&mut self, frames: impl Iterator<Item = RawFrame> + Clone, events: &mut EventBuffer) -> bool {
+        let mut hash = u64::MAX;
+        self.hashes.clear();
+        self.hashes.extend(frames.clone().map(|raw| {
+            hash = raw.extend(hash);
+            hash
+        }));
+        let seen = self.hashes.iter().rposition(|hash| self.path_by_hash.contains_key(hash));
+        self.current = seen.map(|depth| self.path_by_hash[&self.hashes[depth]]);
+        let depths = seen.map_or(0, |depth| depth + 1)..self.hashes.len();
+        depths.is_empty() || frames.skip(depths.start).zip(depths).all(|(raw, depth)| self.descend(raw, depth, events))
     }
 
     pub fn knows(&self, address: u64) -> bool {
@@ -130,24 +138,22 @@ impl StackTable {
     }
 
     pub fn stack(&self) -> u32 {
-        self.levels.last().map_or(0, |level| level.stack)
+        self.path().stack
     }
 
     /// The innermost application line.
     pub fn site(&self) -> Site {
-        self.levels.last().map_or_else(Site::default, |level| level.site)
+        self.path().site
     }
 
     /// Whether a wait here is for a lock, a queue or another thread.
     pub fn is_synchronizing(&self) -> bool {
-        // Under a fiber scheduler, our own hook is on top.
-        let innermost = self.levels.iter().rev().find(|level| !level.frame.own);
-        innermost.is_some_and(|level| level.frame.synchronizes)
+        self.path().synchronizes
     }
 
     /// Whether a wait here only hands data over, so that it is no round trip.
     pub fn is_sending(&self) -> bool {
-        self.levels.last().is_some_and(|level| level.frame.sends)
+        self.path().sends
     }
 
     pub fn runs_in(&self, treatment: &Treatment) -> bool {
@@ -164,45 +170,62 @@ impl StackTable {
         if full {
             self.frames.clear();
         }
-        if full || self.stacks.len() >= MOST_STACKS {
-            self.stacks.clear();
-            self.levels.clear();
+        if full || self.paths.len() >= MOST_STACKS {
+            self.paths.clear();
+            self.path_by_hash.clear();
+            self.current = None;
         }
         full
     }
 
+    fn path(&self) -> Path {
+        self.current.map_or_else(Path::default, |index| self.paths[index as usize])
+    }
+
     fn is_in(&self, treatment: &Treatment, by_line: TargetKind) -> bool {
+        let mut outwards = successors(self.current, |&index| self.paths[index as usize].parent);
         match treatment.kind {
-            TargetKind::Method => self.levels.iter().any(|at| at.frame.name_key == treatment.site.key),
+            TargetKind::Method => outwards.any(|index| self.paths[index as usize].name_key == treatment.site.key),
             kind => kind == by_line && self.site() == treatment.site,
         }
     }
 
-    fn descend(&mut self, raw: RawFrame, frame: Known, events: &mut EventBuffer) {
-        let parent = self.levels.last();
-        let eval_host = match parent {
-            Some(parent) if parent.frame.evaluates && frame.is_method => raw.address,
-            _ => parent.map_or(0, |parent| parent.eval_host),
-        };
+    /// Adds the path from the current one to `raw`. False if that frame has not been learnt.
+    fn descend(&mut self, raw: RawFrame, depth: usize, events: &mut EventBuffer) -> bool {
+        if raw == RawFrame::CUT && !self.knows(raw.address) {
+            let text = format!(
+                "Stacks over {DEEPEST_STACK} frames deep lost their outermost frames, and start at {CUT_FRAME}."
+            );
+            events.push(&Event::Warning(&text));
+            self.learn(raw.address, Frame::synthetic(CUT_FRAME), events);
+        }
+        let (Some(&frame), parent) = (self.frames.get(&raw.address), self.path()) else { return false };
+        let eval_host = if parent.evaluates && frame.is_method { raw.address } else { parent.eval_host };
         // CRuby reports evaluated code, such as an ERB template, as the method that lent its
         // binding, but with the lines of the string. Those are no lines of the method's file.
         let line = u32::try_from(raw.line).unwrap_or(0);
         let evaluated = frame.is_method && (raw.address == eval_host || line < frame.first_line);
         let line = if evaluated { 0 } else { line };
 
-        let in_scope = frame.in_scope && line > 0;
-        let site = if in_scope { Site { key: frame.file_key, line } } else { self.site() };
-        let parent = self.stack();
-        let stack = if frame.own {
-            parent
-        } else {
-            *self.stacks.entry((parent, frame.id, line)).or_insert_with(|| {
-                events.push(&Event::Stack { parent, frame: frame.id, line });
-                self.stack_count += 1;
-                self.stack_count
-            })
-        };
-        self.levels.push(Level { raw, frame, stack, site, eval_host });
+        if !frame.own {
+            events.push(&Event::Stack { parent: parent.stack, frame: frame.id, line });
+            self.stack_count += 1;
+        }
+        self.paths.push(Path {
+            parent: self.current,
+            stack: if frame.own { parent.stack } else { self.stack_count },
+            site: if frame.in_scope && line > 0 { Site { key: frame.file_key, line } } else { parent.site },
+            name_key: frame.name_key,
+            eval_host,
+            evaluates: frame.evaluates,
+            // Under a fiber scheduler, our own hook is on top.
+            synchronizes: if frame.own { parent.synchronizes } else { frame.synchronizes },
+            sends: frame.sends,
+        });
+        let index = self.paths.len() as u32 - 1;
+        self.path_by_hash.insert(self.hashes[depth], index);
+        self.current = Some(index);
+        true
     }
 }
 
@@ -268,6 +291,18 @@ mod tests {
         assert!(!table.runs_in(&wait) && table.runs_in(&method));
         enter(&mut table, &[(1, 12), (4, 0)]);
         assert!(!table.waits_in(&wait) && !table.waits_in(&method));
+    }
+
+    #[test]
+    fn every_path_keeps_a_number_of_its_own() {
+        let (mut table, mut random, mut numbers) = (table(), fastrand::Rng::with_seed(1), FxHashMap::default());
+        for _ in 0..5000 {
+            let path: Vec<_> =
+                (0..random.usize(..7)).map(|_| ([1, 5][random.usize(..2)], random.i32(30..33))).collect();
+            enter(&mut table, &path);
+            assert_eq!(*numbers.entry(path).or_insert(table.stack()), table.stack());
+        }
+        assert_eq!(numbers.values().collect::<rustc_hash::FxHashSet<_>>().len(), numbers.len());
     }
 
     #[test]

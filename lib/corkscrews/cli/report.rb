@@ -65,12 +65,10 @@ module Corkscrews
         trap("INT", "IGNORE") if trap("INT", "SYSTEM_DEFAULT") == "IGNORE"
         outputs(given).map do |format, file|
           Recording.refuse_to_replace(paths, file) if file
-          options = Options::Report.new(given.except(:html, :firefox, :output).merge(format: format),
-                                        file || $stdout).to_h
-          if options[:format] == "pprof" && !file && $stdout.tty?
-            raise UsageError,
-                  "pprof is binary: give --output FILE"
-          end
+          shaping = given.except(:html, :firefox, :output).merge(format: format)
+          options = Options::Report.new(shaping, file || $stdout).to_h
+          to_terminal = !file && $stdout.tty?
+          raise UsageError, "pprof is binary: give --output FILE" if options[:format] == "pprof" && to_terminal
 
           yield options, file
         end
@@ -78,12 +76,9 @@ module Corkscrews
 
       def outputs(given)
         shorthands = given.slice(:html, :firefox).to_a
-        if shorthands.empty? || given[:format] || given[:output]
-          [*shorthands,
-           given.values_at(:format, :output)]
-        else
-          shorthands
-        end
+        return shorthands unless shorthands.empty? || given[:format] || given[:output]
+
+        [*shorthands, given.values_at(:format, :output)]
       end
     end
   end

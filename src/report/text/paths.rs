@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::page::{Page, Style, percent};
 use crate::analysis::totals::{self, Edge};
-use crate::analysis::tree::{Cost, Tree, Visit};
+use crate::analysis::tree::{Tree, Visit};
 use crate::profile::{FrameId, Kind};
 use crate::report::words::{count, counted};
 use crate::store::load::Recording;
@@ -60,8 +60,8 @@ pub fn write_callers(recording: &Recording, tree: &Tree, page: &mut Page) -> Res
 }
 
 pub fn write_tree(recording: &Recording, page: &mut Page) -> Result<()> {
-    let (stacks, ids) = recording.profile.stacks.by_method();
-    let tree = Tree::of(&stacks, recording.profile.samples.iter().map(|it| (ids[it.stack.index()], Cost::from(it))));
+    let merged = recording.profile.stacks.by_method();
+    let (stacks, tree) = (&merged.0, Tree::by_method(&merged, &recording.profile.samples));
     page.title("Call tree", recording, &counted(tree.path_count() as u64, "path"))?;
     let most = page.options.limit.unwrap_or(DEFAULT_PATHS);
     let (mut rows, mut depth) = (Vec::new(), 0);

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use corkscrews_core::causal::board::Status;
 use corkscrews_core::gc::log::Log;
 use corkscrews_core::profile::{Collection, Kind, Tags};
-use corkscrews_core::sample::activity::Unsampled;
 use corkscrews_core::sample::backoff::Backoff;
 use corkscrews_core::sample::labels::Labels;
+use corkscrews_core::sample::unsampled::Unsampled;
 use corkscrews_core::store::event::Event;
 use corkscrews_core::{MILLISECOND, Nanos};
 
@@ -89,7 +89,7 @@ impl Sampler {
                 self.credit(context, time.with_gvl());
             }
             if self.kind == Kind::Sample {
-                context.take_cpu(&mut time, began);
+                context.activity.cpu.share(&mut time, began, os::thread_cpu);
             }
             self.report(context, time, began);
             // A thread back from a wait has cold caches, and a slower rate would not spare it the walk.

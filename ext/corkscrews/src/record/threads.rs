@@ -9,7 +9,7 @@ use corkscrews_core::causal::ledger::{Account, Ledger};
 use corkscrews_core::causal::points::Cycles;
 use corkscrews_core::causal::timeslice::Turn;
 use corkscrews_core::profile::Kind;
-use corkscrews_core::sample::activity::{Phase, ThreadActivity, Unsampled};
+use corkscrews_core::sample::activity::{Phase, ThreadActivity};
 use corkscrews_core::session::settings::Settings;
 
 use super::channels::Watched;
@@ -46,8 +46,6 @@ pub struct Context {
     pub fibers: Host,
     pub tags: AtomicU32,
     pub samples: Tally,
-    /// Its CPU time at its last sample, or 0, and when that was.
-    cpu: (Tally, Tally),
 }
 
 impl Context {
@@ -66,14 +64,6 @@ impl Context {
 
     pub fn turn(&self, ledger: &Ledger, now: Nanos) -> Turn {
         Turn { experiment: ledger.experiment.id, thread: self.number(), now, paid: ledger.paid(&self.account) }
-    }
-
-    /// On the thread itself. An M:N thread can move to another clock, so this is kept plausible.
-    pub fn take_cpu(&self, time: &mut Unsampled, now: Nanos) {
-        let reading = os::thread_cpu();
-        let (last, then) = (self.cpu.0.swap(reading), self.cpu.1.swap(now));
-        let cpu = if last == 0 { time.with_gvl() } else { reading - last };
-        self.activity.share_cpu(time, cpu.clamp(0, (now - then).max(0)), now - then);
     }
 }
 
@@ -121,8 +111,7 @@ pub fn follow(at: Safepoint, thread: Thread, phase: Phase) -> Result<(), magnus:
         context.cycles.forget();
         context.tags.store(0, Relaxed);
         context.samples.set(0);
-        context.cpu.0.set(if phase == Phase::Running { os::thread_cpu() } else { 0 });
-        context.cpu.1.set(os::now());
+        context.activity.cpu.start(if phase == Phase::Running { os::thread_cpu() } else { 0 }, os::now());
         ENGINE.ledger().open(&context.account);
         ENGINE.activity.admit(&context.activity, phase, os::now());
         context.epoch.store(EPOCH.load(Relaxed), Release);

@@ -72,7 +72,7 @@ impl Capture<'_> {
         SavedCapture(self.frames.into(), self.lines.into(), self.cut)
     }
 
-    pub fn root_first(&self) -> impl DoubleEndedIterator<Item = RawFrame> {
+    pub fn root_first(&self) -> impl DoubleEndedIterator<Item = RawFrame> + Clone {
         let frames = self.frames.iter().zip(self.lines).map(|(&address, &line)| RawFrame { address, line });
         frames.chain(self.cut.then_some(RawFrame::CUT)).rev()
     }
