@@ -47,30 +47,34 @@ module Corkscrews
     def tag(**tags)
       return yield unless Native.sampling?
 
-      outer = Thread.current[:corkscrews_tags]
+      own = tags.to_h { |key, value| [key.to_s, value.to_s] }
       begin
-        apply_tags({ **(outer || {}), **tags.to_h { |key, value| [key.to_s, value.to_s] } })
+        Native.tag({}.merge(*open_tags.push(own)))
         yield
       ensure
-        apply_tags(outer)
+        # Fibers share the list, and their blocks can end in any order.
+        Native.tag({}.merge(*open_tags.delete_if { |open| open.equal?(own) }))
       end
     end
 
     # Leaves all of this process's time out of a sample recording, until `resume` or the block's end.
     def pause
-      Native.paused(true)
+      was_running = Native.paused(true)
       yield if block_given?
     ensure
-      resume if block_given?
+      resume if block_given? && was_running
     end
 
-    def resume = Native.paused(false)
+    def resume
+      Native.paused(false)
+      nil
+    end
 
     private
 
-    def apply_tags(tags)
-      Thread.current[:corkscrews_tags] = tags
-      Native.tag(tags || {})
+    def open_tags
+      thread = Thread.current
+      thread.thread_variable_get(:corkscrews_tags) || thread.thread_variable_set(:corkscrews_tags, [])
     end
   end
 end

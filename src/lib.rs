@@ -12,9 +12,12 @@ pub mod report;
 pub mod sample;
 pub mod session;
 pub mod store;
+mod tally;
 pub mod trace;
+mod words;
 
 pub use error::{Error, Result};
+pub use tally::Tally;
 
 /// A duration, or a reading of the monotonic clock. Signed, because a debt can be negative.
 pub type Nanos = i64;

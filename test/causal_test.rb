@@ -22,6 +22,7 @@ class CausalTest < CorkscrewsTest
     assert_gains [50, 0], targets
     assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time\n +\| Thread\.new},
                  report("profile.cork"))
+    assert_equal([2], json("profile.cork", "--focus", "^block")[:points].first[:targets].map { _1[:line] })
   end
 
   def test_forked_workers_share_one_experiment_though_one_is_killed

@@ -42,6 +42,35 @@ class CLITest < CorkscrewsTest
     assert_equal "\"IGNORE\"\n", result.out
   end
 
+  def test_a_program_that_leaves_the_group_still_gets_its_signals
+    result = corkscrews("gc", "-q", "--", RUBY, "-e", "Process.setpgid(0, 0)\n#{WAITER}") do |pid|
+      await("the program") { File.size?(path("pid")) } && Process.kill("TERM", -pid)
+    end
+    assert_equal 7, result.ending
+  end
+
+  def test_the_status_survives_odd_surroundings
+    ignoring_children = [RUBY, "-e", "trap('CHLD', 'SIG_IGN'); exec(*ARGV)"]
+    assert_equal 7, execute(*ignoring_children, *COMMAND, "gc", "-q", "--", RUBY, "-e", "exit 7").ending
+    assert_equal 7, corkscrews("gc", "-q", "--", "env", "RUBYLIB=lib", RUBY, "-e", "exit 7").ending
+    Dir.mkdir(path("gone"))
+    assert_equal 7, corkscrews("gc", "-o", path("a.cork"), "--", RUBY, "-e", "Dir.rmdir(Dir.pwd); sleep 0.4; exit 7",
+                               chdir: path("gone")).ending
+  end
+
+  def test_a_report_to_a_descriptor_is_appended
+    record("gc", "GC.start")
+    write("log", "earlier\n")
+    succeed("sh", "-c", '"$@" >> log', "sh", *COMMAND, "report", "-o", "/dev/stdout", "profile.cork")
+    assert_match(/\Aearlier\n.*collection/im, File.read(path("log")))
+  end
+
+  def test_a_threshold_fails_on_an_empty_recording
+    record("trace", "def work = 1; work")
+    succeed(*COMMAND, "trace", "-q", "-o", "empty.cork", "--", "true")
+    assert_refused 1, /measured nothing/, corkscrews("diff", "--threshold", "10", "profile.cork", "empty.cork")
+  end
+
   def test_a_shell_script_and_repeats_make_one_recording
     write("app.rb", "def work = 1; work")
     corkscrews("trace", "-q", "--repeat", "2", "--", "sh", "-c", "#{RUBY} app.rb; #{RUBY} app.rb")
@@ -68,7 +97,8 @@ class CLITest < CorkscrewsTest
       %w[run --line app.rb:9 -- true] => /ends at line 1/, %w[run --wait gone.rb:1 -- true] => /no such file/,
       %w[trace --clock sun -- true] => /wall, process, thread/, %w[gc --duration -1 -- true] => /--duration/,
       %w[report] => /name at least one/, %w[report --format pdf a.cork] => /text, json/, %w[diff a] => /two/,
-      %w[report --focus ( a.cork] => /regular expression/, %w[compare true] => /two commands/
+      %w[report --focus ( a.cork] => /regular expression/, %w[compare true] => /two commands/,
+      %w[run --line ~a.rb:1 -- true] => /no such file/
     }.each { |arguments, message| assert_refused 2, message, corkscrews(*arguments) }
   end
 
@@ -78,6 +108,7 @@ class CLITest < CorkscrewsTest
     assert_refused 1, /junk.cork is not a recording/, corkscrews("report", "junk.cork")
     assert_refused 1, %r{cannot write .*no/where}, corkscrews("gc", "-o", "no/where.cork", "--", "true")
     assert_refused 1, /cannot run "no-such-program"/, corkscrews("gc", "--", "no-such-program")
+    assert_refused 1, %r{no/where}, corkscrews("compare", "-o", "no/where", "true", "true")
   end
 
   def test_help_has_examples

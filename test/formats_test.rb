@@ -56,7 +56,7 @@ class FormatsTest < CorkscrewsTest
   def test_stacks_too_deep_to_spell_out_are_refused_at_once
     call = ["C", 1, 1, 1, 0, 0, "m"].pack("a8VVvvva")
     write("deep.tch", ["S", 0].pack("a8V") + (call * 100_000))
-    assert_match(/over 200,000,000 frames/, corkscrews("report", "-f", "folded", "deep.tch").err)
+    assert_match(/over 1 GB/, corkscrews("report", "-f", "folded", "deep.tch").err)
     assert_equal 100_000, json("deep.tch")[:calls]
   end
 

@@ -23,6 +23,12 @@ class GCTest < CorkscrewsTest
     end
   end
 
+  def test_the_share_is_of_the_part_that_is_reported
+    record("gc", "began = Time.now; GC.start while Time.now < began + 0.7; sleep 1")
+    at = json[:collections].map { _1[:at_ns] / 1e9 }.then { _1[_1.size / 2] }
+    assert_operator json("profile.cork", "--from", at, "--to", at + 0.2)[:share], :>, 0.5
+  end
+
   def test_more_detail_and_report
     result, reported = evaluate(<<~RUBY)
       require "stringio"

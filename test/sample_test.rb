@@ -56,8 +56,30 @@ class SampleTest < CorkscrewsTest
   end
 
   def test_a_pause_leaves_its_time_out
-    record("sample", "def seen = sleep(0.1)\ndef unseen = sleep(0.3)\nCorkscrews.pause { unseen }\nseen")
+    record("sample", <<~RUBY)
+      def seen = sleep(0.1)
+      def unseen = sleep(0.3)
+      Corkscrews.pause { Corkscrews.pause { 1 } && unseen }
+      seen
+    RUBY
     assert_equal ["Object#seen"], own_methods
+  end
+
+  def test_tags_outlast_those_of_a_fiber
+    record("sample", <<~RUBY)
+      def inside = sleep(0.1)
+      def outside = sleep(0.1)
+      fiber = Fiber.new { Corkscrews.tag(b: 2) { Fiber.yield } }
+      Corkscrews.tag(a: 1) { Fiber.new { Corkscrews.tag(c: 3) {} }.resume; inside; fiber.resume }
+      fiber.resume
+      outside
+    RUBY
+    assert_equal ["Object#inside"], own_methods("--tag", "a=1")
+  end
+
+  def test_a_lone_thread_is_not_idle_in_merged_runs
+    report = record("sample", "Process.wait(spawn('sleep', '0.2'))", "--repeat", "2")
+    assert_operator method_in(report, "Process.wait")[:total_ns], :>, 300_000_000
   end
 
   def test_allocations_by_line_and_class

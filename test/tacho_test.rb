@@ -87,6 +87,17 @@ class TachoTest < CorkscrewsTest
     assert_match %r{\Acorkscrews: .*cannot write /dev/full: No space left.*\n\z}, @run.err
   end
 
+  def test_a_thread_of_the_program_can_read_the_trace_from_a_pipe
+    assert_operator evaluate(<<~RUBY), :>, 200_000
+      def work = 1
+      reader, writer = IO.pipe
+      reading = Thread.new { reader.read.bytesize }
+      Tacho::Profile.new.tap { _1.start("/dev/fd/\#{writer.fileno}") }.tap { 10_000.times { work } }.stop
+      writer.close
+      reading.value
+    RUBY
+  end
+
   def test_it_reads_the_tacho_gems_files
     header = ->(letter, time) { [(time << 8) | letter.ord].pack("q<") }
     call = ->(time, line, tail, kept) { header["C", time] + [line, 9, 3, kept, 9 - kept, "run#{tail}"].pack("VVvvva*") }

@@ -34,5 +34,6 @@ calls = 0
 TracePoint.new(:call) { calls += turns }.enable(&work)
 tools.each_key do |tool|
   added = 1e9 * Harness.median(results.map { _1[tool] }) / calls
-  puts format("  %-12s %6.0f  %s", tool, added, Harness.median_with_range(results.map { _1[tool] / _1["empty hook"] }, 2))
+  ratios = results.map { |result| result[tool] / result["empty hook"] }
+  puts format("  %-12s %6.0f  %s", tool, added, Harness.median_with_range(ratios, 2))
 end

@@ -22,8 +22,8 @@ module Turns
   end
 
   # Prints how much slower each tool makes the work, over `rounds` sets of forks.
-  def print_slowdowns(tools, rounds:, **, &)
-    results = Array.new(rounds) { seconds(tools, **, &) }
+  def print_slowdowns(tools, rounds:, **options, &work)
+    results = Array.new(rounds) { seconds(tools, **options, &work) }
     tools.each_key do |name|
       slowdowns = results.map { |result| 100 * ((result[name] / result["unprofiled"]) - 1) }
       puts format("  %-11s %s", name, Harness.median_with_range(slowdowns))

@@ -41,17 +41,17 @@ module Corkscrews
       when "trace", "sample", "gc" then Record.new(command.to_sym, arguments).call
       when "report", "diff" then Report.public_send(command, arguments)
       when "compare" then Compare.new(arguments).call
-      when "help", "--help", "-h" then arguments.empty? ? show(HELP) : dispatch(arguments.first, "--help")
+      when "help", "--help", "-h" then help(arguments.first)
       when "version", "--version", "-v" then show("corkscrews #{VERSION}\n")
-      else raise UsageError,
-                 "#{command ? "unknown command #{command.inspect}" : "name a command"}: see corkscrews --help"
+      when nil then raise UsageError, "name a command: see corkscrews --help"
+      else raise UsageError, "unknown command #{command.inspect}: see corkscrews --help"
       end
     end
 
+    def help(command) = [nil, "help", "--help", "-h"].include?(command) ? show(HELP) : dispatch(command, "--help")
+
     def explaining_failures(&)
       catch(:done, &)
-    rescue Errno::EPIPE
-      0
     rescue Interrupt
       130
     rescue UsageError, Error, SystemCallError, IOError => e
@@ -62,6 +62,8 @@ module Corkscrews
     def show(text)
       $stdout.write(text)
       $stdout.flush
+      0
+    rescue Errno::EPIPE
       0
     end
 

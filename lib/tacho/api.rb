@@ -5,40 +5,36 @@ module Tacho
   # One trace at a time. Any number of profiles can record at once.
   class Profile
     # Shows the block under this name. Without a block, the section lasts until `end_section`.
-    def section(name)
-      Corkscrews::Native.section(self, name)
-      return unless block_given?
-
-      begin
-        yield
-      ensure
-        end_section
-      end
+    def section(name, &)
+      block_given? ? Section.around(self, name, &) : Corkscrews::Native.section(self, name)
     end
 
     def end_section = Corkscrews::Native.section(self, nil)
   end
 
-  class << self
-    # Starts a profile in the default file.
-    def start(name = "", clock_type: :wall)
-      profile = Profile.new
-      profile.start(nil, name, clock_type)
-      profile
-    end
-
-    # Shows the block under this name in every trace that is recording.
-    def section(name)
-      Corkscrews::Native.section(nil, name)
+  # A named stretch of one profile's trace or, with no profile, of every trace.
+  module Section
+    def self.around(profile, name)
+      Corkscrews::Native.section(profile, name)
       begin
         yield
       ensure
-        end_section
+        close(profile)
       end
     end
 
-    private
-
-    def end_section = Corkscrews::Native.section(nil, nil)
+    # A method of its own, whose call tells the tracer which fiber is running.
+    def self.close(profile) = Corkscrews::Native.section(profile, nil)
   end
+  private_constant :Section
+
+  # Starts a profile in the default file.
+  def self.start(name = "", clock_type: :wall)
+    profile = Profile.new
+    profile.start(nil, name, clock_type)
+    profile
+  end
+
+  # Shows the block under this name in every trace that is recording.
+  def self.section(name, &) = Section.around(nil, name, &)
 end

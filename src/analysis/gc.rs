@@ -84,7 +84,7 @@ impl<'a> Gc<'a> {
             minor: collections.len() - major,
             major,
             total_ns,
-            share: total_ns as f64 / recording.process_time.max(1) as f64,
+            share: total_ns as f64 / recording.lives.iter().map(|(_, life)| *life as f64).sum::<f64>().max(1.0),
             pause_ns: Percentiles { p50, p90, p99, max },
             longest_single_pause_ns: recording.collections.iter().map(|it| it.1.longest_pause).max().unwrap_or(0),
             causes,

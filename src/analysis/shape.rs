@@ -76,16 +76,17 @@ impl Shape {
         }
         self.select(profile, &mut idle)?;
         self.weigh(profile);
-        Reshaper::new(self, header.kind, &profile.stacks, &focus, &hide).apply(profile);
+        Reshaper::new(self, header.kind, &profile.stacks, &focus, &hide).apply(profile)?;
         idle.iter_mut().for_each(|sample| sample.stack = StackId::EMPTY);
         if !was_empty && profile.samples.is_empty() && profile.allocations.is_empty() {
             recording.warn("Nothing in the recording matches these options.");
         }
-        recording.collections.retain(|(pid, _)| self.pids.is_empty() || self.pids.contains(pid));
-        recording.trials.retain(|trial| {
-            let names = trial.target.iter().filter(|target| **target != Target::Control).map(Target::label);
-            names.into_iter().all(|name| focus.admit(&[&name]) && !hide.find(&[&name]))
-        });
+        let is_chosen = |pid: &u32| self.pids.is_empty() || self.pids.contains(pid);
+        recording.collections.retain(|(pid, _)| is_chosen(pid));
+        recording.lives.retain(|(pid, _)| is_chosen(pid));
+        if !(self.focus.is_empty() && self.hide.is_empty()) {
+            choose_targets(recording, &focus, &hide);
+        }
         Ok(idle)
     }
 
@@ -142,6 +143,19 @@ impl Shape {
             }
         }
     }
+}
+
+/// A line or a wait also goes by the name of the method around it.
+fn choose_targets(Recording { census, profile, trials, .. }: &mut Recording, focus: &Patterns, hide: &Patterns) {
+    let survey = census.survey(&profile.stacks);
+    trials.retain(|trial| {
+        trial.target.iter().filter(|target| **target != Target::Control).all(|target| {
+            let frame = survey.targets.get(target).and_then(|it| it.frame).map(|id| profile.stacks.frame(id));
+            let label = target.label();
+            let names = frame.map_or([label.as_str(); 3], |frame| [&label, &frame.name, &frame.file]);
+            focus.admit(&names) && !hide.find(&names)
+        })
+    });
 }
 
 /// The clock is read in mid-hook, so each call leaves half of its cost with itself, and half with

@@ -1,7 +1,6 @@
 //! The engine's whole state in one process: atomics and a ring, safe to touch from any hook.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::atomic::AtomicBool;
 
 use super::board::Board;
 use super::experiment::{Site, TargetKind};
@@ -9,49 +8,11 @@ use super::ledger::{Account, Ledger, ProcessBooks};
 use super::ring::Ring;
 use super::timeslice::Timeslice;
 use super::tuning::{DEFAULT_SAMPLE_PERIOD, WAIT_GRID_PERIODS};
-use crate::Nanos;
 use crate::profile::Kind;
 use crate::sample::activity::{Phase, ProcessActivity};
+use crate::{Nanos, Tally};
 
 const RING_SIZE: usize = 8192;
-
-#[derive(Default)]
-pub struct Tally(AtomicI64);
-
-impl Tally {
-    pub const fn new(value: i64) -> Self {
-        Self(AtomicI64::new(value))
-    }
-
-    pub fn add(&self, amount: i64) -> i64 {
-        self.0.fetch_add(amount, Relaxed).wrapping_add(amount)
-    }
-
-    pub fn get(&self) -> i64 {
-        self.0.load(Relaxed)
-    }
-
-    pub fn set(&self, value: i64) {
-        self.0.store(value, Relaxed);
-    }
-
-    pub fn take(&self) -> i64 {
-        if self.get() == 0 { 0 } else { self.0.swap(0, Relaxed) }
-    }
-
-    pub fn swap(&self, value: i64) -> i64 {
-        self.0.swap(value, Relaxed)
-    }
-
-    /// False if it was no longer `old`.
-    pub fn replace(&self, old: i64, new: i64) -> bool {
-        self.0.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
-    }
-
-    pub fn raise_to(&self, value: i64) {
-        self.0.fetch_max(value, Relaxed);
-    }
-}
 
 #[derive(Default)]
 pub struct Counters {
@@ -108,7 +69,7 @@ impl<'a> Engine<'a> {
             timeslice: Timeslice::default(),
             activity: ProcessActivity::default(),
             counters: Counters::default(),
-            sample_period: Tally(DEFAULT_SAMPLE_PERIOD.into()),
+            sample_period: Tally::new(DEFAULT_SAMPLE_PERIOD),
             ring: Ring::new(RING_SIZE),
         }
     }

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::engine::Tally;
+use crate::Tally;
 use crate::{MILLISECOND, Nanos, SECOND};
 
 const SLICE: Nanos = 100 * MILLISECOND;

@@ -9,11 +9,11 @@ use std::io::{Result, Write};
 use rustc_hash::FxHashMap;
 
 use super::Report;
-use super::words::printable;
 use crate::Nanos;
 use crate::analysis::totals::{self, Edge};
 use crate::analysis::tree::Tree;
 use crate::profile::{Frame, FrameId, Kind};
+use crate::words::printable;
 
 const NO_SOURCE: &str = "<no source>";
 

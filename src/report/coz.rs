@@ -3,8 +3,8 @@
 use std::io::{Result, Write};
 
 use super::Report;
-use super::words::printable;
 use crate::profile::{PointType, Target, Trial};
+use crate::words::printable;
 
 pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "startup\ttime=0")?;

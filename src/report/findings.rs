@@ -1,10 +1,10 @@
 //! Causal results in sentences, for text and HTML alike.
 
-use super::words::{self, change, counted, duration};
 use crate::SECOND;
 use crate::analysis::causal::{Gvl, PointResult, TargetResult};
 use crate::causal::estimate::Verdict;
 use crate::profile::{Point, PointType};
+use crate::words::{self, change, counted, duration};
 
 /// A target that takes this share of the time would stand out in an ordinary profile.
 pub const HOT_SHARE: f64 = 0.15;

@@ -3,8 +3,8 @@
 use std::io::{Result, Write};
 
 use super::Report;
-use super::words::printable;
 use crate::analysis::tree::{Tree, Visit};
+use crate::words::printable;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let profile = &report.recording.profile;

@@ -14,7 +14,6 @@ pub mod outlook;
 mod pprof;
 mod speedscope;
 mod text;
-pub mod words;
 
 #[cfg(test)]
 mod tests;
@@ -25,11 +24,13 @@ use std::io::Write;
 
 use crate::analysis::compare::Comparison;
 use crate::analysis::diff::{Diff, Overlay};
-use crate::profile::{Kind, Sample};
+use crate::profile::{Kind, Node, Sample};
 use crate::store::load::Recording;
 use crate::{Error, Nanos, Result};
 
-const MOST_FRAMES_SPELT_OUT: u64 = 200_000_000;
+const MOST_BYTES_SPELT_OUT: u64 = 1 << 30;
+/// About what a frame takes in a format that gives its number.
+const BYTES_PER_NUMBER: usize = 5;
 
 /// A recording, shaped as the options ask.
 pub struct Report<'a> {
@@ -96,25 +97,30 @@ impl<'a> Report<'a> {
             Format::Folded | Format::Pprof => false,
             _ => return Ok(()),
         };
-        let (mut depths, mut frames, mut last) = (profile.stacks.derive(0, |above, _, _| above + 1), 0_u64, None);
+        let frame_bytes = |node: &Node| match self.options.format {
+            Format::Folded => profile.stacks.frame(node.frame).name.len() + 1,
+            _ => BYTES_PER_NUMBER,
+        };
+        let mut sizes = profile.stacks.derive(0, |above, _, node| above + frame_bytes(node) as u64);
+        let (mut bytes, mut last) = (0_u64, None);
         for stack in
             profile.samples.iter().map(|sample| sample.stack).filter(|stack| last.replace(*stack) != Some(*stack))
         {
-            frames += if repeats_stacks { depths[stack.index()] } else { std::mem::take(&mut depths[stack.index()]) };
+            let size = &mut sizes[stack.index()];
+            bytes = bytes.saturating_add(if repeats_stacks { *size } else { std::mem::take(size) });
         }
         let refusal = || {
             Error::TooLarge(format!(
-                "as {}, the stacks would come to over {} frames: narrow them with --fold, --hide, --focus or --to, or \
-                 use html or callgrind",
-                self.options.format.name(),
-                words::count(MOST_FRAMES_SPELT_OUT)
+                "as {}, the stacks would come to over 1 GB: narrow them with --fold, --hide, --focus or --to, or use \
+                 html or callgrind",
+                self.options.format.name()
             ))
         };
-        (frames <= MOST_FRAMES_SPELT_OUT).then_some(()).ok_or_else(refusal)
+        (bytes <= MOST_BYTES_SPELT_OUT).then_some(()).ok_or_else(refusal)
     }
 
-    /// Returns by how many percent the whole has grown.
-    pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<f64> {
+    /// Returns by how many percent the whole has grown, unless one of them has measured nothing.
+    pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<Option<f64>> {
         let (old, new) = (&self.recording.header, &after.recording.header);
         if (old.kind, old.clock) != (new.kind, new.clock) {
             let [old, new] = [old, new].map(|header| format!("{} ({} clock)", header.kind.name(), header.clock.name()));
@@ -133,7 +139,12 @@ impl<'a> Report<'a> {
             }
             _ => text::write_diff(&diff, self.options, out)?,
         }
-        Ok(diff.whole.percent())
+        let is_measured = match new.kind {
+            // A run can do without any collection.
+            Kind::Gc => recordings.iter().all(|recording| !recording.pids.is_empty()),
+            _ => diff.whole.before_ns > 0 && diff.whole.after_ns > 0,
+        };
+        Ok(is_measured.then(|| diff.whole.percent()))
     }
 }
 

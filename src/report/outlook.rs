@@ -1,9 +1,9 @@
 //! The live progress line.
 
-use super::words::{self, counted};
 use crate::causal::board::Status;
 use crate::causal::director::Outlook;
 use crate::causal::estimate::Verdict;
+use crate::words::{self, counted};
 
 /// `None` once the recording has ended.
 pub fn line(status: Status, outlook: Option<&Outlook>, bytes: u64, directory: &str) -> Option<String> {

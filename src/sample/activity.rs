@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 use super::cpu::CpuMeter;
 use super::unsampled::Unsampled;
 use crate::Nanos;
-use crate::causal::engine::Tally;
+use crate::Tally;
 
 const INTERRUPTED: Nanos = -1;
 /// A shorter wait is a system call that did not block, and is not counted as a wait of its own.

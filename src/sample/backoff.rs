@@ -1,8 +1,8 @@
 //! Slows the sampler down while samples are dear, as with very deep stacks.
 
 use crate::Nanos;
-use crate::report::words::duration;
 use crate::store::event::{Event, EventBuffer};
+use crate::words::duration;
 
 /// Samples may take one part in this many of the time.
 const PERIOD_PER_COST: Nanos = 15;

@@ -1,7 +1,7 @@
 //! Shares a thread's CPU time out among its samples.
 
 use super::unsampled::Unsampled;
-use crate::causal::engine::Tally;
+use crate::Tally;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// A thread's clock takes a system call, a third of a sample's cost. So one that was busy all the

@@ -34,6 +34,8 @@ pub struct Coordinator<W> {
     quoted_bytes: usize,
     /// When the current run's warm-up ends.
     warm_at: Nanos,
+    /// When the last run ended, unless another has begun.
+    ended_at: Option<Nanos>,
     next_flush: Nanos,
     pending: Vec<Record>,
 }
@@ -53,6 +55,7 @@ impl<W: Write> Coordinator<W> {
         Ok(Self {
             director: (settings.kind == Kind::Causal).then(|| Director::new(settings.causal.clone(), now, seed)),
             warm_at: now + settings.warmup,
+            ended_at: None,
             settings,
             origin: now,
             writer,
@@ -105,7 +108,8 @@ impl<W: Write> Coordinator<W> {
     /// False once the recording has lasted as long as was asked.
     pub fn poll(&mut self, board: &Board, now: Nanos) -> io::Result<bool> {
         self.begin_if_warm(board, now);
-        if let Some(director) = self.director.as_mut().filter(|_| now >= self.warm_at) {
+        let is_warm = self.is_warm(now);
+        if let Some(director) = self.director.as_mut().filter(|_| is_warm) {
             director.poll(board, now);
         }
         if now >= self.next_flush {
@@ -121,13 +125,13 @@ impl<W: Write> Coordinator<W> {
 
     pub fn begin_if_warm(&self, board: &Board, now: Nanos) {
         board.beat(now);
-        if now >= self.warm_at {
+        if self.is_warm(now) {
             board.advance_to(Status::Recording);
         }
     }
 
     pub fn begin_run(&mut self, board: &Board, now: Nanos) {
-        self.warm_at = now + self.settings.warmup;
+        (self.warm_at, self.ended_at) = (now + self.settings.warmup, None);
         if self.settings.warmup > 0 {
             board.warm_up_again();
         }
@@ -136,7 +140,12 @@ impl<W: Write> Coordinator<W> {
 
     pub fn end_run(&mut self, board: &Board, now: Nanos, completed: bool) {
         self.director.iter_mut().for_each(|director| director.end_run(board, now, completed));
-        self.warm_at = Nanos::MAX;
+        self.ended_at.get_or_insert(now);
+    }
+
+    /// The run that seemed to end goes on, in a daemon.
+    pub fn resume_run(&mut self) {
+        self.ended_at = None;
     }
 
     pub fn finish(&mut self, board: &Board, now: Nanos) -> io::Result<()> {
@@ -144,8 +153,12 @@ impl<W: Write> Coordinator<W> {
             self.warn(format!("Only the first {MOST_POINTS} progress points were counted."));
         }
         self.write_records(true)?;
-        self.writer.record(&Record::End { at: now - self.origin })?;
+        self.writer.record(&Record::End { at: self.ended_at.unwrap_or(now) - self.origin })?;
         self.writer.flush()
+    }
+
+    fn is_warm(&self, now: Nanos) -> bool {
+        now >= self.warm_at && self.ended_at.is_none()
     }
 
     fn write_records(&mut self, with_visits: bool) -> io::Result<()> {

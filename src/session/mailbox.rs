@@ -42,18 +42,24 @@ pub struct Sender<M> {
     posted: u64,
     /// There is room up to here, at least.
     limit: u64,
+    refuses: bool,
 }
 
 impl<M: AsRef<[AtomicU64]>> Sender<M> {
     pub fn new(memory: M) -> Self {
         let size = (memory.as_ref().len() - HEADER_WORDS) as u64;
         assert!(size.is_power_of_two());
-        Self { memory, mask: size - 1, posted: 0, limit: size }
+        Self { memory, mask: size - 1, posted: 0, limit: size, refuses: false }
     }
 
     /// Says that nothing more will be posted.
     pub fn close(&self) {
         self.memory.as_ref()[CLOSED].store(1, Release);
+    }
+
+    /// Every later step finds no room, however much is collected.
+    pub fn refuse_more(&mut self) {
+        (self.limit, self.refuses) = (self.posted, true);
     }
 
     /// Whether either end has closed it.
@@ -101,7 +107,7 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
 
     #[inline(always)]
     fn has_room(&mut self, words: u64) -> bool {
-        if self.posted + words > self.limit {
+        if self.posted + words > self.limit && !self.refuses {
             self.limit = self.memory.as_ref()[COLLECTED].load(Acquire) + self.mask + 1;
         }
         self.posted + words <= self.limit

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
+const DESCRIPTOR_NAMES: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
+
 /// The file is written under a draft name until `commit`. Two runs aimed at one path therefore
 /// each have a file of their own, and the later one keeps the name.
 pub struct Destination {
@@ -16,13 +18,15 @@ pub struct Destination {
 impl Destination {
     /// `unique` tells this run's draft from any other.
     pub fn create(path: &Path, unique: u64) -> Result<(Self, File)> {
+        // What a descriptor's name leads to is open already, and may be a log that is being appended to.
+        let names_descriptor = DESCRIPTOR_NAMES.iter().any(|name| path.starts_with(name));
         let resolved = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
         let path = resolved.map_err(Error::file("write", path))?;
         // A device or a pipe has to be written to, never replaced.
-        let in_place = path.metadata().is_ok_and(|existing| !existing.is_file());
+        let in_place = names_descriptor || path.metadata().is_ok_and(|existing| !existing.is_file());
         let draft = (!in_place).then(|| path.with_file_name(format!(".corkscrews-{unique:x}")));
         let mut options = OpenOptions::new();
-        options.write(true).create_new(!in_place).mode(0o600);
+        options.append(true).create_new(!in_place).mode(0o600);
         let file = options.open(draft.as_ref().unwrap_or(&path));
         let file = file.map_err(Error::file("write", &path))?;
         Ok((Self { path, draft }, file))

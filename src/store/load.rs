@@ -18,8 +18,8 @@ use super::stream::LONGEST_TIME;
 use super::tch;
 use crate::causal::census::Census;
 use crate::profile::{Collection, Kind, Point, Profile, Trial};
-use crate::report::words::duration;
 use crate::trace::tree::{CallTree, MOST_PATHS};
+use crate::words::duration;
 use crate::{Error, Nanos, Result};
 use part::Part;
 
@@ -29,7 +29,7 @@ const MOST_TIME: Nanos = 1 << 60;
 
 /// The visits to one point, and the time from each run's first visit to its last.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct VisitTotals {
     pub visits: u64,
     pub timed_visits: u64,
     pub time: Nanos,
@@ -41,15 +41,15 @@ pub struct Recording {
     pub header: Header,
     pub duration: Nanos,
     pub pids: Vec<u32>,
-    /// How long the processes were recorded for, all together.
-    pub process_time: Nanos,
+    /// How long each process was recorded for, with its id.
+    pub lives: Vec<(u32, Nanos)>,
     pub warnings: Vec<String>,
     pub profile: Profile,
     /// Each with its process's id.
     pub collections: Vec<(u32, Collection)>,
     pub census: Census,
     pub trials: Vec<Trial>,
-    pub visits: BTreeMap<Point, Tally>,
+    pub visits: BTreeMap<Point, VisitTotals>,
     /// The text of application files, as it was during the recording.
     pub sources: FxHashMap<String, Vec<String>>,
     /// The part of each file that is read, from its own start.
@@ -160,6 +160,11 @@ impl Recording {
         tree.finish(&mut self.profile, offset, thread_index);
         let time = self.profile.samples[before..].iter().fold(0, |sum: Nanos, it| sum.saturating_add(it.weight));
         self.count_time(time)
+    }
+
+    /// The nearest time to `at` in the part that is read.
+    fn within_range(&self, at: Nanos) -> Nanos {
+        at.max(self.range.start).min(self.range.end)
     }
 
     fn count_time(&mut self, time: Nanos) -> Result<()> {

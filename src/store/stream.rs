@@ -2,6 +2,7 @@
 
 use super::event::Event;
 use crate::profile::{FrameId, Node, Sample, StackId, Stacks};
+use crate::sample::stack_table::DEEPEST_STACK;
 use crate::{Error, Nanos, Result};
 
 /// About thirteen days. Bounding what a file may claim keeps sums from overflowing.
@@ -18,7 +19,8 @@ pub enum Item<'a> {
 #[derive(Default)]
 pub struct Stream {
     frames: Vec<FrameId>,
-    stacks: Vec<StackId>,
+    /// Each with its depth.
+    stacks: Vec<(StackId, u32)>,
 }
 
 impl Stream {
@@ -32,8 +34,12 @@ impl Stream {
                 Item::Frame(frame)
             }
             Event::Stack { parent, frame, line } => {
-                let node = Node { parent: self.stack(parent)?, frame: self.frame(frame)?, line };
-                self.stacks.push(stacks.intern(node));
+                let (parent, depth) = self.stack_and_depth(parent)?;
+                // One more frame marks the cut.
+                if depth as usize > DEEPEST_STACK {
+                    return Err(Error::damaged("a stack is deeper than any that is recorded"));
+                }
+                self.stacks.push((stacks.intern(Node { parent, frame: self.frame(frame)?, line }), depth + 1));
                 Item::Stack
             }
             Event::Sample { thread, stack, tags, state, at, weight, cpu, waits } => {
@@ -51,7 +57,11 @@ impl Stream {
     }
 
     pub fn stack(&self, number: u32) -> Result<StackId> {
-        let Some(index) = number.checked_sub(1) else { return Ok(StackId::EMPTY) };
+        self.stack_and_depth(number).map(|(stack, _)| stack)
+    }
+
+    fn stack_and_depth(&self, number: u32) -> Result<(StackId, u32)> {
+        let Some(index) = number.checked_sub(1) else { return Ok((StackId::EMPTY, 0)) };
         let stack = self.stacks.get(index as usize).copied();
         stack.ok_or_else(|| Error::damaged("an event names an unknown stack"))
     }

@@ -29,8 +29,9 @@ struct Fiber {
     open: Vec<Open>,
 }
 
-/// Called while the mailbox is full. It waits a little, or returns false to give up.
-pub type Wait = Box<dyn FnMut() -> bool + Send>;
+/// Called while the mailbox is full, with how often it has been called in a row. It waits a little,
+/// or returns false to give up.
+pub type Wait = fn(u32) -> bool;
 
 pub struct Shadow<M> {
     sender: Sender<M>,
@@ -134,10 +135,10 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
         let mut events = EventBuffer::default();
         events.push(event);
         let mut rest = events.bytes();
-        while {
-            rest = &rest[self.sender.post(rest)..];
-            !rest.is_empty() && self.await_room()
-        } {}
+        self.persist(|sender| {
+            rest = &rest[sender.post(rest)..];
+            rest.is_empty()
+        });
     }
 
     pub fn close(self) {
@@ -170,12 +171,18 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
 
     #[cold]
     fn send_when_possible(&mut self, ticks: u64, step: Step) {
-        while self.await_room() && !self.sender.step(ticks, step) {}
+        self.persist(|sender| sender.step(ticks, step));
     }
 
-    fn await_room(&mut self) -> bool {
-        self.has_given_up = self.has_given_up || self.sender.is_closed() || !(self.wait)();
-        !self.has_given_up
+    /// Nothing follows a gap, which would leave calls unbalanced.
+    fn persist(&mut self, mut try_to_send: impl FnMut(&mut Sender<M>) -> bool) {
+        let mut waits = 0..;
+        while !self.has_given_up && !try_to_send(&mut self.sender) {
+            if self.sender.is_closed() || !waits.next().is_some_and(self.wait) {
+                self.has_given_up = true;
+                self.sender.refuse_more();
+            }
+        }
     }
 
     pub fn has_given_up(&self) -> bool {
@@ -191,7 +198,7 @@ mod tests {
     /// A call is its frame's letter, a return is a dot, and a switch is its fiber's number.
     fn steps_of(events: impl FnOnce(&mut Shadow<Memory>)) -> String {
         let (sender, mut receiver) = ends(256);
-        let mut shadow = Shadow::new(sender, Box::new(|| false), 0);
+        let mut shadow = Shadow::new(sender, |_| false, 0);
         shadow.switch(0xf1, 1, false, 0);
         events(&mut shadow);
         let mut delivered = Delivered::default();

@@ -6,7 +6,7 @@ module Programs
     def fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)
     def nap = sleep(0.2)
     def churn = Array.new(100_000) { +"garbage" }
-    def top = [nap, fib(21), churn, GC.start]
+    def top = [nap, fib(25), churn, GC.start]
     [Thread.new { Corkscrews.tag(route: "/a") { top } }].each(&:join)
   RUBY
 

@@ -32,6 +32,8 @@ module Corkscrews
       end
 
       def call
+        # So that a bad path shows before the runs, and not after them.
+        File.open(@output, "a", &:close) if @output
         Front.run do |relay|
           Dir.mktmpdir("corkscrews") do |folder|
             text = Native.compare(Array.new(@pairs) { |pair| run_pair(pair, folder, relay) }, @report)

@@ -13,6 +13,8 @@ module Corkscrews
       def run
         signals, endings = Array.new(2) { IO.pipe }
         Relay.trap_all { |signal| signals.last.write_nonblock("#{signal}\n", exception: false) }
+        # Were it left ignored, no child could be waited for.
+        trap("CHLD", "SYSTEM_DEFAULT")
         worker = fork do
           [signals.last, endings.first].each(&:close)
           relay = Relay.new(signals.first, endings.last)

@@ -25,15 +25,20 @@ module Corkscrews
 
       private
 
-      # RUBYOPT cannot hold a path with a space in it, so the path goes by RUBYLIB.
       def environment(invitation)
         extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
         {
           "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{invitation}",
           "RUBYLIB" => [File.expand_path("../..", __dir__), *extension,
                         ENV.fetch("RUBYLIB", nil)].compact.map(&:b).join(":"),
-          "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "")} -rcorkscrews/attach".strip
+          "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "").b} -r#{attachment}".strip
         }
+      end
+
+      # The command may set RUBYLIB anew, so this counts on it only for a path that RUBYOPT cannot hold.
+      def attachment
+        path = File.expand_path("../attach", __dir__).b
+        path.match?(/\s/n) ? "corkscrews/attach" : path
       end
     end
   end

@@ -5,7 +5,8 @@ require "io/wait"
 module Corkscrews
   module CLI
     # Brings each signal to the program exactly once. One sent to the front alone is passed on. One
-    # sent to the whole group, as a terminal does, reaches this process too, and the program has it.
+    # sent to the whole group, as a terminal does, reaches this process too, and the program has it,
+    # unless it has left the group.
     class Relay
       SIGNALS = %w[HUP INT QUIT TERM USR1 USR2 ALRM PROF WINCH TSTP TTIN TTOU CONT].freeze
       STOPPING = %w[TSTP TTIN TTOU].freeze
@@ -31,7 +32,7 @@ module Corkscrews
 
         signal = @from_front.gets(chomp: true) or return @abandoned = true
         @received = (@received - (signal == "CONT" ? STOPPING : [])) | [signal]
-        Process.kill(signal, pid) unless @from_group.delete(signal)
+        Process.kill(signal, pid) unless @from_group.delete(signal) && Process.getpgid(pid) == Process.getpgrp
       rescue Errno::ESRCH, Errno::EPERM
         nil
       end

@@ -53,16 +53,22 @@ module Corkscrews
         given, paths = Flags.new("diff [options] OLD NEW", DIFF, DIFF_EXAMPLES).anywhere(arguments)
         raise UsageError, "name two recordings, the old and the new" unless paths.size == 2
 
-        limit = Options::Checks.number(:threshold, given.delete(:threshold) || 1e300, 0..1e300)
+        limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..1e300) }
         growth = each_output(given, paths) do |options, file|
           Native.diff(*paths, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
         end.first
-        growth > limit ? raise(Error, "the whole grew by #{growth.round(1)}%, past the threshold of #{limit}%") : 0
+        check_growth(growth, limit) if limit
+        0
+      end
+
+      def check_growth(growth, limit)
+        raise Error, "the threshold cannot be checked, because a recording has measured nothing" unless growth
+        raise Error, "the whole grew by #{growth.round(1)}%, past the threshold of #{limit}%" if growth > limit
       end
 
       def each_output(given, paths)
         # The extension does not look for interrupts.
-        trap("INT", "IGNORE") if trap("INT", "SYSTEM_DEFAULT") == "IGNORE"
+        Relay::ENDING.each { |signal| trap(signal, "IGNORE") if trap(signal, "SYSTEM_DEFAULT") == "IGNORE" }
         outputs(given).map do |format, file|
           Recording.refuse_to_replace(paths, file) if file
           shaping = given.except(:html, :firefox, :output).merge(format: format)

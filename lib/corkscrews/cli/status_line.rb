@@ -13,6 +13,7 @@ module Corkscrews
 
       def initialize(coordinator)
         @coordinator = coordinator
+        @directory = Dir.pwd
         @hint_at = now + PATIENCE
         @next = now + INTERVAL
       end
@@ -21,7 +22,7 @@ module Corkscrews
         return if now < @next
 
         @next = now + INTERVAL
-        visits, text = @coordinator.outlook(Dir.pwd)
+        visits, text = @coordinator.outlook(@directory)
         return clear unless text
 
         hint if visits&.zero? && @hint_at && now >= @hint_at

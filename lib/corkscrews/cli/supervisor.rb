@@ -39,9 +39,8 @@ module Corkscrews
         (1..runs).each do |number|
           status = run_once(command) or return abandoned
           @coordinator.note("The program was killed by SIG#{Signal.signame(status.termsig)}.") if status.signaled?
+          @coordinator.end_run(status.success?)
           return status.exitstatus || -status.termsig if number == runs || !status.success? || @relay.asked_to_end?
-
-          @coordinator.end_run(true)
         end
       end
 
@@ -49,7 +48,7 @@ module Corkscrews
         @coordinator.begin_run
         program = Program.new(command, @coordinator.invitation)
         commit
-        program.wait(@relay) { @status_line&.refresh }.tap { |status| @completed = status&.success? }
+        program.wait(@relay) { @status_line&.refresh }
       ensure
         @status_line&.clear
       end
@@ -68,15 +67,12 @@ module Corkscrews
         1
       end
 
-      def alone_within?(seconds)
-        alone = (0..seconds).step(0.005).any? { @coordinator.alone? || !sleep(0.005) }
-        @coordinator.end_run(@completed) if alone
-        alone
-      end
+      def alone_within?(seconds) = (0..seconds).step(0.005).any? { @coordinator.alone? || !sleep(0.005) }
 
       def follow_daemons(ending)
         CLI.say("the program runs on in the background, and so does #{@options.output}") unless @quiet
         @quiet = true
+        @coordinator.resume_run
         Process.setsid
         [$stdin, $stdout, $stderr].each { |stream| stream.reopen(File::NULL) }
         @relay.release_front(ending, staying: true)

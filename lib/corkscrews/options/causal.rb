@@ -40,7 +40,8 @@ module Corkscrews
       def locate(kind, text)
         file, _, line = text.b.rpartition(":")
         refuse(kind, "like FILE:LINE", text) unless !file.empty? && line.match?(/\A[1-9]\d{0,8}\z/)
-        path = @folders.map { |folder| File.expand_path(file, folder.b) }.find { |found| File.file?(found) }
+        file = File.expand_path(file) if file.start_with?("~/")
+        path = @folders.map { |folder| File.absolute_path(file, folder.b) }.find { |found| File.file?(found) }
         raise UsageError, "--#{kind} #{text}: there is no such file" unless path
 
         length = File.foreach(path, mode: "rb").count

@@ -33,10 +33,15 @@ module Corkscrews
       def seconds(name, given, range) = given && (number(name, given, range) * 1e9).round
 
       def pattern(name, given)
-        text = given.is_a?(Regexp) ? given.source : given.to_s
+        text = given.is_a?(Regexp) ? with_flags(given) : given.to_s
         Regexp.new(text.dup.force_encoding(Encoding::UTF_8)).source
       rescue RegexpError => e
         refuse(name, "a regular expression (#{e.message})", given)
+      end
+
+      def with_flags(regexp)
+        flags = { "i" => Regexp::IGNORECASE, "x" => Regexp::EXTENDED }.select { |_, bit| regexp.options.anybits?(bit) }
+        flags.empty? ? regexp.source : "(?#{flags.keys.join})#{regexp.source}"
       end
 
       def refuse_unknown(given, known)

@@ -2,11 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Nanos;
 use crate::profile::{Profile, Sample, StackId, State};
+use crate::{MILLISECOND, Nanos};
 
 /// A thread that spends this much of its time in one wait may be parked there.
 const PARKED_SHARE: f64 = 0.9;
+/// A sample can seem to begin a little early.
+const SHORTEST_OVERLAP: Nanos = 2 * MILLISECOND;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
@@ -33,16 +35,33 @@ fn wait_in(method: &str) -> Wait {
     }
 }
 
-/// Removes the idle samples, and returns them. Nothing is idle in a program of one thread.
-pub fn take(profile: &mut Profile) -> Vec<Sample> {
-    if profile.threads.len() < 2 {
-        return Vec::new();
+/// For each thread, whether another lived at the same time. Those of other runs did not.
+fn have_company(profile: &Profile) -> Vec<bool> {
+    let mut lives: Vec<_> = (0..profile.threads.len()).map(|thread| (Nanos::MAX, 0, thread)).collect();
+    for sample in &profile.samples {
+        let (from, to, _) = &mut lives[sample.thread as usize];
+        (*from, *to) = ((*from).min(sample.at - sample.weight + SHORTEST_OVERLAP), (*to).max(sample.at));
     }
-    let stacks = &profile.stacks;
+    lives.sort_unstable();
+    let (mut have_company, mut last_to_end) = (vec![false; lives.len()], None);
+    for (from, to, thread) in lives {
+        if let Some((_, other)) = last_to_end.filter(|(end, _)| from < to.min(*end)) {
+            (have_company[thread], have_company[other]) = (true, true);
+        }
+        last_to_end = last_to_end.max(Some((to, thread)));
+    }
+    have_company
+}
+
+/// Removes the idle samples, and returns them. A thread that is alone is never idle.
+pub fn take(profile: &mut Profile) -> Vec<Sample> {
+    let (stacks, have_company) = (&profile.stacks, have_company(profile));
     let waits: Vec<_> = stacks.frames().iter().map(|frame| wait_in(&frame.name)).collect();
     let has_application = stacks.derive(false, |above, _, node| above || stacks.frame(node.frame).in_scope);
     let knows_application = has_application.contains(&true);
-    let is_wait = |sample: &Sample| matches!(sample.state, State::Blocked | State::Waiting);
+    let is_wait = |sample: &Sample| {
+        matches!(sample.state, State::Blocked | State::Waiting) && have_company[sample.thread as usize]
+    };
 
     let mut lives = vec![0; profile.threads.len()];
     let mut stays = FxHashMap::<(u32, StackId), (Nanos, u64)>::default();

@@ -5,8 +5,12 @@ use rustc_hash::FxHashMap;
 use super::{GC_FRAME, Patterns, Shape};
 use crate::profile::{Frame, FrameId, Kind, Node, Profile, StackId, Stacks, State};
 use crate::sample::stack_table::CUT_FRAME;
+use crate::words::count;
+use crate::{Error, Result};
 
 const NO_FRAME: &str = "(no Ruby frame)";
+/// Each group has its own copy of the paths that it shares with others.
+const MOST_ADDED_PATHS: usize = 3_000_000;
 
 /// What becomes of an old stack.
 #[derive(Clone, Copy, Default)]
@@ -48,7 +52,7 @@ impl<'a> Reshaper<'a> {
     }
 
     /// Stacks are only added, so ids held elsewhere stay valid.
-    pub fn apply(mut self, profile: &mut Profile) {
+    pub fn apply(mut self, profile: &mut Profile) -> Result<()> {
         let (mut samples, mut allocations) =
             (std::mem::take(&mut profile.samples), std::mem::take(&mut profile.allocations));
         samples.retain(|sample| self.fates[sample.stack.index()].is_in_focus);
@@ -57,7 +61,7 @@ impl<'a> Reshaper<'a> {
             if self.kind == Kind::Trace && self.fates[sample.stack.index()].kept != sample.stack {
                 sample.count = 0;
             }
-            sample.stack = self.rebuild(profile, sample.stack, (sample.thread, sample.tags, sample.state));
+            sample.stack = self.rebuild(profile, sample.stack, (sample.thread, sample.tags, sample.state))?;
             if sample.state == State::Collecting {
                 sample.stack = under(&mut profile.stacks, sample.stack, GC_FRAME);
             } else if sample.stack == StackId::EMPTY {
@@ -66,14 +70,21 @@ impl<'a> Reshaper<'a> {
         }
         for allocation in &mut allocations {
             allocation.stack =
-                self.rebuild(profile, allocation.stack, (allocation.thread, allocation.tags, State::Running));
+                self.rebuild(profile, allocation.stack, (allocation.thread, allocation.tags, State::Running))?;
         }
         (profile.samples, profile.allocations) = (samples, allocations);
+        Ok(())
     }
 
-    fn rebuild(&mut self, profile: &mut Profile, old: StackId, owner: (u32, u32, State)) -> StackId {
+    fn rebuild(&mut self, profile: &mut Profile, old: StackId, owner: (u32, u32, State)) -> Result<StackId> {
         if !self.moves_frames {
-            return old;
+            return Ok(old);
+        }
+        if self.copies.len() > self.fates.len() + MOST_ADDED_PATHS {
+            return Err(Error::TooLarge(format!(
+                "--group-by would add over {} call paths: narrow them with --fold, --thread, --tag or --to",
+                count(MOST_ADDED_PATHS as u64)
+            )));
         }
         let root = self.root(profile, owner);
         let (mut missing, mut at) = (Vec::new(), self.fates[old.index()].kept);
@@ -91,7 +102,7 @@ impl<'a> Reshaper<'a> {
             new = profile.stacks.intern(Node { parent: new, ..node });
             self.copies.insert((root, old), new);
         }
-        new
+        Ok(new)
     }
 
     fn root(&mut self, profile: &mut Profile, owner @ (thread, tags, state): (u32, u32, State)) -> StackId {

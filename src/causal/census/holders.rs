@@ -8,6 +8,9 @@ use serde::Serialize;
 use super::{Presence, Survey};
 use crate::profile::{StackId, Stacks, State, Target};
 
+/// Of the locks that one stack holds, only so many of the innermost are considered.
+const MOST_HELD: usize = 16;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Holder {
     /// `lock` or `pool`.
@@ -56,6 +59,7 @@ pub fn find(
             stacks.node(innermost[node.parent.index()])
         });
         let mut holders: Vec<_> = holding
+            .take(MOST_HELD)
             .filter_map(|node| {
                 let (kind, caller) = (kinds[node.frame.0 as usize]?, stacks.sites(node.parent).next()?);
                 let (name, file) = (stacks.frame(node.frame).name.clone(), stacks.frame(caller.frame).file.clone());

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::analysis::causal::{Causal, PointResult, TargetResult};
-use crate::report::{Options, findings, words};
+use crate::report::{Options, findings};
 use crate::store::load::Recording;
+use crate::words;
 
 const CONTEXT_LINES: u32 = 2;
 

@@ -6,8 +6,8 @@ use super::page::{Page, Style};
 use crate::analysis::causal::{Causal, PointResult, TargetResult};
 use crate::causal::estimate::Verdict;
 use crate::report::findings::{self, HOT_SHARE};
-use crate::report::words::counted;
 use crate::store::load::Recording;
+use crate::words::counted;
 
 const MOST_BLOCKED: usize = 3;
 

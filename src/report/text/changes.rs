@@ -7,7 +7,7 @@ use crate::Nanos;
 use crate::analysis::compare::Comparison;
 use crate::analysis::diff::{Change, Diff};
 use crate::report::Options;
-use crate::report::words::{self, count, counted, duration};
+use crate::words::{self, count, counted, duration};
 
 pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut page = Page::new(options, out);

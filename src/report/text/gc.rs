@@ -6,8 +6,8 @@ use super::page::{Page, Style};
 use super::summary;
 use crate::analysis::gc::{CollectionRow, Gc, Percentiles};
 use crate::report::gc_table;
-use crate::report::words::{bytes, count, counted, duration};
 use crate::store::load::Recording;
+use crate::words::{bytes, count, counted, duration};
 
 pub fn write(recording: &Recording, page: &mut Page) -> Result<()> {
     let gc = Gc::of(recording);

@@ -7,8 +7,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::Nanos;
 use crate::profile::Frame;
 use crate::report::Options;
-use crate::report::words::{self, count, counted, duration, printable};
 use crate::store::load::Recording;
+use crate::words::{self, count, counted, duration, printable};
 
 const DEFAULT_ROWS: usize = 30;
 
@@ -94,11 +94,14 @@ impl<'a> Page<'a> {
     /// Wrapped at the terminal's edge. `lead` starts the first line, and the rest hang under it.
     pub fn paragraph(&mut self, style: Style, lead: &str, text: &str) -> Result<()> {
         let (mut line, width) = (lead.to_owned(), self.options.width.unwrap_or(usize::MAX));
+        let mut used = 0;
         for word in printable(text).split_inclusive(' ') {
-            if line.width() + word.trim_end().width() > width && line.width() > lead.width() {
+            if used > 0 && lead.width() + used + word.trim_end().width() > width {
                 self.line(style, &std::mem::replace(&mut line, " ".repeat(lead.width())))?;
+                used = 0;
             }
             line += word;
+            used += word.width();
         }
         self.line(style, &line)
     }

@@ -9,8 +9,8 @@ use super::page::{Page, Style, percent};
 use crate::analysis::totals::{self, Edge};
 use crate::analysis::tree::{Tree, Visit};
 use crate::profile::{FrameId, Kind};
-use crate::report::words::{count, counted};
 use crate::store::load::Recording;
+use crate::words::{count, counted};
 
 const MOST_NEIGHBOURS: usize = 10;
 const DEFAULT_PATHS: usize = 100;

@@ -9,8 +9,8 @@ use crate::analysis::summary::{self, AllocationRow, LineRow, MethodRow, Sampled,
 use crate::analysis::tree::Tree;
 use crate::profile::State;
 use crate::report::Report;
-use crate::report::words::{count, counted, duration};
 use crate::store::load::Recording;
+use crate::words::{count, counted, duration};
 
 const MOST_THREADS: usize = 8;
 const CONTEXT_LINES: u32 = 2;

@@ -45,7 +45,7 @@ impl Part {
     }
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
-        into.census.enter(Stage::Idle, into.duration);
+        into.census.enter(Stage::Idle, self.offset + into.within_range(into.duration - self.offset));
         for Visits { point, visits, last, timed_visits, time } in self.visits {
             // A trial that outlasted a point's last visit measured the program's next phase.
             let last = self.offset.saturating_add(last);
@@ -64,8 +64,8 @@ impl Part {
     fn record(&mut self, record: Record, into: &mut Recording) -> Result<()> {
         match record {
             Record::Stage { stage, at } => {
-                let at = self.reach(at, into)?;
-                into.census.enter(stage, at);
+                self.reach(at, into)?;
+                into.census.enter(stage, self.offset + into.within_range(at));
             }
             Record::Trial(mut trial) => {
                 let is_wanted = into.range.start <= trial.started && trial.ended <= into.range.end;

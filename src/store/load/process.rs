@@ -59,7 +59,8 @@ impl Process {
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
         into.pids.push(self.threads.pid);
-        into.process_time = into.process_time.saturating_add((self.last_seen - self.attached_at).max(0));
+        let life = into.within_range(self.last_seen) - into.within_range(self.attached_at);
+        into.lives.push((self.threads.pid, life.max(0)));
         if let Some(calls) = self.calls {
             into.add_calls(calls, self.offset, |profile, number| self.threads.index(profile, number))?;
         }

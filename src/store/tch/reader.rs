@@ -15,6 +15,8 @@ use crate::{Error, Nanos, Result};
 
 /// A return may match a call deep in the stack. This bounds the looking, over a whole file.
 const MOST_SEARCHING: usize = 100_000_000;
+/// A call of a few bytes can repeat a long path, and each new method keeps a copy.
+const MOST_NAME_BYTES: usize = 64 << 20;
 /// Stands in for a section's method id.
 const SECTION: u64 = 1 << 32;
 
@@ -46,6 +48,7 @@ pub struct Reader<R> {
     last: Nanos,
     next_context: Option<(u32, u32)>,
     searching: usize,
+    name_bytes: usize,
     /// Time across a switch of fibers, which has no time of its own, so either could have spent it.
     pub unplaced: Nanos,
 }
@@ -65,6 +68,7 @@ impl<R: BufRead> Reader<R> {
             last: 0,
             next_context: Some((0, 0)),
             searching: 0,
+            name_bytes: 0,
             unplaced: 0,
         }
     }
@@ -198,9 +202,12 @@ impl<R: BufRead> Reader<R> {
         let [name, file] = [&self.text, &self.path].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         let in_scope = !file.is_empty() && !is_library(&file);
         let frame = stacks.intern_frame(Frame { name, file, line: (line as i32).max(0) as u32, in_scope });
+        if self.ids.insert(frame, id.into()).is_none() | last.frame.is_none() {
+            self.name_bytes += self.text.len() + self.path.len();
+        }
         *last = Sighting { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
-        self.ids.insert(frame, id.into());
-        Ok(frame)
+        let refusal = || Error::damaged("its methods' names and paths come to over 64 MB");
+        (self.name_bytes <= MOST_NAME_BYTES).then_some(frame).ok_or_else(refusal)
     }
 
     fn counted_text(&mut self) -> io::Result<String> {

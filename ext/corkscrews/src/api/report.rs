@@ -35,14 +35,15 @@ fn render(
     output: Option<PathBuf>,
     shows_bar: bool,
 ) -> Result<RString, Error> {
-    let write = |options: &Options, out: &mut dyn Write| {
+    let write = |options: &Options, text: &mut Vec<u8>| {
         let bar = Bar::new(shows_bar, &paths);
-        Report::new(read(&paths, options, &bar)?, options)?.write(out)
+        let report = Report::new(read(&paths, options, &bar)?, options)?;
+        deliver(output, text, |out| report.write(out))
     };
-    produce(ruby, options, output, write).map(|(text, ())| text)
+    produce(ruby, options, write).map(|(text, ())| text)
 }
 
-/// Also returns by how many percent the whole has grown.
+/// Also returns by how many percent the whole has grown, if both have measured it.
 fn diff(
     ruby: &Ruby,
     old: PathBuf,
@@ -50,22 +51,23 @@ fn diff(
     options: RHash,
     output: Option<PathBuf>,
     shows_bar: bool,
-) -> Result<(RString, f64), Error> {
-    produce(ruby, options, output, |options, out| {
+) -> Result<(RString, Option<f64>), Error> {
+    produce(ruby, options, |options, text| {
         let paths = [old, new];
         let bar = Bar::new(shows_bar, &paths);
         let report = |index: usize| Report::new(read(&paths[index..=index], options, &bar)?, options);
-        report(0)?.write_diff(&report(1)?, out)
+        let (old, new) = (report(0)?, report(1)?);
+        deliver(output, text, |out| old.write_diff(&new, out))
     })
 }
 
 fn compare(ruby: &Ruby, pairs: Vec<(PathBuf, PathBuf)>, options: RHash) -> Result<RString, Error> {
-    let write = |options: &Options, out: &mut dyn Write| {
+    let write = |options: &Options, out: &mut Vec<u8>| {
         let run = |path: PathBuf| read(&[path], options, &Bar::new(false, &[]));
         let pairs = pairs.into_iter().map(|(old, new)| Ok([run(old)?, run(new)?]));
         report::write_comparison(&pairs.collect::<Outcome<Vec<_>>>()?, options, out)
     };
-    produce(ruby, options, None, write).map(|(text, ())| text)
+    produce(ruby, options, write).map(|(text, ())| text)
 }
 
 fn read(paths: &[PathBuf], options: &Options, bar: &Bar) -> Outcome<Recording> {
@@ -76,24 +78,27 @@ fn read(paths: &[PathBuf], options: &Options, bar: &Bar) -> Outcome<Recording> {
     Ok(recording)
 }
 
+/// A file has a draft name until it is whole, so that a report that fails leaves an earlier one as it was.
+fn deliver<T>(
+    file: Option<PathBuf>,
+    text: &mut Vec<u8>,
+    write: impl FnOnce(&mut dyn Write) -> Outcome<T>,
+) -> Outcome<T> {
+    let Some(path) = &file else { return write(text) };
+    let (mut destination, file) = Destination::create(path, os::unique())?;
+    let mut out = BufWriter::with_capacity(1 << 16, file);
+    let result = write(&mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
+    let result = result.map_err(|error| error.while_writing(path))?;
+    destination.commit().map(|()| result)
+}
+
 fn produce<T: Send>(
     ruby: &Ruby,
     options: RHash,
-    output: Option<PathBuf>,
-    write: impl FnOnce(&Options, &mut dyn Write) -> Outcome<T> + Send,
+    write: impl FnOnce(&Options, &mut Vec<u8>) -> Outcome<T> + Send,
 ) -> Result<(RString, T), Error> {
     let (at, options, mut bytes) = (safepoint(ruby)?, options::parse::<Options>(ruby, options)?, Vec::new());
-    let work = || match &output {
-        None => write(&options, &mut bytes),
-        // Under a draft name, so that a report that fails leaves an earlier one as it was.
-        Some(path) => {
-            let (mut destination, file) = Destination::create(path, os::unique())?;
-            let mut out = BufWriter::with_capacity(1 << 16, file);
-            let result = write(&options, &mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
-            let result = result.map_err(|error| error.while_writing(path))?;
-            destination.commit().map(|()| result)
-        }
-    };
+    let work = || write(&options, &mut bytes);
     let (mut work, mut outcome) = (Some(work), None);
     while !vm::without_gvl(at, |_| outcome = work.take().map(|work| work())) {
         ruby.thread_check_ints()?;

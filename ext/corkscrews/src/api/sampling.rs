@@ -44,11 +44,12 @@ fn tag(ruby: &Ruby, given: RHash) -> Result<(), Error> {
     Ok(())
 }
 
-fn set_paused(ruby: &Ruby, is_paused: bool) {
-    if let Some(at) = Safepoint::of(ruby) {
+/// True if that changed anything.
+fn set_paused(ruby: &Ruby, is_paused: bool) -> bool {
+    Safepoint::of(ruby).is_some_and(|at| {
         lifecycle::tend(at);
-        lifecycle::with_sampler(at.gvl(), |sampler| sampler.set_paused(at, is_paused));
-    }
+        lifecycle::with_sampler(at.gvl(), |sampler| sampler.set_paused(at, is_paused)) == Some(true)
+    })
 }
 
 #[magnus::wrap(class = "Corkscrews::Native::FiberWait", free_immediately)]

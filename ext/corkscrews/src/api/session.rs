@@ -10,7 +10,7 @@ use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, fu
 use super::{attempt, failure, options, safepoint};
 use crate::record::recorder::Ticket;
 use crate::record::{coordinator, lifecycle};
-use crate::vm::{GcFigures, Thread};
+use crate::vm::{self, GcFigures, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("wishes", function!(wishes, 1))?;
@@ -26,6 +26,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("commit", method!(Coordinator::commit, 0))?;
     class.define_method("begin_run", method!(Coordinator::begin_run, 0))?;
     class.define_method("end_run", method!(Coordinator::end_run, 1))?;
+    class.define_method("resume_run", method!(Coordinator::resume_run, 0))?;
     class.define_method("alone?", method!(Coordinator::is_alone, 0))?;
     class.define_method("note", method!(Coordinator::note, 1))?;
     class.define_method("outlook", method!(Coordinator::outlook, 1))?;
@@ -129,6 +130,10 @@ impl Coordinator {
         this.with(ruby, |session| session.end_run(completed))
     }
 
+    fn resume_run(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        this.with(ruby, |session| session.resume_run())
+    }
+
     fn is_alone(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         this.with(ruby, |session| session.is_alone())
     }
@@ -144,6 +149,7 @@ impl Coordinator {
     /// True if this call completed the file.
     fn finish(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         let session = this.0.borrow_mut().take_if(|session| !session.is_inherited());
-        attempt(ruby, || Ok(session.is_some_and(coordinator::Session::finish)))
+        let at = safepoint(ruby)?;
+        Ok(session.and_then(|session| vm::blocking(at, || session.finish())) == Some(true))
     }
 }

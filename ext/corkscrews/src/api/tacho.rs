@@ -1,7 +1,7 @@
 //! `Tacho::Profile`, and what all tracers share: sections and chosen threads.
 
 use std::fs::{self, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -56,7 +56,7 @@ impl Profile {
         Ok(tacho::is_recording(safepoint(ruby)?.gvl(), this.0))
     }
 
-    /// Everything that can refuse comes before the file is touched.
+    /// Every check comes before the file is touched.
     fn begin(
         &self,
         ruby: &Ruby,
@@ -78,6 +78,10 @@ impl Profile {
         }
         let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
         let file = file.map_err(|_| refuse(format!("Could not open file {}", path.display())))?;
+        if file.metadata().is_ok_and(|existing| existing.is_file()) {
+            // It fails for another user's file, whose mode is theirs to choose.
+            let _ = file.set_permissions(fs::Permissions::from_mode(0o600));
+        }
         let name = name.and_then(|name| options::text(name.as_value())).unwrap_or_default();
         let request = tacho::Request { owner: self.0, file, path, name, settings, scope };
         tacho::start(safepoint(ruby)?, request).map_err(|error| refuse(format!("Could not start recording: {error}")))

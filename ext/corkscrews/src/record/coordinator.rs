@@ -83,6 +83,10 @@ impl Session {
         coordinator.end_run(board, os::now(), completed);
     }
 
+    pub fn resume_run(&self) {
+        self.desk.lock().coordinator.resume_run();
+    }
+
     /// Whether no process is attached, or about to be.
     pub fn is_alone(&self) -> bool {
         let Desk { board, inboxes, .. } = &*self.desk.lock();

@@ -69,7 +69,7 @@ impl Observer for Events {
         }
         ENGINE.counters.threads_suspended.add(1);
         let (ledger, receiver) = (ENGINE.ledger(), vm::receiver(gvl));
-        // A thread that is killed, or dies of an exception, announces its end in no other way.
+        // THREAD_END would not do: a thread can still wait after it, and Ruby may have dropped that hook.
         let is_ending = receiver == Receiver::None && !thread.is_main();
         let is_polling = !is_ending && context.fibers.is_between_fibers(gvl);
         let in_target = !is_ending && !is_polling && waits_in_target(gvl, thread, context, &ledger);
@@ -92,12 +92,12 @@ impl Observer for Events {
         }
     }
 
-    fn ready(thread: Thread, context: &Context) {
+    fn ready(thread: Thread, context: &Context, now: Nanos) {
         if !context.is_followed() {
             return;
         }
         ENGINE.counters.threads_ready.add(1);
-        let (now, ledger, since) = (os::now(), ENGINE.ledger(), context.activity.since());
+        let (ledger, since) = (ENGINE.ledger(), context.activity.since());
         let is_polling = context.fibers.is_polling.load(Relaxed);
         let waker = if is_polling {
             context.fibers.end_poll(since, now);

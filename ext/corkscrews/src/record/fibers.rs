@@ -4,7 +4,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::engine::Tally;
+use corkscrews_core::Tally;
 use corkscrews_core::causal::ledger::{Account, Ledger, Seat, Waker};
 use corkscrews_core::sample::unsampled::Unsampled;
 use corkscrews_core::{MICROSECOND, Nanos};

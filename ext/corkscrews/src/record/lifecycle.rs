@@ -1,6 +1,7 @@
 //! This process's part in a recording: attaching, following a fork, and detaching.
 
 use std::io;
+use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,7 +17,7 @@ use super::tracer::Tracer;
 use super::worker::Worker;
 use super::{BOARD, ENGINE, forks, job, monitor, threads};
 use crate::os::{self, Segment};
-use crate::vm::{self, Gvl, GvlCell, Safepoint, Thread};
+use crate::vm::{self, EndedThreads, Gvl, GvlCell, Safepoint, Thread};
 
 static ATTACHMENT: GvlCell<Option<Attachment>> = GvlCell::new(None);
 static ATTACHED: AtomicBool = AtomicBool::new(false);
@@ -28,6 +29,25 @@ struct Attachment {
     mailbox: Segment,
     recorder: Recorder,
     monitor: Worker,
+    ended_threads: EndedThreads,
+}
+
+/// Ruby skips the finalizer that detaches in a child that was forked during another finalizer, and
+/// the monitor must not outlive the VM.
+struct StopMonitor;
+
+impl vm::LastWords for StopMonitor {
+    fn run(gvl: Gvl) {
+        ATTACHMENT.with(gvl, |attachment| attachment.as_mut().map(|it| it.monitor.stop()));
+    }
+}
+
+impl Attachment {
+    /// False if the coordinator has stopped listening.
+    fn tend(&mut self, at: Safepoint) -> bool {
+        self.ended_threads.let_go(at);
+        self.recorder.tend(at)
+    }
 }
 
 pub fn is_attached() -> bool {
@@ -46,10 +66,11 @@ pub fn attach(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<bo
 
 pub fn detach(at: Safepoint) {
     FORKED.store(false, Relaxed);
-    let Some(Attachment { mut monitor, mailbox, recorder, .. }) = take_attachment(at) else {
+    let Some(Attachment { mut monitor, mailbox, recorder, ended_threads, .. }) = take_attachment(at) else {
         return;
     };
     monitor.stop();
+    ended_threads.release(at);
     if monitor.is_inherited() {
         recorder.discard(at);
     } else {
@@ -67,7 +88,7 @@ pub fn tend(at: Safepoint) {
         follow_fork(at);
     } else if ENDING.load(Relaxed) {
         detach(at);
-    } else if with_recorder(at.gvl(), |recorder| recorder.tend(at)) == Some(false) {
+    } else if ATTACHMENT.with(at.gvl(), |attachment| attachment.as_mut().is_some_and(|it| !it.tend(at))) == Some(true) {
         if ENGINE.board.status() != Status::Ended {
             os::warn("stopped recording this process, because the recording is not being written");
         }
@@ -118,6 +139,8 @@ fn with_recorder<R>(gvl: Gvl, work: impl FnOnce(&mut Recorder) -> R) -> Option<R
 }
 
 fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| vm::after_last_ruby_code::<StopMonitor>(at));
     forks::watch();
     let Invitation { settings, coordinator_pid, .. } = &ticket.invitation;
     if ENGINE.board.status() == Status::Ended || !ENGINE.board.was_made_at(ticket.invitation.origin) {
@@ -136,7 +159,8 @@ fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     let (mailbox, recorder) = Recorder::start(at, &ticket, others)?;
     ATTACHED.store(true, Relaxed);
     ENGINE.counters.job_registered.store(takes_samples, Relaxed);
-    ATTACHMENT.with(at.gvl(), |attachment| *attachment = Some(Attachment { ticket, mailbox, recorder, monitor }));
+    let joined = Attachment { ticket, mailbox, recorder, monitor, ended_threads: EndedThreads::keep(at) };
+    ATTACHMENT.with(at.gvl(), |attachment| *attachment = Some(joined));
     Ok(())
 }
 
@@ -165,11 +189,13 @@ fn take_attachment(at: Safepoint) -> Option<Attachment> {
 /// Attaches a forked child in its turn. False if there was no fork to follow.
 pub fn follow_fork(at: Safepoint) -> bool {
     let is_forked = FORKED.load(Relaxed) && FORKED.swap(false, Relaxed);
-    let Some(Attachment { ticket, recorder, .. }) = is_forked.then(|| take_attachment(at)).flatten() else {
+    let Some(Attachment { ticket, recorder, ended_threads, .. }) = is_forked.then(|| take_attachment(at)).flatten()
+    else {
         return false;
     };
     let is_paused = recorder.is_paused();
     recorder.discard(at);
+    ended_threads.release(at);
     match begin(at, ticket, &[]).or_else(|error| give_up(at, error)) {
         Ok(()) => drop(with_sampler(at.gvl(), |sampler| sampler.is_paused = is_paused)),
         Err(error) => os::warn(&format!("process {} runs unprofiled: {error}", std::process::id())),

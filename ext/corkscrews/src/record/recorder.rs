@@ -36,7 +36,7 @@ impl Recorder {
         if settings.kind == Kind::Trace {
             let (segment, sender) = outbox::offer(WORDS_FOR_CALLS)?;
             let mut tracer =
-                Tracer::new(at, sender, Box::new(outbox::await_coordinator), &settings.trace, settings.scope.clone());
+                Tracer::new(at, sender, |_| outbox::await_coordinator(), &settings.trace, settings.scope.clone());
             tracer.announce(&hello());
             let mut recorder = Self::WarmingUp(Some(Box::new(tracer)));
             recorder.tend(at);

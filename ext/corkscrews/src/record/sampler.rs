@@ -132,12 +132,14 @@ impl Sampler {
         context.tags.store(self.labels.tags(tags, &mut self.outbox.events), Relaxed);
     }
 
-    /// Pausing a causal run would pull its baselines away from its experiments.
-    pub fn set_paused(&mut self, at: Safepoint, is_paused: bool) {
-        if is_paused != self.is_paused && self.kind != Kind::Causal {
+    /// Pausing a causal run would pull its baselines away from its experiments. False if nothing changes.
+    pub fn set_paused(&mut self, at: Safepoint, is_paused: bool) -> bool {
+        let changes = is_paused != self.is_paused && self.kind != Kind::Causal;
+        if changes {
             self.catch_up(at);
             (self.is_paused, self.counts_from) = (is_paused, self.counts_from.max(os::now()));
         }
+        changes
     }
 
     pub fn finish(mut self, at: Safepoint) {

@@ -18,6 +18,9 @@ use super::worker::{Stop, Worker};
 use crate::os::{self, Mapping, SharedMapping, Ticker};
 use crate::vm::{self, Gvl, GvlCell, Listener, Safepoint, Thread};
 
+/// Ten seconds or more.
+const MOST_NAPS: u32 = 100_000;
+
 /// Here, and not in the Ruby objects, so that a profile records on with no reference to it.
 static RECORDING: GvlCell<Vec<Trace>> = GvlCell::new(Vec::new());
 
@@ -60,11 +63,7 @@ pub fn start(at: Safepoint, Request { owner, file, path, name, settings, scope }
             os::warn(&format!("stopped recording, and kept what was saved: cannot write {}: {error}", path.display()));
         }
     })?;
-    let wait = Box::new(|| {
-        tracer::nap();
-        true
-    });
-    let mut tracer = Tracer::new(at, Sender::new(memory), wait, &settings, scope);
+    let mut tracer = Tracer::new(at, Sender::new(memory), await_writer, &settings, scope);
     tracer.choose(Thread::current(&at.gvl()));
     let trace = Trace { owner, tracer: tracer.listen(at), writer };
     RECORDING.with(at.gvl(), |traces| traces.push(trace));
@@ -81,7 +80,7 @@ pub fn stop(at: Safepoint, owner: u64) -> bool {
         tracer.end(at.gvl());
         tracer.close(at.gvl());
     }
-    writer.stop();
+    vm::blocking(at, || writer.stop());
     true
 }
 
@@ -102,6 +101,15 @@ impl vm::LastWords for Finish {
         with_tracers(gvl, None, |tracer| tracer.end_on(0));
         RECORDING.with(gvl, |traces| traces.iter_mut().for_each(|trace| trace.writer.stop()));
     }
+}
+
+/// The reader of a pipe may be a thread of the program, which cannot run while this one waits.
+fn await_writer(naps: u32) -> bool {
+    tracer::nap();
+    if naps == MOST_NAPS {
+        os::warn("stopped recording, and kept what was saved: the trace's file has taken nothing for seconds");
+    }
+    naps < MOST_NAPS
 }
 
 fn write(

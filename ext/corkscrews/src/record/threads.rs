@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use corkscrews_core::Nanos;
-use corkscrews_core::causal::engine::Tally;
+use corkscrews_core::Tally;
 use corkscrews_core::causal::ledger::{Account, Ledger};
 use corkscrews_core::causal::points::Cycles;
 use corkscrews_core::causal::timeslice::Turn;

@@ -49,10 +49,11 @@ impl FrameBuffer {
     pub fn capture_current<'a>(&'a mut self, gvl: &'a Gvl) -> Capture<'a> {
         let Capture { frames, cut, .. } = self.capture(*gvl, Thread::current(gvl));
         let depth = frames.len();
-        // Before Ruby 4.0, a top frame that YJIT pushed has line 0.
+        // Before Ruby 4.0, a top frame that YJIT pushed has line 0. From 4.0, that means a bad counter.
         // SAFETY: the frame is on our own stack, and neither call allocates.
         unsafe {
-            if depth > 0 && self.lines[0] == 0 && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(self.frames[0])) {
+            let lacks_line = rb_sys::RUBY_API_VERSION_MAJOR < 4 && depth > 0 && self.lines[0] == 0;
+            if lacks_line && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(self.frames[0])) {
                 self.lines[0] = rb_sys::rb_sourceline();
             }
         }

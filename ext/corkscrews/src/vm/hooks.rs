@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
+use corkscrews_core::Nanos;
 use rb_sys::{ID, VALUE, rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t};
 
-use super::{Gvl, Receiver, Safepoint, Thread, ThreadSlot, contain};
+use super::{Gvl, Receiver, Safepoint, Thread, ThreadSlot, compaction, contain};
 
 /// Only those with a `Safepoint` may allocate Ruby objects. The others must not block: the scheduler's lock or the VM's
 /// is held, so a pause there would stop every thread.
@@ -18,14 +19,14 @@ pub trait Observer: 'static {
     fn thread_created(creator: Receiver);
     /// On the new thread, before its block.
     fn thread_began(at: Safepoint);
-    /// On the thread, if its block returned.
+    /// On the thread, after its block, however that ended.
     fn thread_ended(at: Safepoint, state: &Self::State);
     /// After the thread's last `suspended`, without the GVL.
     fn thread_exited();
     /// Just before the GVL is handed over. It can come twice with no `resumed` in between.
     fn suspended(gvl: Gvl, thread: Thread, state: &Self::State);
-    /// On any native thread, without the GVL.
-    fn ready(thread: Thread, state: &Self::State);
+    /// On any native thread, without the GVL, and during a collection perhaps a little after `at`.
+    fn ready(thread: Thread, state: &Self::State, at: Nanos);
     fn resumed(gvl: Gvl, state: &Self::State);
     /// One pause of the collector.
     fn gc_entered(gvl: Gvl);
@@ -43,7 +44,9 @@ unsafe impl<O> Send for Hooks<O> {}
 impl<O: Observer> Hooks<O> {
     pub fn install(_: Safepoint) -> Self {
         let life = rb_sys::RUBY_EVENT_THREAD_BEGIN | rb_sys::RUBY_EVENT_THREAD_END;
-        let pauses = rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER | rb_sys::RUBY_INTERNAL_EVENT_GC_EXIT;
+        let pauses = rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER
+            | rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK
+            | rb_sys::RUBY_INTERNAL_EVENT_GC_EXIT;
         let all = rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK;
         // SAFETY: the callbacks are static, and a safepoint is outside every scheduler hook.
         let scheduler = unsafe {
@@ -76,8 +79,15 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
             O::thread_created(super::receiver(unsafe { Gvl::assume() }));
         }
         rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED => O::thread_exited(),
-        _ => {
+        rb_sys::RUBY_INTERNAL_THREAD_EVENT_READY => {
             // SAFETY: the VM passes a thread that is being scheduled, and so is pinned.
+            let (thread, now) = (unsafe { Thread::from_raw((*data).thread) }, crate::os::now());
+            if !compaction::put_off(thread.0, now) {
+                ready::<O>(thread, now);
+            }
+        }
+        _ => {
+            // SAFETY: as above.
             let thread = unsafe { Thread::from_raw((*data).thread) };
             let Some(state) = O::slot().get(thread) else { return };
             // SAFETY: only threads of the main Ractor are given a state, and a thread holds the
@@ -86,11 +96,14 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
             match event {
                 rb_sys::RUBY_INTERNAL_THREAD_EVENT_SUSPENDED => O::suspended(gvl(), thread, state),
                 rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED => O::resumed(gvl(), state),
-                rb_sys::RUBY_INTERNAL_THREAD_EVENT_READY => O::ready(thread, state),
                 _ => {}
             }
         }
     });
+}
+
+fn ready<O: Observer>(thread: Thread, at: Nanos) {
+    O::slot().get(thread).into_iter().for_each(|state| O::ready(thread, state, at));
 }
 
 unsafe extern "C" fn on_life<O: Observer>(event: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
@@ -107,9 +120,13 @@ unsafe extern "C" fn on_life<O: Observer>(event: rb_event_flag_t, _: VALUE, _: V
 
 unsafe extern "C" fn on_pause<O: Observer>(event: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
     // SAFETY: the collector runs on a Ruby thread.
-    contain(|| match unsafe { Gvl::if_main_ractor() } {
-        Some(gvl) if event == rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER => O::gc_entered(gvl),
-        Some(gvl) => O::gc_exited(gvl),
-        None => {}
+    let gvl = || unsafe { Gvl::if_main_ractor() };
+    contain(|| match event {
+        rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER => gvl().into_iter().for_each(O::gc_entered),
+        rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK => compaction::marking_ended(),
+        _ => {
+            compaction::pause_ended(ready::<O>);
+            gvl().into_iter().for_each(O::gc_exited);
+        }
     });
 }

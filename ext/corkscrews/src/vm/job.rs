@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-use super::{Safepoint, contain};
+use super::listener::with_state;
+use super::{Listener, PinnedThreads, Safepoint, Thread, contain};
 
 /// It must call no Ruby method. That would check for interrupts, and the VM discards whatever a
 /// job raises, so a `Thread#raise` or a timeout would be lost.
@@ -35,5 +36,38 @@ impl Job {
             // SAFETY: it is async-signal-safe, and the handle is valid for good.
             unsafe { rb_sys::rb_postponed_job_trigger(*handle) };
         }
+    }
+}
+
+/// A trigger from outside Ruby flags the last thread to have run, even one that has ended. While the
+/// main Ractor idles, another could collect that thread, so it is kept until a job runs elsewhere.
+pub struct EndedThreads(Listener<Option<PinnedThreads>>);
+
+impl EndedThreads {
+    pub fn keep(at: Safepoint) -> Self {
+        unsafe extern "C" fn callback(data: rb_sys::VALUE, _: *mut rb_sys::rb_trace_arg_t) {
+            // SAFETY: the event fires on a running thread of the Ractor that installed the hook.
+            contain(|| unsafe {
+                let (at, gvl) = (Safepoint::assume(), Safepoint::assume().gvl());
+                with_state(data, gvl, |kept: &mut Option<PinnedThreads>| {
+                    kept.get_or_insert_with(|| PinnedThreads::new(at)).add(gvl, Thread::current(&gvl));
+                });
+            });
+        }
+        // SAFETY: the callback is the one for this state.
+        Self(unsafe { Listener::install(at, None, rb_sys::RUBY_EVENT_THREAD_END, callback) })
+    }
+
+    /// Lets go of all but the calling thread.
+    pub fn let_go(&self, at: Safepoint) {
+        let gvl = at.gvl();
+        self.0.with(gvl, |kept| {
+            let is_over = |threads: &mut PinnedThreads| threads.retain(gvl, |it| it == Thread::current(&gvl)) == 0;
+            kept.take_if(is_over).into_iter().for_each(|threads| threads.release(gvl));
+        });
+    }
+
+    pub fn release(self, at: Safepoint) {
+        self.0.remove(at).flatten().into_iter().for_each(|threads| threads.release(at.gvl()));
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod collector;
+mod compaction;
 mod frames;
 mod gvl;
 mod hooks;
@@ -17,9 +18,9 @@ pub use collector::{
     AllocationListener, Class, GcEvent, GcFigures, GcListener, PinnedClass, listen_to_allocations, listen_to_gc,
 };
 pub use frames::{Capture, FrameBuffer, SavedCapture};
-pub use gvl::{Gvl, GvlCell, Safepoint, without_gvl};
+pub use gvl::{Gvl, GvlCell, Safepoint, blocking, without_gvl};
 pub use hooks::{Hooks, Observer};
-pub use job::{Job, Task};
+pub use job::{EndedThreads, Job, Task};
 pub use listener::Listener;
 pub use names::with_name;
 pub use pins::{PinnedThreads, Pins};

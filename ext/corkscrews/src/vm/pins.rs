@@ -67,12 +67,14 @@ impl PinnedThreads {
         self.0.pin(gvl, [thread.0]);
     }
 
-    /// `keep` may allocate.
-    pub fn retain(&mut self, gvl: Gvl, mut keep: impl FnMut(Thread) -> bool) {
+    /// `keep` may allocate. Returns how many are left.
+    pub fn retain(&mut self, gvl: Gvl, mut keep: impl FnMut(Thread) -> bool) -> usize {
         let mut threads = SETS.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();
         // SAFETY: only threads are added, and they stay pinned until the set is replaced below.
         threads.retain(|&thread| keep(unsafe { Thread::from_raw(thread) }));
+        let left = threads.len();
         SETS.with(gvl, |sets| sets[self.0.0] = Some(threads));
+        left
     }
 
     pub fn release(self, gvl: Gvl) {

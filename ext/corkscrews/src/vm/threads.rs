@@ -64,7 +64,7 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// For a thread whose block has returned. An interrupt that comes now has nothing left to stop.
+    /// For a thread whose block has ended. An interrupt that comes now has nothing left to stop.
     pub fn last_name(self, at: Safepoint) -> Option<String> {
         (!self.is_interrupted()).then(|| self.name(at).ok().flatten())?
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::engine::Tally;
+use corkscrews_core::Tally;
 use corkscrews_core::store::event::Event;
 
 use super::Sampler;

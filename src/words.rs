@@ -33,14 +33,11 @@ pub fn count(number: u64) -> String {
 
 /// "1 visit", "2,000 visits".
 pub fn counted(number: u64, noun: &str) -> String {
-    let ending = if number == 1 {
-        ""
-    } else if noun.ends_with('s') {
-        "es"
-    } else {
-        "s"
-    };
-    format!("{} {noun}{ending}", count(number))
+    format!("{} {}", count(number), if number == 1 { noun.into() } else { plural(noun) })
+}
+
+fn plural(noun: &str) -> String {
+    format!("{noun}{}", if noun.ends_with('s') { "es" } else { "s" })
 }
 
 /// Three significant digits.
@@ -81,7 +78,8 @@ pub fn bytes(size: u64) -> String {
 /// What one visit to the point is called.
 pub fn visit(point: &Point) -> &str {
     let is_noun = point.name.chars().all(char::is_alphabetic) && !["default", ""].contains(&point.name.as_str());
-    if is_noun { point.name.trim_end_matches('s') } else { "visit" }
+    let singular = point.name.strip_suffix('s').filter(|stem| !stem.ends_with(['s', 'u']));
+    if is_noun { singular.unwrap_or(&point.name) } else { "visit" }
 }
 
 /// What `change` is a change in.
@@ -89,7 +87,7 @@ pub fn unit(point: &Point) -> String {
     match point.kind {
         PointType::Latency if *point == Point::whole_run() => "run time".into(),
         PointType::Latency => "latency".into(),
-        PointType::Throughput => format!("{}s/s", visit(point)),
+        PointType::Throughput => format!("{}/s", plural(visit(point))),
     }
 }
 
@@ -110,6 +108,8 @@ mod tests {
     fn a_gain_of_fifty_doubles_throughput_and_halves_latency() {
         let requests = Point { name: "request".into(), kind: PointType::Throughput };
         assert_eq!((change(&requests, 50.0), unit(&requests)), ("+100%".into(), "requests/s".into()));
+        let named = |name: &str| unit(&Point { name: name.into(), ..requests.clone() });
+        assert_eq!(["jobs", "process"].map(named), ["jobs/s", "processes/s"]);
         assert_eq!(change(&requests, -0.2), "+0%");
         assert_eq!(change(&Point::whole_run(), 50.0), "-50%");
     }
