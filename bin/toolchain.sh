@@ -38,6 +38,8 @@ choose_ruby() {
     # shellcheck disable=SC2016
     install_alone sh -c '[ -x "$1/bin/ruby" ] || micromamba create -q -y -p "$1" -c conda-forge "ruby=$2"' \
       sh "$prefix" "$wanted" || fail "micromamba could not install Ruby $wanted"
+    # This file sends installed gems where Ruby does not look for them, whatever GEM_HOME says.
+    rm -f "$prefix/etc/gemrc"
     accept_ruby "$prefix/bin/ruby" || fail "the Ruby in $prefix does not run: delete it and try again"
   fi
   export PATH="$prefix/bin:$PATH"

@@ -107,6 +107,7 @@ class CLITest < CorkscrewsTest
     assert_refused 1, /gone.cork: No such file/, corkscrews("report", "gone.cork")
     assert_refused 1, /junk.cork is not a recording/, corkscrews("report", "junk.cork")
     assert_refused 1, %r{cannot write .*no/where}, corkscrews("gc", "-o", "no/where.cork", "--", "true")
+    assert_refused 1, %r{cannot write .*folder/}, corkscrews("gc", "-o", "folder/", "--", "true")
     assert_refused 1, /cannot run "no-such-program"/, corkscrews("gc", "--", "no-such-program")
     assert_refused 1, %r{no/where}, corkscrews("compare", "-o", "no/where", "true", "true")
   end
@@ -134,6 +135,7 @@ class CLITest < CorkscrewsTest
     write("dé/é.rb", "def é = 1; é")
     result = succeed(*COMMAND, "trace", "-o", "é.cork", "--", RUBY, "é.rb", chdir: path("dé"), env: { "LC_ALL" => "C" })
     assert_includes result.err, "Object#é  é.rb:1"
+    succeed(*COMMAND, "run", "--line", "é.rb:1", "--", RUBY, "é.rb", chdir: path("dé"), env: { "LC_ALL" => "C.UTF-8" })
   end
 
   def test_a_closed_pipe_is_no_error

@@ -65,7 +65,7 @@ class SampleTest < CorkscrewsTest
     assert_equal ["Object#seen"], own_methods
   end
 
-  def test_tags_outlast_those_of_a_fiber
+  def test_tags_outlast_those_of_a_fiber_and_pass_to_a_fork
     record("sample", <<~RUBY)
       def inside = sleep(0.1)
       def outside = sleep(0.1)
@@ -73,8 +73,36 @@ class SampleTest < CorkscrewsTest
       Corkscrews.tag(a: 1) { Fiber.new { Corkscrews.tag(c: 3) {} }.resume; inside; fiber.resume }
       fiber.resume
       outside
+      def forked = sleep(0.1)
+      Corkscrews.tag(a: 1) { Process.wait(fork { forked }) }
     RUBY
-    assert_equal ["Object#inside"], own_methods("--tag", "a=1")
+    assert_equal ["Object#forked", "Object#inside"], own_methods("--tag", "a=1").sort
+  end
+
+  def test_a_wait_that_outlasts_the_duration_counts_up_to_its_end
+    %w[sample trace].each do |mode|
+      report = record(mode, "def nap = sleep(2)\nnap", "--duration", "1")
+      assert_empty report[:warnings]
+      assert_includes 300_000_000..report[:duration_ns], method_in(report, "Object#nap")[:total_ns]
+      assert_operator report[:duration_ns], :<, 1_800_000_000
+    end
+  end
+
+  def test_a_wait_that_never_ends_is_said_to_be_missing
+    corkscrews("sample", "-q", "--duration", "0.6", "--", RUBY, "-e", "sleep") do |pid|
+      await("the end") { File.size?(path("profile.cork")) && json[:warnings].join.include?("last wait is missing") }
+      Process.kill("TERM", pid)
+    end
+    assert_operator method_in(json, "Kernel#sleep")[:total_ns], :>, 0
+  end
+
+  def test_of_threads_that_start_at_once_one_records
+    outcomes = evaluate(<<~RUBY)
+      threads = Array.new(3) { |n| Thread.new { Corkscrews.sample(output: "\#{n}.cork") { sleep 0.5 }.path rescue $!.message } }
+      threads.map(&:value)
+    RUBY
+    assert_equal 2, outcomes.count("Already recording")
+    assert_operator json(outcomes.grep(/cork/).first, "--idle")[:duration_ns], :>, 400_000_000
   end
 
   def test_a_lone_thread_is_not_idle_in_merged_runs

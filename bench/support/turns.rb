@@ -13,8 +13,8 @@ module Turns
   # The seconds under each tool. A tool is called with a block, and so is `setting`, around it.
   # With `ends`, starting and stopping the tool count too.
   def seconds(tools, turns:, ends: false, setting: UNPROFILED.values.first, &work)
-    forks = UNPROFILED.merge(tools).to_a.shuffle.to_h do |name, tool|
-      [name, begin_fork { setting.call { take_turns(tool, turns, ends, work) } }]
+    forks = UNPROFILED.merge(tools).to_a.shuffle.to_h.transform_values do |tool|
+      begin_fork { setting.call { take_turns(tool, turns, ends, work) } }
     end
     pids = forks.values.map(&:first)
     (turns + 1).times { |turn| pids.rotate(turn).each { |pid| give_turn(pid) } }

@@ -3,6 +3,9 @@
 module Corkscrews
   # A recording that the profiled program itself coordinates.
   class Session
+    # Never waited for, so that a trap handler can start a recording too.
+    STARTING = Mutex.new
+
     class << self
       def around(options)
         raise ArgumentError, "no block given" unless block_given?
@@ -17,9 +20,12 @@ module Corkscrews
       end
 
       def start(options)
-        raise Error, "Already recording" if current || Native.recording?
+        is_first = STARTING.try_lock
+        raise Error, "Already recording" if !is_first || current || Native.recording?
 
         @current = new(options)
+      ensure
+        STARTING.unlock if is_first
       end
 
       def stop

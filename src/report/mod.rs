@@ -54,6 +54,9 @@ impl<'a> Report<'a> {
             _ if recording.pids.is_empty() => {
                 Some("No Ruby process was recorded. Does the command start Ruby, and keep RUBYOPT?")
             }
+            Kind::Trace | Kind::Sample if profile.samples.is_empty() && (options.from > 0 || options.to.is_some()) => {
+                Some("Nothing was recorded between those times.")
+            }
             Kind::Trace if profile.samples.is_empty() => Some("No call was recorded."),
             Kind::Sample if profile.samples.is_empty() => Some("No sample was recorded: the run was too short."),
             Kind::Sample if options.counts_objects() && profile.allocations.is_empty() => {

@@ -35,6 +35,10 @@ impl Labels {
         })
     }
 
+    pub fn tags_numbered(&self, number: u32) -> Tags {
+        self.tags.iter().find(|(_, known)| **known == number).map(|(tags, _)| tags.clone()).unwrap_or_default()
+    }
+
     pub fn class(&mut self, name: String, events: &mut EventBuffer) -> u32 {
         let next = self.classes.len();
         let name = if next < MOST || self.classes.contains_key(&name) { name } else { OTHER.into() };

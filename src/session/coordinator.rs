@@ -148,12 +148,17 @@ impl<W: Write> Coordinator<W> {
         self.ended_at = None;
     }
 
-    pub fn finish(&mut self, board: &Board, now: Nanos) -> io::Result<()> {
+    /// Events can still be received from the `late` processes.
+    pub fn finish(&mut self, board: &Board, now: Nanos, late: Vec<u32>) -> io::Result<()> {
         if board.points.overflowed() {
             self.warn(format!("Only the first {MOST_POINTS} progress points were counted."));
         }
         self.write_records(true)?;
-        self.writer.record(&Record::End { at: self.ended_at.unwrap_or(now) - self.origin })?;
+        self.writer.record(&Record::End { at: self.ended_at.unwrap_or(now) - self.origin, late })?;
+        self.flush()
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
     }
 

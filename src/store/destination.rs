@@ -20,10 +20,11 @@ impl Destination {
     pub fn create(path: &Path, unique: u64) -> Result<(Self, File)> {
         // What a descriptor's name leads to is open already, and may be a log that is being appended to.
         let names_descriptor = DESCRIPTOR_NAMES.iter().any(|name| path.starts_with(name));
+        let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let resolved = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
         let path = resolved.map_err(Error::file("write", path))?;
-        // A device or a pipe has to be written to, never replaced.
-        let in_place = names_descriptor || path.metadata().is_ok_and(|existing| !existing.is_file());
+        // A device or a pipe has to be written to, never replaced. A folder fails to open.
+        let in_place = names_descriptor || names_folder || path.metadata().is_ok_and(|existing| !existing.is_file());
         let draft = (!in_place).then(|| path.with_file_name(format!(".corkscrews-{unique:x}")));
         let mut options = OpenOptions::new();
         options.append(true).create_new(!in_place).mode(0o600);

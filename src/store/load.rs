@@ -92,9 +92,10 @@ impl Recording {
         } else {
             let (header, mut reader) = start(input, path)?;
             self.adopt(header, path)?;
-            let mut part = Part::after(self);
+            let (mut part, range) = (Part::after(self), self.range.clone());
             let outcome = part.read(&mut reader, self);
             part.finish(self)?;
+            self.range = range;
             outcome
         };
         let name = path.display();

@@ -56,6 +56,9 @@ pub enum Record {
     },
     End {
         at: Nanos,
+        /// Processes with no thread running, which can account for their last waits only when they wake.
+        #[serde(default)]
+        late: Vec<u32>,
     },
     #[serde(other)]
     Unknown,

@@ -59,7 +59,7 @@ pub struct CallTree {
     stretches: Vec<Stretch>,
     /// False when each thread has a clock of its own.
     clock_is_shared: bool,
-    range: Range<Nanos>,
+    pub range: Range<Nanos>,
     pub now: Nanos,
     pub overflowed: bool,
 }

@@ -11,6 +11,7 @@ module Corkscrews
         @parser = OptionParser.new("Usage: corkscrews #{usage}\n\n", 28, "  ")
         flags.each { |flag, text| define(flag, text) }
         @parser.on("-h", "--help", "show this") { throw :done, CLI.show(@parser.help) }
+        @parser.version = VERSION
         @parser.separator("\nExamples:\n#{examples.map { |example| "  corkscrews #{example}" }.join("\n")}")
       end
 

@@ -8,7 +8,7 @@ module Corkscrews
     # sent to the whole group, as a terminal does, reaches this process too, and the program has it,
     # unless it has left the group.
     class Relay
-      SIGNALS = %w[HUP INT QUIT TERM USR1 USR2 ALRM PROF WINCH TSTP TTIN TTOU CONT].freeze
+      SIGNALS = %w[HUP INT QUIT TERM USR1 USR2 ALRM PROF ABRT PWR IO URG XCPU WINCH TSTP TTIN TTOU CONT].freeze
       STOPPING = %w[TSTP TTIN TTOU].freeze
       ENDING = %w[HUP INT QUIT TERM].freeze
 

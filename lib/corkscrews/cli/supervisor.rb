@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "shellwords"
 require_relative "program"
 require_relative "status_line"
 
@@ -56,6 +57,7 @@ module Corkscrews
       # The program is running by now, and its status must stay its own.
       def commit
         @coordinator.commit
+        @inode = inode
       rescue Error => e
         CLI.say(e.message)
         @quiet = true
@@ -79,10 +81,14 @@ module Corkscrews
         sleep 0.05 until @coordinator.alone? || !@coordinator.outlook("")
       end
 
+      def inode = (File.stat(@options.output).ino if File.file?(@options.output))
+
       def summarize
-        Recording.new(@options.output).report($stderr, **@summary) if File.file?(@options.output)
+        return CLI.say("#{@options.output} has been replaced or removed during the run") if inode != @inode
+
+        Recording.new(@options.output).report($stderr, **@summary) if @inode
         $stderr.write("\n#{JIT_NOTE}\n") if @options.mode == :trace
-        $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output}\n")
+        $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output.scrub.shellescape}\n")
       rescue StandardError => e
         CLI.say(e.message)
       end

@@ -8,7 +8,8 @@ module Corkscrews
 
       def initialize(given, command)
         @given = given
-        @folders = [Dir.pwd, *command.select { |word| File.file?(word) }.map { |file| File.dirname(file) }]
+        scripts = command.select { |word| File.file?(word) }
+        @folders = [Dir.pwd.b, *scripts.map { |file| File.dirname(Recording.absolute(file).b) }]
         @located = %i[line wait].flat_map { |kind| Array(given[kind]).map { |text| locate(kind, text.to_s) } }
       end
 
@@ -33,7 +34,7 @@ module Corkscrews
       def method_names(option) = Array(@given[option]).map { |name| method_name(option, name) }.uniq
 
       def speedups
-        words = Array(@given[:speedup]).flat_map { |list| list.to_s.empty? ? [""] : list.to_s.b.split(",") }
+        words = Array(@given[:speedup]).flat_map { |list| list.to_s.empty? ? [""] : list.to_s.b.split(",", -1) }
         words.map { |word| whole_number(:speedup, word.strip.delete_suffix("%"), 0..100) }.uniq
       end
 
@@ -41,7 +42,7 @@ module Corkscrews
         file, _, line = text.b.rpartition(":")
         refuse(kind, "like FILE:LINE", text) unless !file.empty? && line.match?(/\A[1-9]\d{0,8}\z/)
         file = File.expand_path(file) if file.start_with?("~/")
-        path = @folders.map { |folder| File.absolute_path(file, folder.b) }.find { |found| File.file?(found) }
+        path = @folders.map { |folder| File.absolute_path(file, folder) }.find { |found| File.file?(found) }
         raise UsageError, "--#{kind} #{text}: there is no such file" unless path
 
         length = File.foreach(path, mode: "rb").count

@@ -26,7 +26,11 @@ module Corkscrews
       end
 
       def to_h
-        { directory: Dir.pwd, **@given.to_h { |name, value| [name, checked(name, value)] } }
+        options = @given.to_h { |name, value| [name, checked(name, value)] }
+        from, to = options.values_at(:from, :to)
+        raise UsageError, "--from must not be after --to" if from && to && from > to
+
+        { directory: Dir.pwd, **options }
       end
 
       private

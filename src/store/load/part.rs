@@ -1,11 +1,11 @@
 //! The state of reading one `.cork` file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
 use super::Recording;
 use super::process::Process;
-use crate::profile::{Stage, Trial};
+use crate::profile::{Kind, Stage, Trial};
 use crate::store::cork::{Chunk, Reader};
 use crate::store::record::{Record, Visits};
 use crate::store::stream::time;
@@ -34,10 +34,8 @@ impl Part {
     pub fn read(&mut self, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<bool> {
         while let Some(chunk) = reader.chunk()? {
             match chunk {
-                Chunk::Events { process, bytes } => {
-                    self.processes.entry(process).or_insert_with(|| Process::new(self.offset)).read(bytes, into)?;
-                }
-                Chunk::Record(Record::End { at }) => return self.reach(at, into).map(|_| true),
+                Chunk::Events { process, bytes } => self.process(process).read(bytes, into)?,
+                Chunk::Record(Record::End { at, late }) => return self.end(at, late, reader, into).map(|()| true),
                 Chunk::Record(record) => self.record(record, into)?,
             }
         }
@@ -61,6 +59,30 @@ impl Part {
         self.processes.into_values().try_for_each(|process| process.finish(into))
     }
 
+    fn process(&mut self, number: u32) -> &mut Process {
+        self.processes.entry(number).or_insert_with(|| Process::new(self.offset))
+    }
+
+    /// What `late` processes send afterwards counts only up to the end.
+    fn end(&mut self, at: Nanos, late: Vec<u32>, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<()> {
+        self.reach(at, into)?;
+        let (duration, mut unheard) = (into.duration, BTreeSet::from_iter(late));
+        into.range.end = into.range.end.min(at);
+        while let Some(chunk) = reader.chunk()? {
+            if let Chunk::Events { process, bytes } = chunk {
+                unheard.remove(&process);
+                self.process(process).read(bytes, into)?;
+            }
+        }
+        into.duration = duration;
+        if !unheard.is_empty() && matches!(into.header.kind, Kind::Sample | Kind::Trace) {
+            into.warn(
+                "A process was waiting when the recording ended, and has not woken since. Its last wait is missing.",
+            );
+        }
+        Ok(())
+    }
+
     fn record(&mut self, record: Record, into: &mut Recording) -> Result<()> {
         match record {
             Record::Stage { stage, at } => {
@@ -75,7 +97,9 @@ impl Part {
                 self.trials.extend(is_wanted.then_some(trial));
             }
             Record::Visits { points } => self.visits = points,
-            Record::Source { file, text } => drop(into.sources.insert(file, text.lines().map(String::from).collect())),
+            Record::Source { file, text } => {
+                into.sources.insert(file, text.trim_start_matches('\u{feff}').lines().map(String::from).collect());
+            }
             Record::Warning { text } => into.warn(&text),
             Record::Start(_) | Record::End { .. } | Record::Unknown => {}
         }

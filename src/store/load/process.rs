@@ -144,6 +144,9 @@ impl Process {
         let (clock, range) = (into.header.clock, into.range.clone());
         let start = if clock == Clock::Wall { self.attached_at } else { 0 };
         let tree = self.calls.get_or_insert_with(|| CallTree::new(clock != Clock::Thread, start, range));
+        if clock == Clock::Wall {
+            tree.range.end = into.range.end;
+        }
         step::unpack(bytes, |elapsed, step| {
             time(tree.now + elapsed)?;
             tree.advance(elapsed);

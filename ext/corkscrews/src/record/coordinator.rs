@@ -115,7 +115,12 @@ impl Session {
 fn work(desk: &Mutex<Desk>, stop: &Stop, interval: Nanos, path: &Path) {
     let record = || {
         while desk.lock().poll()? && !stop.after(interval) {}
-        desk.lock().finish()
+        desk.lock().finish()?;
+        let mut is_last = false;
+        while desk.lock().hear_late_processes()? && !is_last {
+            is_last = stop.after(interval);
+        }
+        Ok::<_, Error>(())
     };
     // The panic hook has warned already.
     let outcome = catch_unwind(AssertUnwindSafe(record));
@@ -143,10 +148,17 @@ impl Desk {
         loop {
             self.inboxes.collect(&self.board, &mut self.coordinator)?;
             if self.inboxes.is_empty(&self.board) || os::now() > ended + FAREWELL {
-                return Ok(self.coordinator.finish(&self.board, ended)?);
+                return Ok(self.coordinator.finish(&self.board, ended, self.inboxes.processes())?);
             }
             std::thread::sleep(os::duration(MILLISECOND));
         }
+    }
+
+    /// False when none is left.
+    fn hear_late_processes(&mut self) -> Result<bool> {
+        self.inboxes.collect(&self.board, &mut self.coordinator)?;
+        self.coordinator.flush()?;
+        Ok(!self.inboxes.is_empty(&self.board))
     }
 }
 

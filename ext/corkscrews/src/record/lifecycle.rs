@@ -5,7 +5,6 @@ use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::MILLISECOND;
 use corkscrews_core::causal::board::Status;
 use corkscrews_core::profile::Kind;
 use corkscrews_core::session::settings::Invitation;
@@ -155,7 +154,7 @@ fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     if takes_samples {
         ENGINE.sample_period.set(settings.sample_period);
     }
-    let monitor = monitor::start(*coordinator_pid, (!takes_samples).then_some(10 * MILLISECOND))?;
+    let monitor = monitor::start(*coordinator_pid, takes_samples)?;
     let (mailbox, recorder) = Recorder::start(at, &ticket, others)?;
     ATTACHED.store(true, Relaxed);
     ENGINE.counters.job_registered.store(takes_samples, Relaxed);
@@ -189,15 +188,15 @@ fn take_attachment(at: Safepoint) -> Option<Attachment> {
 /// Attaches a forked child in its turn. False if there was no fork to follow.
 pub fn follow_fork(at: Safepoint) -> bool {
     let is_forked = FORKED.load(Relaxed) && FORKED.swap(false, Relaxed);
-    let Some(Attachment { ticket, recorder, ended_threads, .. }) = is_forked.then(|| take_attachment(at)).flatten()
+    let Some(Attachment { ticket, mut recorder, ended_threads, .. }) = is_forked.then(|| take_attachment(at)).flatten()
     else {
         return false;
     };
-    let is_paused = recorder.is_paused();
+    let legacy = recorder.sampler().map(|sampler| sampler.legacy(at.gvl()));
     recorder.discard(at);
     ended_threads.release(at);
     match begin(at, ticket, &[]).or_else(|error| give_up(at, error)) {
-        Ok(()) => drop(with_sampler(at.gvl(), |sampler| sampler.is_paused = is_paused)),
+        Ok(()) => drop(with_sampler(at.gvl(), |sampler| legacy.map(|legacy| sampler.inherit(at.gvl(), legacy)))),
         Err(error) => os::warn(&format!("process {} runs unprofiled: {error}", std::process::id())),
     }
     true

@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::Nanos;
 use corkscrews_core::causal::board::Status;
 use corkscrews_core::causal::tuning::SHORTEST_SAMPLE_PERIOD;
+use corkscrews_core::{MILLISECOND, Nanos};
 
 use super::worker::{Stop, Worker};
 use super::{ENGINE, job, lifecycle};
@@ -13,25 +13,26 @@ use crate::{os, vm};
 
 /// While no thread seems to run, one may be running unannounced. Ask now and then all the same.
 const IDLE_TICKS_PER_REQUEST: i64 = 10;
+const CHORE_INTERVAL: Nanos = 10 * MILLISECOND;
 
-/// With `chores` it takes no samples, and only has the job run that often.
-pub fn start(coordinator: u32, chores: Option<Nanos>) -> io::Result<Worker> {
-    let counts = i64::from(chores.is_none());
+/// Unless it `takes_samples`, it only has the job run now and then.
+pub fn start(coordinator: u32, takes_samples: bool) -> io::Result<Worker> {
+    let counts = i64::from(takes_samples);
     let worker = Worker::start("corkscrews-tick", move |stop| {
         os::wake_punctually();
-        match chores {
-            Some(interval) => {
-                while !stop.after(interval) && !end_if_over(coordinator) {
-                    job::trigger();
-                }
-            }
-            None => tick_until(&stop, coordinator),
+        if takes_samples {
+            tick_until(&stop, coordinator);
         }
         ENGINE.counters.monitor_running.store(false, Relaxed);
         ENGINE.counters.monitor_stops.add(counts);
+        // This goes on until the process has detached, since a trigger reaches only the last thread to run.
+        while !stop.after(CHORE_INTERVAL) {
+            end_if_over(coordinator);
+            job::trigger();
+        }
     })?;
     ENGINE.counters.monitor_starts.add(counts);
-    ENGINE.counters.monitor_running.store(chores.is_none(), Relaxed);
+    ENGINE.counters.monitor_running.store(takes_samples, Relaxed);
     Ok(worker)
 }
 

@@ -67,10 +67,6 @@ impl Recorder {
         if let Self::Sampling(sampler) = self { Some(sampler) } else { None }
     }
 
-    pub fn is_paused(&self) -> bool {
-        matches!(self, Self::Sampling(sampler) if sampler.is_paused)
-    }
-
     pub fn with_tracer(&mut self, gvl: Gvl, work: impl FnOnce(&mut Tracer)) {
         match self {
             Self::Tracing(tracer) => drop(tracer.with(gvl, work)),

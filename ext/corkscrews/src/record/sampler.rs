@@ -28,10 +28,16 @@ use stacks::Stacks;
 /// Waits that go on for longer are sampled while they last, so that a kill does not lose them.
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
 
+/// What a forked child carries on with.
+pub struct Legacy {
+    is_paused: bool,
+    tags: Tags,
+}
+
 pub struct Sampler {
     pub outbox: Outbox,
     pub stacks: Stacks,
-    pub is_paused: bool,
+    is_paused: bool,
     kind: Kind,
     origin: Nanos,
     /// Time before this is left out: the warm-up, or a pause.
@@ -130,6 +136,18 @@ impl Sampler {
 
     pub fn set_tags(&mut self, context: &Context, tags: Tags) {
         context.tags.store(self.labels.tags(tags, &mut self.outbox.events), Relaxed);
+    }
+
+    pub fn legacy(&self, gvl: Gvl) -> Legacy {
+        let number = CONTEXTS.get(Thread::current(&gvl)).map_or(0, |context| context.tags.load(Relaxed));
+        Legacy { is_paused: self.is_paused, tags: self.labels.tags_numbered(number) }
+    }
+
+    pub fn inherit(&mut self, gvl: Gvl, Legacy { is_paused, tags }: Legacy) {
+        self.is_paused = is_paused;
+        if let Some(context) = threads::current(&gvl) {
+            self.set_tags(context, tags);
+        }
     }
 
     /// Pausing a causal run would pull its baselines away from its experiments. False if nothing changes.

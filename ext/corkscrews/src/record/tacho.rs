@@ -45,15 +45,19 @@ pub fn is_recording(gvl: Gvl, owner: u64) -> bool {
 }
 
 /// With `chosen_threads` set, it traces the calling thread.
-pub fn start(at: Safepoint, Request { owner, file, path, name, settings, scope }: Request) -> io::Result<()> {
+pub fn start(at: Safepoint, Request { owner, mut file, path, name, settings, scope }: Request) -> io::Result<()> {
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| vm::after_last_ruby_code::<Finish>(at));
     stop(at, owner);
     let memory = SharedMapping(Arc::new(Mapping::private(mailbox::bytes_for(WORDS_FOR_CALLS))?));
     let (mut receiver, clock) = (Receiver::new(memory.clone()), settings.clock);
     let ticker = Ticker::of(clock);
+    let mut encoder = Writer::new(&name, clock != Clock::Thread);
+    // So that the file is a recording however soon the process dies. The writer reports a failure.
+    if file.write_all(&encoder.bytes).is_ok() {
+        encoder.bytes.clear();
+    }
     let writer = Worker::start("corkscrews-tch", move |stop| {
-        let encoder = Writer::new(&name, clock != Clock::Thread);
         // Even after a panic, or the program would wait for room for ever.
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             write(&mut receiver, encoder, ticker, file, &stop)

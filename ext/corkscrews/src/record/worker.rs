@@ -23,7 +23,9 @@ pub struct Stop(Arc<CachePadded<AtomicBool>>);
 impl Stop {
     /// Sleeps for at most `time`. True when the worker should end.
     pub fn after(&self, time: Nanos) -> bool {
-        thread::park_timeout(os::duration(time));
+        if !self.0.load(Ordering::Acquire) {
+            thread::park_timeout(os::duration(time));
+        }
         self.0.load(Ordering::Acquire)
     }
 }

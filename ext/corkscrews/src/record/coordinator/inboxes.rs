@@ -57,6 +57,10 @@ impl Inboxes {
         self.open.is_empty() && !board.has_mailboxes()
     }
 
+    pub fn processes(&self) -> Vec<u32> {
+        self.open.iter().map(|inbox| inbox.process).collect()
+    }
+
     pub fn close(&mut self, board: &Board) {
         self.admit(board);
         self.open.drain(..).for_each(|inbox| inbox.receiver.close());
