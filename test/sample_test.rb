@@ -123,6 +123,23 @@ class SampleTest < CorkscrewsTest
     assert method_in(report, "(outer frames cut)")
   end
 
+  def test_stacks_that_differ_in_one_outer_frame_are_told_apart
+    record("sample", <<~RUBY, "--sample-period-ms", "0.2")
+      module Shared; def pass = yield; module_function :pass; public :pass; end
+      class Box; include Shared; include Enumerable; def each = yield(1); end
+      def spin(n = 20_000) = (n -= 1 while n > 0)
+      WAYS = [[Shared, :pass], [Box.new, :pass], [Box.new, :map], [Box.new, :find], [{ a: 1 }, :each]]
+      def go(depth) = depth.zero? ? spin : WAYS.sample.then { |owner, name| owner.send(name) { go(depth - 1) } }
+      deadline = Time.now + 0.7
+      go(2) while Time.now < deadline
+    RUBY
+    stacks = report("-f", "folded", "profile.cork").scan(/Object#go.*Object#spin/)
+    ways = stacks.flat_map { |stack| stack.gsub(/Object#go;|Object#spin/, "").split("Kernel#then;").drop(1) }
+    assert_equal [2], stacks.map { |stack| stack.scan("Kernel#then").size }.uniq
+    assert_equal ["Enumerable#find;Box#each;Enumerable#find;", "Enumerable#map;Box#each;Enumerable#map;", "Hash#each;",
+                  "Shared#pass;", "Shared.pass;"], ways.uniq.sort
+  end
+
   def test_lines_are_right_under_yjit_and_source_is_annotated
     report = record("sample", "def work\n  n = 50_000; n -= 1 while n > 0\nend\n3000.times { work }",
                     env: { "RUBY_YJIT_ENABLE" => "1" })

@@ -6,14 +6,14 @@ require "corkscrews"
 require_relative "library_work"
 require_relative "turns"
 
-work = lambda do
-  4.times { LibraryWork.rexml }
+work = lambda do |_turn|
+  LibraryWork.rexml
   Corkscrews.progress
 end
-100.times { work.call }
+100.times(&work)
 puts "with no experiment active, percent slower (target 2)"
 idle = { "Corkscrews" => ->(&rest) { Corkscrews.run(output: File::NULL, gc: true, speedup: 0, &rest) } }
-Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "21")), turns: 80, &work)
+Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "50")), turns: 80, &work)
 
 # A stand-in for the gem.
 module Empty

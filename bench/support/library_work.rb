@@ -14,5 +14,14 @@ module LibraryWork
 
   def rdoc = RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(TEXT).size
 
-  def beneath(frames, &) = frames.zero? ? yield : beneath(frames - 1, &)
+  def beneath(frames, &) = public_send("layer#{frames}", &)
+
+  def layer0 = yield
+
+  # Each is a method of its own, as in a stack of middleware. One that recursed would stay in the cache.
+  (1..150).each do |depth|
+    module_eval <<~RUBY, __FILE__, __LINE__ + 1
+      def self.layer#{depth}(&) = layer#{depth - 1}(&) # def self.layer2(&) = layer1(&)
+    RUBY
+  end
 end

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Prints how much each sampler slows the same work. Naming each frame at first sight counts too.
+# Prints how much each sampler slows the same work. Each recording is about a second long.
 
 require "corkscrews"
 require_relative "library_work"
@@ -11,9 +11,7 @@ PEERS = {
   "vernier" => ->(&work) { Vernier.profile(interval: 1000, &work) }
 }.select { |name, _| Harness.loadable?(name) && require(name) }
 
-# The second unprofiled fork shows what the method cannot resolve.
-SAMPLERS = { "nothing" => Turns::UNPROFILED.values.first,
-             "Corkscrews" => ->(&work) { Corkscrews.sample(output: File::NULL, &work) }, **PEERS }.freeze
+OURS = { "Corkscrews" => ->(&work) { Corkscrews.sample(output: File::NULL, &work) } }.freeze
 
 # Each of the other threads waits 150 frames deep, and wakes once a second.
 among_threads = lambda do |&rest|
@@ -21,6 +19,9 @@ among_threads = lambda do |&rest|
   rest.call
 end
 
-work = -> { LibraryWork.beneath(150) { 2.times { LibraryWork.rexml + LibraryWork.rdoc } } }
-100.times { work.call }
-Turns.print_slowdowns(SAMPLERS, rounds: Integer(ENV.fetch("ROUNDS", "21")), turns: 80, setting: among_threads, &work)
+work = ->(turn) { LibraryWork.beneath(150) { turn.even? ? LibraryWork.rexml : LibraryWork.rdoc } }
+100.times(&work)
+rounds = Integer(ENV.fetch("ROUNDS", "50"))
+{ OURS => rounds, PEERS => rounds / 4 }.each do |tools, count|
+  Turns.print_slowdowns(tools, rounds: count, turns: 60, setting: among_threads, &work) unless tools.empty?
+end

@@ -8,7 +8,7 @@ require_relative "turns"
 
 side, name, folder = ARGV
 def fib(number) = number < 2 ? number : fib(number - 1) + fib(number - 2)
-work = name == "fib" ? -> { fib(25) } : -> { 4.times { LibraryWork.public_send(name) } }
+work = name == "fib" ? ->(_turn) { fib(24) } : ->(_turn) { LibraryWork.public_send(name) }
 
 tch = ->(&block) { Tacho::Profile.new.tap { |profile| profile.start("#{folder}/a.tch", "", :wall) }.tap(&block).stop }
 tools = if side == "corkscrews"
@@ -21,17 +21,17 @@ tools = if side == "corkscrews"
 exit if tools.empty?
 tools = { "empty hook" => ->(&block) { with_empty_hook(&block) }, **tools }
 
-turns, rounds = side == "corkscrews" ? [30, Integer(ENV.fetch("ROUNDS", "15"))] : [10, 5]
-20.times { work.call }
+turns, rounds = side == "corkscrews" ? [60, Integer(ENV.fetch("ROUNDS", "15"))] : [20, 5]
+20.times(&work)
 results = Array.new(rounds) do
   Dir["#{folder}/a.*"].each { |file| File.delete(file) }
-  seconds = Turns.seconds(tools, turns: turns, ends: true, &work)
-  seconds.transform_values { |time| time - seconds["unprofiled"] }
+  Turns.pairs(tools, turns: turns, ends: true, &work)
+       .transform_values { |pairs| Harness.median(pairs.map { |with, without| with - without }) }
 end
 
 # Last, because tracing changes a process for good.
 calls = 0
-TracePoint.new(:call) { calls += turns }.enable(&work)
+TracePoint.new(:call) { calls += 1 }.enable { work.call(0) }
 tools.each_key do |tool|
   added = 1e9 * Harness.median(results.map { _1[tool] }) / calls
   ratios = results.map { |result| result[tool] / result["empty hook"] }

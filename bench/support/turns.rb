@@ -6,34 +6,36 @@ require_relative "harness"
 # so that all of them feel the same drift in the machine's speed. Between turns a fork is stopped, with
 # its timers and threads, and cannot slow the others.
 module Turns
-  UNPROFILED = { "unprofiled" => ->(&work) { work.call } }.freeze
+  PLAINLY = ->(&work) { work.call }
 
   module_function
 
-  # The seconds under each tool. A tool is called with a block, and so is `setting`, around it.
-  # With `ends`, starting and stopping the tool count too.
-  def seconds(tools, turns:, ends: false, setting: UNPROFILED.values.first, &work)
-    forks = UNPROFILED.merge(tools).to_a.shuffle.to_h.transform_values do |tool|
+  # For each tool, the seconds of each turn, paired with the unprofiled seconds of that turn. A tool is
+  # called with a block, and so is `setting`, around it. With `ends`, each turn bears its share of
+  # starting and stopping the tool.
+  def pairs(tools, turns:, ends: false, setting: PLAINLY, &work)
+    forks = { unprofiled: PLAINLY, **tools }.to_a.shuffle.to_h.transform_values do |tool|
       begin_fork { setting.call { take_turns(tool, turns, ends, work) } }
     end
-    pids = forks.values.map(&:first)
-    (turns + 1).times { |turn| pids.rotate(turn).each { |pid| give_turn(pid) } }
-    forks.transform_values { |pid, result| give_turn(pid) && Float(result.read).tap { result.close } }
+    (turns + 1).times { |turn| forks.values.rotate(turn).each { |pid, _| give_turn(pid) } }
+    times = forks.transform_values { |pid, result| give_turn(pid) && JSON.parse(result.read).tap { result.close } }
+    tools.to_h { |name, _| [name, times[name].zip(times[:unprofiled])] }
   end
 
-  # Prints how much slower each tool makes the work, over `rounds` sets of forks.
+  # Prints how many percent slower each tool makes the work. A fork can be a percent faster or slower
+  # than its twin for good, so the range comes from the medians of `rounds` sets of forks.
   def print_slowdowns(tools, rounds:, **options, &work)
-    results = Array.new(rounds) { seconds(tools, **options, &work) }
+    results = Array.new(rounds) { pairs(tools, **options, &work) }
     tools.each_key do |name|
-      slowdowns = results.map { |result| 100 * ((result[name] / result["unprofiled"]) - 1) }
-      puts format("  %-11s %s", name, Harness.median_with_range(slowdowns))
+      ratios = results.map { |round| Harness.median(round[name].map { |with, without| with / without }) }
+      puts format("  %-11s %s", name, Harness.median_with_range(ratios.map { |ratio| 100 * (ratio - 1) }))
     end
   end
 
   def begin_fork
     reader, writer = IO.pipe
     pid = fork do
-      writer.print(yield)
+      writer.print(JSON.generate(yield))
       exit!(0)
     end
     writer.close
@@ -44,17 +46,16 @@ module Turns
   def take_turns(tool, turns, ends, work)
     # The first write to each page that a fork shares is slow.
     GC.start
-    3.times { work.call }
+    4.times(&work)
     end_turn
-    began = Harness.now
-    working = resting = 0
-    tool.call do
-      turns.times do
-        resting += Harness.seconds { end_turn }
-        working += Harness.seconds(&work)
+    times = inside = nil
+    whole = Harness.seconds do
+      tool.call do
+        inside = Harness.seconds { times = Array.new(turns) { |turn| end_turn && Harness.seconds { work.call(turn) } } }
       end
     end
-    (ends ? Harness.now - began - resting : working).tap { end_turn }
+    end_turn
+    times.map { |time| ends ? time + ((whole - inside) / turns) : time }
   end
 
   def end_turn = Process.kill("STOP", Process.pid)

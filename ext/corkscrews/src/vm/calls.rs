@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use corkscrews_core::profile::Frame;
 use rb_sys::{VALUE, rb_trace_arg_t};
 
+use super::control::ControlFrame;
 use super::listener::{Listener, with_state};
 use super::names::{method_name, text};
 use super::{Gvl, Pins, Safepoint, Thread};
@@ -18,14 +19,6 @@ struct Argument {
     context: u64,
     frame: *const ControlFrame,
     receiver: VALUE,
-}
-
-/// The start of `rb_control_frame_t`.
-#[repr(C)]
-struct ControlFrame {
-    counter_stack_and_code: [u64; 3],
-    receiver: VALUE,
-    environment: *const VALUE,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,8 +119,8 @@ impl CallEvent<'_> {
     /// The frame's method entry, or rarely something else that `describe` will not vouch for.
     #[inline(always)]
     pub fn method_key(self) -> u64 {
-        // SAFETY: every frame has an environment, with this slot two below its base.
-        unsafe { *(*self.0.frame).environment.sub(2) }
+        // SAFETY: the frame is on the stack during its event.
+        unsafe { &*self.0.frame }.method_key()
     }
 
     /// Odd, so that it is no method entry's address.

@@ -18,9 +18,9 @@ pub struct FrameBuffer {
 /// can still move them, until they are pinned.
 #[derive(PartialEq)]
 pub struct Capture<'a> {
-    frames: &'a [VALUE],
-    lines: &'a [i32],
-    cut: bool,
+    pub(super) frames: &'a [VALUE],
+    pub(super) lines: &'a [i32],
+    pub(super) cut: bool,
 }
 
 /// A capture that its pins keep alive. Drop it when they are cleared.
@@ -39,7 +39,12 @@ impl FrameBuffer {
 
     /// Allocates nothing, so a scheduler hook may call it.
     pub fn capture<'a>(&'a mut self, _: Gvl, thread: Thread<'a>) -> Capture<'a> {
-        let (limit, frames, lines) = (self.frames.len() as i32, self.frames.as_mut_ptr(), self.lines.as_mut_ptr());
+        self.capture_at_most(thread, usize::MAX)
+    }
+
+    fn capture_at_most<'a>(&'a mut self, thread: Thread<'a>, limit: usize) -> Capture<'a> {
+        let limit = limit.min(self.frames.len()) as i32;
+        let (frames, lines) = (self.frames.as_mut_ptr(), self.lines.as_mut_ptr());
         // SAFETY: both buffers hold `limit` entries, and the GVL keeps the thread's stack still.
         let depth = unsafe { rb_sys::rb_profile_thread_frames(thread.0, 0, limit, frames, lines) } as usize;
         let kept = depth.min(DEEPEST_STACK);
@@ -47,15 +52,16 @@ impl FrameBuffer {
     }
 
     pub fn capture_current<'a>(&'a mut self, gvl: &'a Gvl) -> Capture<'a> {
-        let Capture { frames, cut, .. } = self.capture(*gvl, Thread::current(gvl));
-        let depth = frames.len();
+        self.capture_innermost(gvl, usize::MAX)
+    }
+
+    pub(super) fn capture_innermost<'a>(&'a mut self, gvl: &'a Gvl, limit: usize) -> Capture<'a> {
+        let capture = self.capture_at_most(Thread::current(gvl), limit);
+        let (depth, cut) = (capture.frames.len(), capture.cut);
         // Before Ruby 4.0, a top frame that YJIT pushed has line 0. From 4.0, that means a bad counter.
-        // SAFETY: the frame is on our own stack, and neither call allocates.
-        unsafe {
-            let lacks_line = rb_sys::RUBY_API_VERSION_MAJOR < 4 && depth > 0 && self.lines[0] == 0;
-            if lacks_line && !rb_sys::NIL_P(rb_sys::rb_profile_frame_path(self.frames[0])) {
-                self.lines[0] = rb_sys::rb_sourceline();
-            }
+        if rb_sys::RUBY_API_VERSION_MAJOR < 4 && capture.lines.first() == Some(&0) && capture.runs_ruby(0) {
+            // SAFETY: the frame is on our own stack, and the call allocates nothing.
+            self.lines[0] = unsafe { rb_sys::rb_sourceline() };
         }
         Capture { frames: &self.frames[..depth], lines: &self.lines[..depth], cut }
     }
@@ -66,6 +72,11 @@ impl Capture<'_> {
     pub fn innermost(self, depths: Range<usize>) -> Self {
         let depths = depths.start.min(self.frames.len())..depths.end.min(self.frames.len());
         Self { frames: &self.frames[depths.clone()], lines: &self.lines[depths], cut: false }
+    }
+
+    pub(super) fn runs_ruby(&self, index: usize) -> bool {
+        // SAFETY: the frame is alive, and the call allocates nothing.
+        self.lines[index] != 0 || !rb_sys::NIL_P(unsafe { rb_sys::rb_profile_frame_path(self.frames[index]) })
     }
 
     pub fn save(&self, gvl: Gvl, pins: &Pins) -> SavedCapture {

@@ -3,6 +3,7 @@
 mod calls;
 mod collector;
 mod compaction;
+mod control;
 mod frames;
 mod gvl;
 mod hooks;
@@ -12,6 +13,7 @@ mod names;
 mod pins;
 mod threads;
 mod waits;
+mod walker;
 
 pub use calls::{CallEvent, CallKind, CallListener, listen_to_calls};
 pub use collector::{
@@ -26,6 +28,7 @@ pub use names::with_name;
 pub use pins::{PinnedThreads, Pins};
 pub use threads::{Thread, ThreadSlot};
 pub use waits::{Receiver, is_between_fibers, receiver};
+pub use walker::Walker;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -5,24 +5,30 @@ use corkscrews_core::sample::scope::Scope;
 use corkscrews_core::sample::stack_table::StackTable;
 use corkscrews_core::store::event::EventBuffer;
 
-use crate::vm::{Capture, FrameBuffer, Gvl, Pins, Safepoint, Thread};
+use crate::vm::{Capture, FrameBuffer, Gvl, Pins, Safepoint, Thread, Walker};
 
 pub struct Stacks {
     pub table: StackTable,
     pub(super) buffer: FrameBuffer,
+    walker: Walker,
     pins: Pins,
 }
 
 impl Stacks {
     pub fn new(at: Safepoint, scope: Scope) -> Self {
-        Self { table: StackTable::new(scope), buffer: FrameBuffer::new(), pins: Pins::new(at) }
+        Self {
+            table: StackTable::new(scope),
+            buffer: FrameBuffer::new(),
+            walker: Walker::new(at.gvl()),
+            pins: Pins::new(at),
+        }
     }
 
     /// True if every frame was known.
     pub fn enter_current(&mut self, at: Safepoint, events: &mut EventBuffer) -> bool {
         let gvl = at.gvl();
         self.make_room(gvl);
-        enter(at, &self.buffer.capture_current(&gvl), &mut self.table, &self.pins, events)
+        enter(at, &self.walker.capture(&gvl, &mut self.buffer), &mut self.table, &self.pins, events)
     }
 
     pub fn enter(&mut self, at: Safepoint, thread: Thread, events: &mut EventBuffer) {
@@ -53,6 +59,7 @@ impl Stacks {
 
     fn make_room(&mut self, gvl: Gvl) {
         if self.table.make_room() {
+            self.walker.forget();
             self.pins.clear(gvl);
         }
     }
