@@ -1,16 +1,19 @@
 # frozen_string_literal: true
 
-# Measure the sampler's cost and accuracy, and GCProfiler's speed (ONLY=cost,shares,table,memory)
+# Measure the sampler's cost and accuracy, and GCProfiler's speed (ONLY=plain,yjit,threads,shares,table,memory)
 
 require_relative "support/harness"
 
 $stdout.sync = true
 SUPPORT = File.join(__dir__, "support")
 
-if Harness.chosen?("cost")
-  { "plain" => [[], 1], "YJIT" => [["--yjit"], 1], "100 threads" => [[], 100] }.each do |name, (flags, threads)|
-    puts "#{name}: percent slower at 1 kHz, 150 frames deep"
-    print Harness.output(RbConfig.ruby, *flags, "#{SUPPORT}/sample_cost.rb", threads.to_s)
+Dir.mktmpdir do |folder|
+  Harness.build_floors(folder)
+  { "plain" => [[], 1], "yjit" => [["--yjit"], 1], "threads" => [[], 100] }.each do |name, (flags, threads)|
+    next unless Harness.chosen?(name)
+
+    puts "#{name}: percent slower at 1 kHz, 150 frames deep, with #{threads} threads"
+    print Harness.output(RbConfig.ruby, "-I#{folder}", *flags, "#{SUPPORT}/sample_cost.rb", threads.to_s)
   end
 end
 

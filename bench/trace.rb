@@ -6,13 +6,6 @@ require_relative "support/harness"
 
 $stdout.sync = true
 
-# Any C compiler will do, so the floor owes nothing to this gem.
-def build_empty_hook(folder)
-  headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
-  Harness.output("cc", "-O2", "-shared", "-fPIC", *headers, "#{__dir__}/support/empty_hook.c", "-o",
-                 "#{folder}/empty_hook.so")
-end
-
 # The Tacho gem cannot be loaded beside this one, so the peers have a process of their own.
 def speed(work, folder)
   puts "#{work}: nanoseconds added to a call, and times the empty hook"
@@ -34,7 +27,7 @@ def scale(depth, folder)
 end
 
 Dir.mktmpdir do |folder|
-  build_empty_hook(folder)
+  Harness.build_floors(folder)
   %w[fib rexml rdoc].each { |work| speed(work, folder) if Harness.chosen?(work) }
   [10, 100].each { |depth| scale(depth, folder) } if Harness.chosen?("scale")
 end

@@ -53,6 +53,12 @@ module Harness
     [time, Float(megabytes)]
   end
 
+  # Any C compiler will do, so the floors owe nothing to this gem.
+  def build_floors(folder)
+    headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
+    output("cc", "-O2", "-shared", "-fPIC", *headers, "#{__dir__}/floors.c", "-o", "#{folder}/floors.so")
+  end
+
   # ONLY=a,b narrows a benchmark to the cases with those names.
   def chosen?(name) = ENV.fetch("ONLY", name).split(",").include?(name)
 

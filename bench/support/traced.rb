@@ -2,7 +2,7 @@
 
 # Prints what this gem's tracers, or the peers, add to each Ruby call of one workload.
 
-require "empty_hook"
+require "floors"
 require_relative "library_work"
 require_relative "turns"
 

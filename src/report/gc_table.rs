@@ -1,5 +1,6 @@
 //! The table of `GC::Profiler`, and the one that CRuby adds when compiled for more detail.
 
+use std::fmt::Display;
 use std::io::{Result, Write};
 
 use crate::profile::Collection;
@@ -30,6 +31,22 @@ pub fn sizes(collection: &Collection) -> [u64; 3] {
     [survivors.saturating_mul(SLOT_BYTES), slots.saturating_mul(SLOT_BYTES), slots]
 }
 
+/// Pads each cell at once. The standard library does it a space at a time, in half of a row's time.
+fn write_row<const N: usize>(widths: [usize; N], cells: [&dyn Display; N], out: &mut dyn Write) -> Result<()> {
+    let mut row = Vec::with_capacity(128);
+    for (width, cell) in widths.into_iter().zip(cells) {
+        let start = row.len();
+        write!(row, "{cell}")?;
+        let padding = (start + width).saturating_sub(row.len());
+        row.resize(row.len() + padding, b' ');
+        row[start..].rotate_right(padding);
+        row.push(b' ');
+    }
+    row.pop();
+    row.push(b'\n');
+    out.write_all(&row)
+}
+
 /// `dropped` earlier records are missing. With no record, nothing is written.
 pub fn write(
     invokes: u64,
@@ -50,7 +67,7 @@ pub fn write(
     for (record, index) in records.iter().zip(dropped + 1..) {
         let ([used, total, slots], invoked, time) =
             (sizes(record), seconds(record.cpu_at), milliseconds(record.time()));
-        writeln!(out, "{index:5} {invoked:19.3} {used:20} {total:20} {slots:20} {time:>30}")?;
+        write_row([5, 19, 20, 20, 20, 30], [&index, &format_args!("{invoked:.3}"), &used, &total, &slots, &time], out)?;
     }
     if !more_detail {
         return Ok(());
@@ -64,10 +81,8 @@ pub fn write(
     for (record, index) in records.iter().zip(dropped + 1..) {
         let Collection { malloc_increase, malloc_limit, pages, has_finalizer, .. } = record;
         let [mark, sweep] = [record.mark, record.sweep].map(milliseconds);
-        writeln!(
-            out,
-            "{index:5} {malloc_increase:17} {malloc_limit:17} {pages:9} {has_finalizer:>14} {mark:>25} {sweep:>25}"
-        )?;
+        let cells: [&dyn Display; 7] = [&index, malloc_increase, malloc_limit, pages, has_finalizer, &mark, &sweep];
+        write_row([5, 17, 17, 9, 14, 25, 25], cells, out)?;
     }
     Ok(())
 }
