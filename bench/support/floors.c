@@ -3,13 +3,22 @@
 #include <ruby.h>
 #include <ruby/debug.h>
 
+static volatile unsigned long long reading;
+
 static void nothing(VALUE data, rb_trace_arg_t *event) {}
 
-static VALUE with_empty_hook(VALUE self) {
-    rb_add_event_hook2((rb_event_hook_func_t)nothing, RUBY_EVENT_CALL | RUBY_EVENT_RETURN, Qnil,
+static void read_counter(VALUE data, rb_trace_arg_t *event) {
+#ifdef __x86_64__
+    reading = __builtin_ia32_rdtsc();
+#endif
+}
+
+static VALUE with_hook(VALUE self, VALUE reads_counter) {
+    rb_event_hook_func_t hook = (rb_event_hook_func_t)(RTEST(reads_counter) ? read_counter : nothing);
+    rb_add_event_hook2(hook, RUBY_EVENT_CALL | RUBY_EVENT_RETURN, Qnil,
                        RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG);
     rb_yield(Qnil);
-    rb_remove_event_hook((rb_event_hook_func_t)nothing);
+    rb_remove_event_hook(hook);
     return Qnil;
 }
 
@@ -27,6 +36,6 @@ static VALUE with_bare_ticker(VALUE self) {
 }
 
 void Init_floors(void) {
-    rb_define_global_function("with_empty_hook", with_empty_hook, 0);
+    rb_define_global_function("with_hook", with_hook, 1);
     rb_define_global_function("with_bare_ticker", with_bare_ticker, 0);
 }

@@ -21,10 +21,10 @@ const BATCH_WORDS: u64 = 1 << 15;
 const LABEL: u32 = 0;
 /// Carries the high half of the next step's ticks.
 const LONG_GAP: u32 = 1;
-const RETURN: u32 = 2;
 /// The next word holds the thread and the fiber.
-const SWITCH: u32 = 3;
-const FIRST_CALL: u32 = 4;
+const SWITCH: u32 = 2;
+const RETURN: u32 = 3;
+const FIRST_CALL: u32 = RETURN + 1;
 
 /// The bytes of memory for a mailbox of `words`, which is a power of two.
 pub const fn bytes_for(words: usize) -> usize {
@@ -84,8 +84,24 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
         length
     }
 
-    /// False if there is no room.
+    /// For the usual call or return, with no function call and no panic. False if `step` has to take it.
     #[inline(always)]
+    pub fn try_step(&mut self, ticks: u64, called: Option<u32>) -> bool {
+        let (memory, posted) = (self.memory.as_ref(), self.posted);
+        let slot = memory.get(HEADER_WORDS + (posted & self.mask) as usize);
+        let (Some(slot), Some(count), Ok(ticks)) = (slot, memory.get(POSTED), u32::try_from(ticks)) else {
+            return false;
+        };
+        if posted >= self.limit {
+            return false;
+        }
+        slot.store(pack(ticks, called.map_or(RETURN, |frame| FIRST_CALL + frame)), Relaxed);
+        count.store(posted + 1, Release);
+        self.posted = posted + 1;
+        true
+    }
+
+    /// False if there is no room.
     pub fn step(&mut self, ticks: u64, step: Step) -> bool {
         if !self.has_room(3) {
             return false;
@@ -105,7 +121,6 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
         true
     }
 
-    #[inline(always)]
     fn has_room(&mut self, words: u64) -> bool {
         if self.posted + words > self.limit && !self.refuses {
             self.limit = self.memory.as_ref()[COLLECTED].load(Acquire) + self.mask + 1;
@@ -113,13 +128,11 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
         self.posted + words <= self.limit
     }
 
-    #[inline(always)]
     fn put(&mut self, word: u64) {
         self.memory.as_ref()[HEADER_WORDS + (self.posted & self.mask) as usize].store(word, Relaxed);
         self.posted += 1;
     }
 
-    #[inline(always)]
     fn publish(&self) {
         self.memory.as_ref()[POSTED].store(self.posted, Release);
     }
@@ -128,6 +141,12 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
 pub trait Addressee {
     fn message(&mut self, bytes: &[u8]);
     fn step(&mut self, ticks: u64, step: Step);
+
+    /// Nearly every step comes here: a call with its frame's number plus one, and a return with 0.
+    #[inline]
+    fn call_or_return(&mut self, ticks: u64, callee: u32) {
+        self.step(ticks, callee.checked_sub(1).map_or(Step::Return, Step::Call));
+    }
 }
 
 /// The one receiver.
@@ -162,35 +181,30 @@ impl<M: AsRef<[AtomicU64]>> Receiver<M> {
         let (header, words) = self.memory.as_ref().split_at(HEADER_WORDS);
         let read = |at: u64| words[at as usize & (words.len() - 1)].load(Relaxed);
         let first = header[COLLECTED].load(Relaxed);
-        let (mut at, end) = (first, until.min(first + BATCH_WORDS));
+        let (mut at, end, mut long_gap) = (first, until.min(first + BATCH_WORDS), self.long_gap);
         while at < end {
             let word = read(at);
             at += 1;
             let (high, low) = (word >> 32, word as u32);
-            let step = match low {
-                FIRST_CALL.. => Step::Call(low - FIRST_CALL),
-                RETURN => Step::Return,
-                SWITCH => {
-                    at += 1;
-                    Step::Switch { thread: (read(at - 1) >> 32) as u32, fiber: read(at - 1) as u32 }
+            if low >= RETURN {
+                to.call_or_return(high | std::mem::take(&mut long_gap), low - RETURN);
+            } else if low == SWITCH {
+                let (thread, fiber) = ((read(at) >> 32) as u32, read(at) as u32);
+                to.step(high | std::mem::take(&mut long_gap), Step::Switch { thread, fiber });
+                at += 1;
+            } else if low == LONG_GAP {
+                long_gap = high << 32;
+            } else {
+                let length = (high as usize >> 1).min(words.len() * 8);
+                self.message.extend((at..).flat_map(|at| read(at).to_le_bytes()).take(length));
+                at += length.div_ceil(8) as u64;
+                if high & 1 == 1 {
+                    to.message(&self.message);
+                    self.message.clear();
                 }
-                LONG_GAP => {
-                    self.long_gap = high << 32;
-                    continue;
-                }
-                LABEL => {
-                    let length = (high as usize >> 1).min(words.len() * 8);
-                    self.message.extend((at..).flat_map(|at| read(at).to_le_bytes()).take(length));
-                    at += length.div_ceil(8) as u64;
-                    if high & 1 == 1 {
-                        to.message(&self.message);
-                        self.message.clear();
-                    }
-                    continue;
-                }
-            };
-            to.step(high | std::mem::take(&mut self.long_gap), step);
+            }
         }
+        self.long_gap = long_gap;
         header[COLLECTED].store(at, Release);
         at > first
     }
@@ -240,7 +254,8 @@ pub mod tests {
                 let switch = Step::Switch { thread: random.u32(..), fiber: random.u32(..) };
                 let step = [Step::Call(random.u32(..1 << 30)), Step::Return, switch][random.usize(..3)];
                 let ticks = random.u64(..) >> random.u32(..64);
-                while !sender.step(ticks, step) {
+                let is_sent = step == Step::Return && sender.try_step(ticks, None);
+                while !is_sent && !sender.step(ticks, step) {
                     std::thread::yield_now();
                 }
                 sent.messages.push(message);

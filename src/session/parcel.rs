@@ -34,8 +34,12 @@ impl Addressee for Parcel {
         self.events.append(bytes);
     }
 
-    #[inline]
     fn step(&mut self, ticks: u64, step: Step) {
         step::pack(self.ticks.convert(ticks), step, &mut self.steps);
+    }
+
+    #[inline]
+    fn call_or_return(&mut self, ticks: u64, callee: u32) {
+        step::pack_call_or_return(self.ticks.convert(ticks), callee, &mut self.steps);
     }
 }

@@ -58,22 +58,40 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
         std::mem::replace(&mut self.last, reading)
     }
 
+    /// For the usual call, with no function call and no panic. False if `call` has to take it.
     #[inline(always)]
-    pub fn call(&mut self, address: u64, frame: u32, now: u64) {
-        if self.current.open.last().is_some_and(|top| top.address <= address) {
-            self.unwind_to(address + 1, now);
+    pub fn try_call(&mut self, address: u64, frame: u32, now: u64) -> bool {
+        let open = &mut self.current.open;
+        let is_usual = open.len() != open.capacity() && open.last().is_some_and(|top| top.address > address);
+        let is_sent = is_usual && self.sender.try_step(now.wrapping_sub(self.last), Some(frame));
+        // Asked again after the mailbox's stores, so that the compiler sees that `push` cannot grow.
+        if is_sent && open.len() != open.capacity() {
+            open.push(Open { address, frame });
+            self.last = now;
         }
+        is_sent
+    }
+
+    /// Likewise, before `leave`.
+    #[inline(always)]
+    pub fn try_leave(&mut self, address: u64, now: u64) -> bool {
+        let is_usual = self.current.open.last().is_some_and(|top| top.address == address);
+        let is_sent = is_usual && self.sender.try_step(now.wrapping_sub(self.last), None);
+        if is_sent {
+            self.current.open.pop();
+            self.last = now;
+        }
+        is_sent
+    }
+
+    pub fn call(&mut self, address: u64, frame: u32, now: u64) {
+        self.leave(address, now);
         self.current.open.push(Open { address, frame });
         self.send(now, Step::Call(frame));
     }
 
-    #[inline(always)]
     pub fn leave(&mut self, address: u64, now: u64) {
-        if self.current.open.last().is_some_and(|top| top.address == address) {
-            self.pop(now);
-        } else {
-            self.unwind_to(address + 1, now);
-        }
+        self.unwind_to(address + 1, now);
     }
 
     pub fn call_c(&mut self, caller: u64, frame: u32, now: u64) {
@@ -146,31 +164,21 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
     }
 
     /// Ends every call below `address`.
-    #[cold]
     fn unwind_to(&mut self, address: u64, now: u64) {
         while self.current.open.last().is_some_and(|top| top.address < address) {
             self.pop(now);
         }
     }
 
-    #[inline(always)]
     fn pop(&mut self, now: u64) {
         self.current.open.pop();
         self.send(now, Step::Return);
     }
 
-    #[inline(always)]
     fn send(&mut self, now: u64, step: Step) {
         // Two cores' counters can differ by a few ticks.
         let ticks = now.saturating_sub(self.last);
         self.last += ticks;
-        if !self.sender.step(ticks, step) {
-            self.send_when_possible(ticks, step);
-        }
-    }
-
-    #[cold]
-    fn send_when_possible(&mut self, ticks: u64, step: Step) {
         self.persist(|sender| sender.step(ticks, step));
     }
 
@@ -220,6 +228,16 @@ mod tests {
             shadow.leave(800, 0);
         });
         assert_eq!(steps, "abb..cd...");
+    }
+
+    #[test]
+    fn the_quick_ways_take_only_the_usual_events() {
+        let steps = steps_of(|shadow| {
+            shadow.call(800, 0, 5);
+            assert!(!shadow.try_call(800, 1, 6) && !shadow.try_call(720, 1, 4) && !shadow.try_leave(720, 6));
+            assert!(shadow.try_call(720, 2, 6) && !shadow.try_leave(800, 7) && shadow.try_leave(720, 7));
+        });
+        assert_eq!(steps, "ac.");
     }
 
     #[test]

@@ -38,7 +38,6 @@ impl Ticks {
 
 /// Appends a varint of twice the time, plus one unless it is a return. Then a call has its frame's
 /// number plus one, and a switch has 0, its thread and its fiber.
-#[inline]
 pub fn pack(time: u64, step: Step, bytes: &mut Vec<u8>) {
     put(time << 1 | u64::from(step != Step::Return), bytes);
     match step {
@@ -46,6 +45,24 @@ pub fn pack(time: u64, step: Step, bytes: &mut Vec<u8>) {
         Step::Call(frame) => put(u64::from(frame) + 1, bytes),
         Step::Switch { thread, fiber } => [0, thread, fiber].into_iter().for_each(|it| put(it.into(), bytes)),
     }
+}
+
+/// As `pack`, for a call of frame `callee - 1`, or with 0 a return. The processor cannot guess which
+/// comes next, nor a varint's length, so the usual case has no branch.
+#[inline]
+pub fn pack_call_or_return(time: u64, callee: u32, bytes: &mut Vec<u8>) {
+    let first = time << 1 | u64::from(callee != 0);
+    if first | u64::from(callee) >= 1 << 14 {
+        return pack(time, callee.checked_sub(1).map_or(Step::Return, Step::Call), bytes);
+    }
+    let varint = |value: u32| {
+        let is_long = u32::from(value >= 0x80);
+        (value & 0x7f | is_long << 7 | (value >> 7) << 8, is_long + 1)
+    };
+    let ((first, first_length), (second, second_length)) = (varint(first as u32), varint(callee));
+    let end = bytes.len() + (first_length + second_length - u32::from(callee == 0)) as usize;
+    bytes.extend_from_slice(&(first | second << (8 * first_length)).to_le_bytes());
+    bytes.truncate(end);
 }
 
 #[inline]
@@ -102,6 +119,17 @@ mod tests {
         unpack(&bytes, keep).unwrap();
         assert_eq!(read, steps);
         assert!(unpack(&bytes[..bytes.len() - 1], |_, _| Ok(())).is_err());
+    }
+
+    #[test]
+    fn the_quick_way_packs_the_same_bytes() {
+        let (mut random, mut quick, mut plain) = (fastrand::Rng::with_seed(1), Vec::new(), Vec::new());
+        for _ in 0..5000 {
+            let [time, callee] = [(); 2].map(|()| random.u32(..1 << 16) >> random.u32(..17));
+            pack_call_or_return(time.into(), callee, &mut quick);
+            pack(time.into(), callee.checked_sub(1).map_or(Step::Return, Step::Call), &mut plain);
+        }
+        assert_eq!(quick, plain);
     }
 
     #[test]

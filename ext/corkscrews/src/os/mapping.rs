@@ -3,6 +3,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub struct Mapping {
@@ -91,14 +92,24 @@ impl AsRef<[AtomicU64]> for Mapping {
     }
 }
 
-/// One of the two ends of a mailbox within a process.
+/// One of the two ends of a mailbox within a process. The hook reaches its words with no `Arc` between.
 #[derive(Clone)]
-pub struct SharedMapping(pub std::sync::Arc<Mapping>);
+pub struct SharedMapping {
+    words: &'static [AtomicU64],
+    _owner: Arc<Mapping>,
+}
+
+impl From<Mapping> for SharedMapping {
+    fn from(mapping: Mapping) -> Self {
+        // SAFETY: the memory stays mapped while any clone lives, and is lent for no longer than that.
+        Self { words: unsafe { &*std::ptr::from_ref(mapping.as_ref()) }, _owner: Arc::new(mapping) }
+    }
+}
 
 impl AsRef<[AtomicU64]> for SharedMapping {
     #[inline(always)]
     fn as_ref(&self) -> &[AtomicU64] {
-        Mapping::as_ref(&self.0)
+        self.words
     }
 }
 

@@ -1,7 +1,6 @@
 //! A process's end of its mailbox.
 
 use std::io;
-use std::sync::Arc;
 
 use corkscrews_core::session::mailbox::{self, Sender};
 use corkscrews_core::store::event::{Event, EventBuffer};
@@ -21,7 +20,7 @@ pub fn offer(words: usize) -> io::Result<(Segment, Sender<SharedMapping>)> {
         segment.remove_when_unused();
         return Err(io::Error::other("too many processes are starting at once"));
     }
-    Ok((segment, Sender::new(SharedMapping(Arc::new(mapping)))))
+    Ok((segment, Sender::new(mapping.into())))
 }
 
 pub struct Outbox {

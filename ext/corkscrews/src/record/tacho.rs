@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Once};
+use std::sync::Once;
 
 use corkscrews_core::MILLISECOND;
 use corkscrews_core::profile::Clock;
@@ -49,7 +49,7 @@ pub fn start(at: Safepoint, Request { owner, mut file, path, name, settings, sco
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| vm::after_last_ruby_code::<Finish>(at));
     stop(at, owner);
-    let memory = SharedMapping(Arc::new(Mapping::private(mailbox::bytes_for(WORDS_FOR_CALLS))?));
+    let memory = SharedMapping::from(Mapping::private(mailbox::bytes_for(WORDS_FOR_CALLS))?);
     let (mut receiver, clock) = (Receiver::new(memory.clone()), settings.clock);
     let ticker = Ticker::of(clock);
     let mut encoder = Writer::new(&name, clock != Clock::Thread);

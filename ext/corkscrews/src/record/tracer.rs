@@ -224,6 +224,18 @@ impl Tracer {
 
 impl CallListener for Tracer {
     #[inline(always)]
+    fn try_event(&mut self, event: CallEvent) -> bool {
+        if event.context() != self.context || self.is_inherited() || self.ticker != Ticker::Cycles {
+            return false;
+        }
+        if event.is(CallKind::Return) {
+            return self.shadow.try_leave(event.address(), Ticker::Cycles.read());
+        }
+        let number = if event.is(CallKind::Call) { self.methods.recent(event.method_key()) } else { None };
+        number
+            .is_some_and(|number| number != OWN && self.shadow.try_call(event.address(), number, Ticker::Cycles.read()))
+    }
+
     fn on_event(&mut self, event: CallEvent) -> bool {
         let is_usual = event.context() == self.context && !self.is_inherited() && !event.is(CallKind::ThreadBegin);
         if !is_usual && !self.switch(event) {

@@ -35,7 +35,9 @@ pub enum CallKind {
 
 /// It must call no Ruby method, and keep the GVL.
 pub trait CallListener: Send + 'static {
-    /// False if it could not take the event, which then goes to `on_refused`.
+    /// Takes the usual event, and must not panic. If it calls no function, the hook saves no register.
+    fn try_event(&mut self, event: CallEvent) -> bool;
+    /// For the rest. False if it could not take the event, which then goes to `on_refused`.
     fn on_event(&mut self, event: CallEvent) -> bool;
     /// The listener is not in use, so this may remove it.
     fn on_refused(event: CallEvent);
@@ -49,6 +51,16 @@ pub struct CallEvent<'a>(&'a Argument, Safepoint);
 pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: bool) -> Listener<L> {
     unsafe extern "C" fn callback<L: CallListener>(data: VALUE, argument: *mut rb_trace_arg_t) {
         // SAFETY: these events fire on a running thread of the Ractor that installed the hook.
+        unsafe {
+            let event = CallEvent(&*argument.cast(), Safepoint::assume());
+            if with_state(data, event.1.gvl(), |listener: &mut L| listener.try_event(event)) != Some(true) {
+                unusual::<L>(data, argument);
+            }
+        }
+    }
+    #[inline(never)]
+    unsafe extern "C" fn unusual<L: CallListener>(data: VALUE, argument: *mut rb_trace_arg_t) {
+        // SAFETY: as in the callback.
         let _ = catch_unwind(AssertUnwindSafe(|| unsafe {
             let event = CallEvent(&*argument.cast(), Safepoint::assume());
             if event.0.event == rb_sys::RUBY_EVENT_THREAD_END {

@@ -39,9 +39,13 @@ impl Methods {
     }
 
     #[inline(always)]
-    pub fn known(&mut self, key: u64) -> Option<u32> {
+    pub fn recent(&self, key: u64) -> Option<u32> {
         let (recent, number) = self.recent[slot(key)];
-        if recent == key { Some(number) } else { self.recall(key) }
+        (recent == key).then_some(number)
+    }
+
+    pub fn known(&mut self, key: u64) -> Option<u32> {
+        self.recent(key).or_else(|| self.recall(key))
     }
 
     /// Also says whether it is the method that starts a Ractor.
@@ -74,7 +78,6 @@ impl Methods {
         self.pins.release(gvl);
     }
 
-    #[inline(never)]
     fn recall(&mut self, key: u64) -> Option<u32> {
         let number = *self.keys.get(&key)?;
         self.recent[slot(key)] = (key, number);
