@@ -52,8 +52,7 @@ module Corkscrews
         Native.tag({}.merge(*open_tags.push(own)))
         yield
       ensure
-        # Fibers share the list, and their blocks can end in any order.
-        Native.tag({}.merge(*open_tags.delete_if { |open| open.equal?(own) }))
+        close_tags(own)
       end
     end
 
@@ -71,6 +70,13 @@ module Corkscrews
     end
 
     private
+
+    # Fibers share the list. A scheduler's end their blocks in any order, and others may never end theirs.
+    def close_tags(own)
+      index = open_tags.index { |open| open.equal?(own) }
+      open_tags.slice!(Fiber.scheduler ? index : (index..)) if index
+      Native.tag({}.merge(*open_tags))
+    end
 
     def open_tags
       thread = Thread.current

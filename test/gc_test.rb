@@ -29,6 +29,10 @@ class GCTest < CorkscrewsTest
     assert_operator json("profile.cork", "--from", at, "--to", at + 0.2)[:share], :>, 0.5
   end
 
+  def test_a_child_that_outlives_the_command_counts_in_the_share
+    assert_includes 0.1..1, record("gc", "fork { began = Time.now; GC.start while Time.now < began + 0.2 }")[:share]
+  end
+
   def test_more_detail_and_report
     result, reported = evaluate(<<~RUBY)
       require "stringio"

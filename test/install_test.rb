@@ -15,7 +15,7 @@ class InstallTest < CorkscrewsTest
   end
 
   def test_a_built_gem_profiles_a_bundle_that_does_not_list_it
-    outside(RUBY, "-S", "gem", "build", "-C", ROOT, "corkscrews.gemspec", "--output", path("corkscrews.gem"))
+    succeed(RUBY, "-S", "gem", "build", "corkscrews.gemspec", "--output", path("corkscrews.gem"), chdir: ROOT)
     outside(RUBY, "-S", "gem", "install", "--local", "--no-document", "--install-dir", path("gems"),
             "--bindir", path("gems/bin"), "corkscrews.gem")
     write("Gemfile", "")

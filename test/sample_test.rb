@@ -71,25 +71,26 @@ class SampleTest < CorkscrewsTest
       def outside = sleep(0.1)
       fiber = Fiber.new { Corkscrews.tag(b: 2) { Fiber.yield } }
       Corkscrews.tag(a: 1) { Fiber.new { Corkscrews.tag(c: 3) {} }.resume; inside; fiber.resume }
-      fiber.resume
       outside
+      fiber.resume
       def forked = sleep(0.1)
       Corkscrews.tag(a: 1) { Process.wait(fork { forked }) }
     RUBY
     assert_equal ["Object#forked", "Object#inside"], own_methods("--tag", "a=1").sort
+    assert_empty own_methods("--tag", "b=2")
   end
 
   def test_a_wait_that_outlasts_the_duration_counts_up_to_its_end
     %w[sample trace].each do |mode|
-      report = record(mode, "def nap = sleep(2)\nnap", "--duration", "1")
+      report = record(mode, "def nap = sleep(3)\nnap", "--duration", "2")
       assert_empty report[:warnings]
       assert_includes 300_000_000..report[:duration_ns], method_in(report, "Object#nap")[:total_ns]
-      assert_operator report[:duration_ns], :<, 1_800_000_000
+      assert_operator report[:duration_ns], :<, 2_900_000_000
     end
   end
 
   def test_a_wait_that_never_ends_is_said_to_be_missing
-    corkscrews("sample", "-q", "--duration", "0.6", "--", RUBY, "-e", "sleep") do |pid|
+    corkscrews("sample", "-q", "--duration", "2", "--", RUBY, "-e", "sleep") do |pid|
       await("the end") { File.size?(path("profile.cork")) && json[:warnings].join.include?("last wait is missing") }
       Process.kill("TERM", pid)
     end
@@ -138,6 +139,14 @@ class SampleTest < CorkscrewsTest
     assert_equal [2], stacks.map { |stack| stack.scan("Kernel#then").size }.uniq
     assert_equal ["Enumerable#find;Box#each;Enumerable#find;", "Enumerable#map;Box#each;Enumerable#map;", "Hash#each;",
                   "Shared#pass;", "Shared.pass;"], ways.uniq.sort
+  end
+
+  def test_blocks_of_the_same_code_go_by_their_own_methods
+    report = record("sample", <<~RUBY)
+      #{SPIN}module Shared; def make = proc { spin(0.15) }; module_function :make; public :make; end
+      [Shared.make, Class.new { include Shared }.new.make].each { |block| block.call }
+    RUBY
+    %w[Shared.make Shared#make].each { |name| assert_operator method_in(report, name)[:total_ns], :>, 50_000_000 }
   end
 
   def test_lines_are_right_under_yjit_and_source_is_annotated

@@ -25,7 +25,7 @@ module Corkscrews
 
         @current = new(options)
       ensure
-        STARTING.unlock if is_first
+        let_others_start if is_first
       end
 
       def stop
@@ -37,6 +37,9 @@ module Corkscrews
       def finish_at_exit = current&.finish
 
       private
+
+      # A method of its own, which a trace that has just begun knows to leave out.
+      def let_others_start = STARTING.unlock
 
       def current = (@current if @current&.open?)
     end

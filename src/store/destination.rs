@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
-const DESCRIPTOR_NAMES: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
+const DESCRIPTOR_NAMES: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd/*", "/proc/*/fd/*"];
 
 /// The file is written under a draft name until `commit`. Two runs aimed at one path therefore
 /// each have a file of their own, and the later one keeps the name.
@@ -19,7 +19,8 @@ impl Destination {
     /// `unique` tells this run's draft from any other.
     pub fn create(path: &Path, unique: u64) -> Result<(Self, File)> {
         // What a descriptor's name leads to is open already, and may be a log that is being appended to.
-        let names_descriptor = DESCRIPTOR_NAMES.iter().any(|name| path.starts_with(name));
+        let names_descriptor =
+            DESCRIPTOR_NAMES.iter().any(|glob| fast_glob::glob_match(glob, path.as_os_str().as_encoded_bytes()));
         let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let resolved = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
         let path = resolved.map_err(Error::file("write", path))?;

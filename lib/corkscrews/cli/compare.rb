@@ -33,7 +33,7 @@ module Corkscrews
 
       def call
         # So that a bad path shows before the runs, and not after them.
-        File.open(@output, "a", &:close) if @output
+        File.open(@output, "a", &:close) if @output && !File.pipe?(@output)
         Front.run do |relay|
           Dir.mktmpdir("corkscrews") do |folder|
             text = Native.compare(Array.new(@pairs) { |pair| run_pair(pair, folder, relay) }, @report)

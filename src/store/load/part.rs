@@ -67,7 +67,7 @@ impl Part {
     fn end(&mut self, at: Nanos, late: Vec<u32>, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<()> {
         self.reach(at, into)?;
         let (duration, mut unheard) = (into.duration, BTreeSet::from_iter(late));
-        into.range.end = into.range.end.min(at);
+        into.range.end = into.range.end.min(duration - self.offset);
         while let Some(chunk) = reader.chunk()? {
             if let Chunk::Events { process, bytes } = chunk {
                 unheard.remove(&process);

@@ -51,3 +51,17 @@ fn failure(ruby: &Ruby, class: &str, message: impl ToString) -> Error {
         Err(error) => error,
     }
 }
+
+/// For work that has to be done, and may wait for another Ruby thread, as a write to a pipe can. An
+/// interrupt is raised once it is done. `None` if it panicked.
+fn blocking<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<Option<T>, Error> {
+    let (at, mut work, mut result) = (safepoint(ruby)?, Some(work), None);
+    let mut run = || result = work.take().map(|work| work());
+    while !crate::vm::without_gvl(at, |_| run()) {
+        if let Err(interrupt) = ruby.thread_check_ints() {
+            run();
+            return Err(interrupt);
+        }
+    }
+    Ok(result)
+}

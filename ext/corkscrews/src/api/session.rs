@@ -7,10 +7,10 @@ use std::sync::Arc;
 use corkscrews_core::session::settings::Invitation;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
-use super::{attempt, failure, options, safepoint};
+use super::{attempt, blocking, failure, options, safepoint};
 use crate::record::recorder::Ticket;
 use crate::record::{coordinator, lifecycle};
-use crate::vm::{self, GcFigures, Thread};
+use crate::vm::{GcFigures, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("wishes", function!(wishes, 1))?;
@@ -149,7 +149,6 @@ impl Coordinator {
     /// True if this call completed the file.
     fn finish(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         let session = this.0.borrow_mut().take_if(|session| !session.is_inherited());
-        let at = safepoint(ruby)?;
-        Ok(session.and_then(|session| vm::blocking(at, || session.finish())) == Some(true))
+        Ok(blocking(ruby, || session.is_some_and(coordinator::Session::finish))? == Some(true))
     }
 }

@@ -13,7 +13,7 @@ use magnus::scan_args::scan_args;
 use magnus::value::ReprValue;
 use magnus::{Class, Error, Module, Object, RModule, RString, Ruby, Symbol, Value, function, method};
 
-use super::{options, safepoint};
+use super::{blocking, options, safepoint};
 use crate::record::{lifecycle, tacho};
 use crate::vm::{Safepoint, Thread};
 
@@ -48,8 +48,9 @@ impl Profile {
     }
 
     fn stop(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        let stopped = tacho::stop(safepoint(ruby)?, this.0);
-        stopped.then_some(()).ok_or_else(|| Error::new(ruby.exception_runtime_error(), "Not currently recording"))
+        let finish = tacho::stop(safepoint(ruby)?, this.0);
+        let finish = finish.ok_or_else(|| Error::new(ruby.exception_runtime_error(), "Not currently recording"))?;
+        blocking(ruby, finish).map(drop)
     }
 
     fn is_recording(ruby: &Ruby, this: &Self) -> Result<bool, Error> {

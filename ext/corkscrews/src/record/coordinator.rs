@@ -107,8 +107,7 @@ impl Session {
 
     /// Completes the file. False if writing it failed, which has been reported already.
     pub fn finish(mut self) -> bool {
-        self.worker.stop();
-        !self.desk.lock().has_failed
+        self.worker.stop_writing() && !self.desk.lock().has_failed
     }
 }
 

@@ -48,7 +48,7 @@ pub fn is_recording(gvl: Gvl, owner: u64) -> bool {
 pub fn start(at: Safepoint, Request { owner, mut file, path, name, settings, scope }: Request) -> io::Result<()> {
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| vm::after_last_ruby_code::<Finish>(at));
-    stop(at, owner);
+    drop(stop(at, owner));
     let memory = SharedMapping::from(Mapping::private(mailbox::bytes_for(WORDS_FOR_CALLS))?);
     let (mut receiver, clock) = (Receiver::new(memory.clone()), settings.clock);
     let ticker = Ticker::of(clock);
@@ -74,18 +74,15 @@ pub fn start(at: Safepoint, Request { owner, mut file, path, name, settings, sco
     Ok(())
 }
 
-/// False if it was idle.
-pub fn stop(at: Safepoint, owner: u64) -> bool {
+/// Returns what finishes the file, which needs no GVL, or `None` if it was idle.
+pub fn stop(at: Safepoint, owner: u64) -> Option<impl FnOnce() + Send> {
     let take = |traces: &mut Vec<Trace>| Some(traces.swap_remove(traces.iter().position(|it| it.owner == owner)?));
-    let Some(Trace { tracer, mut writer, .. }) = RECORDING.with(at.gvl(), take).flatten() else {
-        return false;
-    };
+    let Trace { tracer, mut writer, .. } = RECORDING.with(at.gvl(), take).flatten()?;
     if let Some(mut tracer) = tracer.remove(at) {
         tracer.end(at.gvl());
         tracer.close(at.gvl());
     }
-    vm::blocking(at, || writer.stop());
-    true
+    Some(move || _ = writer.stop_writing())
 }
 
 /// Calls `work` for one profile's tracer, or for all.
@@ -103,7 +100,7 @@ struct Finish;
 impl vm::LastWords for Finish {
     fn run(gvl: Gvl) {
         with_tracers(gvl, None, |tracer| tracer.end_on(0));
-        RECORDING.with(gvl, |traces| traces.iter_mut().for_each(|trace| trace.writer.stop()));
+        RECORDING.with(gvl, |traces| traces.iter_mut().for_each(|trace| _ = trace.writer.stop_writing()));
     }
 }
 

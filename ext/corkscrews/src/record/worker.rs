@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 
-use corkscrews_core::Nanos;
+use corkscrews_core::{MICROSECOND, Nanos, SECOND};
 use crossbeam_utils::CachePadded;
 
 use crate::os;
+
+const PATIENCE: Nanos = 10 * SECOND;
 
 /// Dropping it stops the thread and waits for it, except in a forked child, which has no such thread.
 pub struct Worker {
@@ -42,14 +44,33 @@ impl Worker {
     }
 
     pub fn stop(&mut self) {
-        let Some(thread) = self.thread.take() else { return };
+        // A panic in it has been reported already.
+        let _ = self.ask_to_stop().map(JoinHandle::join);
+    }
+
+    /// For one that writes a file, which may be a pipe that nobody reads. False if it is left at that.
+    pub fn stop_writing(&mut self) -> bool {
+        let (Some(thread), deadline) = (self.ask_to_stop(), os::now() + PATIENCE) else { return true };
+        while !thread.is_finished() {
+            if os::now() > deadline {
+                os::warn("the recording may end early, because its file is not taking the rest");
+                return false;
+            }
+            thread::sleep(os::duration(50 * MICROSECOND));
+        }
+        let _ = thread.join();
+        true
+    }
+
+    fn ask_to_stop(&mut self) -> Option<JoinHandle<()>> {
+        let thread = self.thread.take()?;
         if self.is_inherited() {
-            return std::mem::forget(thread);
+            std::mem::forget(thread);
+            return None;
         }
         self.stop.0.store(true, Ordering::Release);
         thread.thread().unpark();
-        // A panic in it has been reported already.
-        let _ = thread.join();
+        Some(thread)
     }
 }
 

@@ -40,6 +40,20 @@ impl ControlFrame {
         unsafe { *self.environment.sub(2) }
     }
 
+    /// The same, or for a block, that of the code around it, after which the VM names the block.
+    pub fn owner_key(&self) -> VALUE {
+        const OUTERMOST: VALUE = 0x2;
+        let mut environment = self.environment;
+        // SAFETY: an environment's base holds its flags, and unless it is the outermost, the slot
+        // below holds the next one's tagged address.
+        unsafe {
+            while *environment.sub(2) == 0 && *environment & OUTERMOST == 0 {
+                environment = (*environment.sub(1) & !3) as *const VALUE;
+            }
+            *environment.sub(2)
+        }
+    }
+
     /// JIT code leaves the counter of a C frame unset.
     pub fn runs_ruby(&self) -> bool {
         const C_FRAME: VALUE = 0x80;

@@ -119,14 +119,3 @@ pub fn without_gvl<F: FnOnce(&AtomicBool) + Send>(_: Safepoint, work: F) -> bool
     unsafe { rb_sys::rb_thread_call_without_gvl2(Some(run::<F>), (&raw mut call).cast(), Some(interrupt), flag) };
     call.0.is_none()
 }
-
-/// For work that has to be done, and may wait for another Ruby thread, as a write to a pipe can.
-/// It keeps the GVL only if an interrupt is pending. `None` if it panicked.
-pub fn blocking<T: Send>(at: Safepoint, work: impl FnOnce() -> T + Send) -> Option<T> {
-    let (mut work, mut result) = (Some(work), None);
-    let mut run = || result = work.take().map(|work| work());
-    if !without_gvl(at, |_| run()) {
-        super::contain(run);
-    }
-    result
-}

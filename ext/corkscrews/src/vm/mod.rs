@@ -20,7 +20,7 @@ pub use collector::{
     AllocationListener, Class, GcEvent, GcFigures, GcListener, PinnedClass, listen_to_allocations, listen_to_gc,
 };
 pub use frames::{Capture, FrameBuffer, SavedCapture};
-pub use gvl::{Gvl, GvlCell, Safepoint, blocking, without_gvl};
+pub use gvl::{Gvl, GvlCell, Safepoint, without_gvl};
 pub use hooks::{Hooks, Observer};
 pub use job::{EndedThreads, Job, Task};
 pub use listener::Listener;

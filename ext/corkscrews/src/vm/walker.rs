@@ -12,7 +12,7 @@ use super::{Capture, FrameBuffer, Gvl};
 /// A control frame of the last stack.
 struct Mark {
     counter: u64,
-    method_key: VALUE,
+    owner_key: VALUE,
     /// For one that runs Ruby, how many captured frames there are from the root down to it. The VM
     /// leaves some of the others out.
     depth: Option<usize>,
@@ -59,7 +59,7 @@ impl Walker {
         // JIT code leaves the innermost frame's counter stale, so that one gets no mark.
         self.marks.extend(changed[1..].iter().rev().map(|frame| Mark {
             counter: frame.counter,
-            method_key: frame.method_key(),
+            owner_key: frame.owner_key(),
             depth: frame.runs_ruby().then(|| depths.next()).flatten(),
         }));
         Capture { frames: &self.frames[place.start..], lines: &self.lines[place.start..], cut: false }
@@ -68,7 +68,7 @@ impl Walker {
     /// Drops the marks past the last unchanged frame that runs Ruby, and returns that frame's depth.
     fn keep_unchanged(&mut self, stack: &[ControlFrame]) -> usize {
         let is_same = |(mark, frame): &(&Mark, &ControlFrame)| {
-            (mark.counter, mark.method_key) == (frame.counter, frame.method_key())
+            (mark.counter, mark.owner_key) == (frame.counter, frame.owner_key())
         };
         let same = self.marks.iter().zip(stack.iter().rev()).take_while(is_same).count();
         self.marks
