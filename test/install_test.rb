@@ -18,6 +18,8 @@ class InstallTest < CorkscrewsTest
     succeed(RUBY, "-S", "gem", "build", "corkscrews.gemspec", "--output", path("corkscrews.gem"), chdir: ROOT)
     outside(RUBY, "-S", "gem", "install", "--local", "--no-document", "--install-dir", path("gems"),
             "--bindir", path("gems/bin"), "corkscrews.gem")
+    # A relocatable Ruby's wrappers look for it beside themselves.
+    File.symlink(RUBY, path("gems/bin/ruby"))
     write("Gemfile", "")
     outside("corkscrews", "trace", "--", "bundle", "exec", "ruby", "app.rb")
     assert_traced outside("corkscrews", "report", "--format", "json", "profile.cork")
