@@ -159,5 +159,5 @@ class SampleTest < CorkscrewsTest
 
   private
 
-  def own_methods(*flags) = json("profile.cork", *flags)[:methods].map { |method| method[:name] }.grep(/Object#/)
+  def own_methods(*flags) = json("profile.cork", *flags)[:methods].map { |method| method[:name] }.grep(/\AObject#/)
 end

@@ -20,12 +20,12 @@ module Corkscrews
       end
 
       def start(options)
-        is_first = STARTING.try_lock
+        is_first = claim_start
         raise Error, "Already recording" if !is_first || current || Native.recording?
 
         @current = new(options)
       ensure
-        let_others_start if is_first
+        @starting_in = nil if is_first
       end
 
       def stop
@@ -38,8 +38,18 @@ module Corkscrews
 
       private
 
-      # A method of its own, which a trace that has just begun knows to leave out.
-      def let_others_start = STARTING.unlock
+      # The lock is not kept until the start is over, because its release would show in a trace.
+      def claim_start
+        return false unless STARTING.try_lock
+
+        begin
+          is_free = @starting_in != Process.pid
+          @starting_in = Process.pid
+          is_free
+        ensure
+          STARTING.unlock
+        end
+      end
 
       def current = (@current if @current&.open?)
     end
