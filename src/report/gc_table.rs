@@ -14,7 +14,7 @@ pub fn seconds(time: Nanos) -> f64 {
     time as f64 / SECOND as f64
 }
 
-/// As `{:.20}` gives it, which takes longer than all the rest of a row. The float has no bit below
+/// As `{:.20}` gives it, which is slow for so many digits. The float has no bit below
 /// 2^-73, so its digits are exact in 128 bits.
 fn milliseconds(time: Nanos) -> String {
     let time = seconds(time.max(0)) * 1000.0;
@@ -31,7 +31,7 @@ pub fn sizes(collection: &Collection) -> [u64; 3] {
     [survivors.saturating_mul(SLOT_BYTES), slots.saturating_mul(SLOT_BYTES), slots]
 }
 
-/// Pads each cell at once. The standard library does it a space at a time, in half of a row's time.
+/// Pads each cell at once. The standard library does it a space at a time, which is slow.
 fn write_row<const N: usize>(widths: [usize; N], cells: [&dyn Display; N], out: &mut dyn Write) -> Result<()> {
     let mut row = Vec::with_capacity(128);
     for (width, cell) in widths.into_iter().zip(cells) {

@@ -42,14 +42,13 @@ pub struct Sender<M> {
     posted: u64,
     /// There is room up to here, at least.
     limit: u64,
-    refuses: bool,
 }
 
 impl<M: AsRef<[AtomicU64]>> Sender<M> {
     pub fn new(memory: M) -> Self {
         let size = (memory.as_ref().len() - HEADER_WORDS) as u64;
         assert!(size.is_power_of_two());
-        Self { memory, mask: size - 1, posted: 0, limit: size, refuses: false }
+        Self { memory, mask: size - 1, posted: 0, limit: size }
     }
 
     /// Says that nothing more will be posted.
@@ -57,9 +56,9 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
         self.memory.as_ref()[CLOSED].store(1, Release);
     }
 
-    /// Every later step finds no room, however much is collected.
-    pub fn refuse_more(&mut self) {
-        (self.limit, self.refuses) = (self.posted, true);
+    /// `try_step` then finds none, since only `step` and `post` look for more.
+    pub fn forget_room(&mut self) {
+        self.limit = self.posted;
     }
 
     /// Whether either end has closed it.
@@ -122,7 +121,7 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
     }
 
     fn has_room(&mut self, words: u64) -> bool {
-        if self.posted + words > self.limit && !self.refuses {
+        if self.posted + words > self.limit {
             self.limit = self.memory.as_ref()[COLLECTED].load(Acquire) + self.mask + 1;
         }
         self.posted + words <= self.limit
@@ -145,7 +144,7 @@ pub trait Addressee {
     /// Nearly every step comes here: a call with its frame's number plus one, and a return with 0.
     #[inline]
     fn call_or_return(&mut self, ticks: u64, callee: u32) {
-        self.step(ticks, callee.checked_sub(1).map_or(Step::Return, Step::Call));
+        self.step(ticks, Step::of_callee(callee));
     }
 }
 

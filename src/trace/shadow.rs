@@ -188,7 +188,7 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
         while !self.has_given_up && !try_to_send(&mut self.sender) {
             if self.sender.is_closed() || !waits.next().is_some_and(self.wait) {
                 self.has_given_up = true;
-                self.sender.refuse_more();
+                self.sender.forget_room();
             }
         }
     }

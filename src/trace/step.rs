@@ -15,6 +15,14 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// A call of frame `callee - 1`, or with 0 a return.
+    #[inline]
+    pub fn of_callee(callee: u32) -> Self {
+        callee.checked_sub(1).map_or(Self::Return, Self::Call)
+    }
+}
+
 /// Turns ticks of a counter into nanoseconds, losing no fraction on the way.
 #[derive(Clone, Copy, Default)]
 pub struct Ticks {
@@ -47,13 +55,13 @@ pub fn pack(time: u64, step: Step, bytes: &mut Vec<u8>) {
     }
 }
 
-/// As `pack`, for a call of frame `callee - 1`, or with 0 a return. The processor cannot guess which
+/// As `pack`, for `Step::of_callee(callee)`. The processor cannot guess which
 /// comes next, nor a varint's length, so the usual case has no branch.
 #[inline]
 pub fn pack_call_or_return(time: u64, callee: u32, bytes: &mut Vec<u8>) {
     let first = time << 1 | u64::from(callee != 0);
     if first | u64::from(callee) >= 1 << 14 {
-        return pack(time, callee.checked_sub(1).map_or(Step::Return, Step::Call), bytes);
+        return pack(time, Step::of_callee(callee), bytes);
     }
     let varint = |value: u32| {
         let is_long = u32::from(value >= 0x80);
@@ -127,7 +135,7 @@ mod tests {
         for _ in 0..5000 {
             let [time, callee] = [(); 2].map(|()| random.u32(..1 << 16) >> random.u32(..17));
             pack_call_or_return(time.into(), callee, &mut quick);
-            pack(time.into(), callee.checked_sub(1).map_or(Step::Return, Step::Call), &mut plain);
+            pack(time.into(), Step::of_callee(callee), &mut plain);
         }
         assert_eq!(quick, plain);
     }

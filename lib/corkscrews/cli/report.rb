@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "relay"
+
 module Corkscrews
   module CLI
     # `corkscrews report` and `corkscrews diff`.
