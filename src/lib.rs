@@ -3,18 +3,28 @@
 
 #![forbid(unsafe_code)]
 
-pub mod analysis;
-pub mod causal;
+// Each module imports only those above it, which `test/structure_test.rb` checks.
 mod error;
-pub mod gc;
-pub mod profile;
-pub mod report;
-pub mod sample;
-pub mod session;
-pub mod store;
+
 mod tally;
-pub mod trace;
+
+pub mod model;
+
 mod words;
+
+pub mod wire;
+
+pub mod runtime;
+
+pub mod experiment;
+
+pub mod store;
+
+pub mod analysis;
+
+pub mod report;
+
+pub mod coordinator;
 
 pub use error::{Error, Result};
 pub use tally::Tally;

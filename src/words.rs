@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::profile::{Point, PointType, Target};
+use crate::model::{Point, PointType, Target};
 use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 /// Escapes control characters, so that a name cannot drive the terminal or break a line.

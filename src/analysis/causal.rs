@@ -10,10 +10,10 @@ pub use target::TargetResult;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::causal::census::{LONG_WAIT, Survey};
-use crate::causal::estimate::{Pairs, Verdict, add_pairs};
-use crate::causal::histogram::Pool;
-use crate::profile::{Point, PointType, Target, Trial};
+use crate::experiment::estimate::{Pairs, Verdict, add_pairs};
+use crate::experiment::times::{LONG_WAIT, TargetTimes};
+use crate::model::histogram::Pool;
+use crate::model::{Point, PointType, Target, Trial};
 use crate::store::load::Recording;
 use doubts::Doubt;
 
@@ -63,18 +63,18 @@ pub struct Gvl {
 
 impl Causal {
     pub fn of(recording: &Recording) -> Self {
-        let survey = recording.census.survey(&recording.profile.stacks);
+        let times = recording.stack_times.by_target(&recording.profile.stacks);
         let points = recording.points_by_interest();
-        let mut points: Vec<_> = points.into_iter().map(|point| PointResult::of(point, recording, &survey)).collect();
-        let mut blocked: Vec<_> = (survey.blocked.iter())
+        let mut points: Vec<_> = points.into_iter().map(|point| PointResult::of(point, recording, &times)).collect();
+        let mut blocked: Vec<_> = (times.blocked.iter())
             .filter(|(_, it)| it.presence.mean_sample() < LONG_WAIT)
-            .map(|((file, line), it)| Blocked { file: file.clone(), line: *line, share: survey.share(&it.presence) })
+            .map(|((file, line), it)| Blocked { file: file.clone(), line: *line, share: times.share(&it.presence) })
             .filter(|wait| wait.share >= NOTABLE_SHARE)
             .collect();
         blocked.sort_by(|one, other| other.share.total_cmp(&one.share));
-        let gvl = Gvl::of(&survey, points.first());
+        let gvl = Gvl::of(&times, points.first());
         let mut warnings = recording.warnings.clone();
-        warnings.extend(advice::for_run(recording, &survey, &points));
+        warnings.extend(advice::for_run(recording, &times, &points));
         if let Some(doubt) = points.first().and_then(|first| doubts::of(recording, &first.point, gvl.as_ref())) {
             points.iter_mut().for_each(|point| point.doubt(&doubt));
             warnings.push(doubt.text);
@@ -90,10 +90,10 @@ impl Causal {
 }
 
 impl Gvl {
-    fn of(survey: &Survey, first: Option<&PointResult>) -> Option<Self> {
-        let (processes, running) = survey.working_processes.filter(|_| survey.baseline_time > 0.0)?;
-        let time = survey.baseline_time * processes as f64;
-        let (busy, queue) = ((running / time).min(1.0), survey.queued / time);
+    fn of(times: &TargetTimes, first: Option<&PointResult>) -> Option<Self> {
+        let (processes, running) = times.working_processes.filter(|_| times.baseline_time > 0.0)?;
+        let time = times.baseline_time * processes as f64;
+        let (busy, queue) = ((running / time).min(1.0), times.queued / time);
         let gap = first.filter(|it| it.point.kind == PointType::Throughput).and_then(|it| it.baseline_ns);
         let queue_ns_per_visit = gap.map(|gap| (queue * processes as f64 * gap as f64) as Nanos);
         let waits_for_lock = first
@@ -104,7 +104,7 @@ impl Gvl {
 }
 
 impl PointResult {
-    fn of(point: Point, recording: &Recording, survey: &Survey) -> Self {
+    fn of(point: Point, recording: &Recording, times: &TargetTimes) -> Self {
         let baselines = recording.trials.iter().filter(|trial| trial.target.is_none());
         let baselines: Vec<(&Trial, _)> =
             baselines.filter_map(|trial| Some((trial, trial.measurement(&point)?))).collect();
@@ -115,12 +115,12 @@ impl PointResult {
         add_pairs(&mut pairs, &recording.trials, &point);
         pairs.remove(&Target::Control);
         let mut targets: Vec<_> =
-            pairs.iter().filter_map(|(target, pairs)| TargetResult::of(target, pairs, recording, survey)).collect();
+            pairs.iter().filter_map(|(target, pairs)| TargetResult::of(target, pairs, recording, times)).collect();
         for it in &mut targets {
             let effects = (point.kind == PointType::Latency)
                 .then(|| tails::effects(&recording.trials, &point, &it.target, it.speedup));
             (it.p50, it.p99) = effects.flatten().map(<(_, _)>::from).unzip();
-            let waits = survey.targets.get(&it.target).map(|sighting| sighting.presence.waits / survey.baseline_time);
+            let waits = times.targets.get(&it.target).map(|seen| seen.presence.waits / times.baseline_time);
             it.waits_per_visit =
                 waits.map(|rate| rate * length / count).filter(|waits| waits.is_normal() && !point.is_part());
         }

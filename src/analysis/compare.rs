@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::causal::estimate::{Estimate, Pair};
-use crate::profile::{Measurement, Point};
+use crate::experiment::estimate::{Estimate, Pair};
+use crate::model::{Measurement, Point};
 use crate::store::load::Recording;
 
 #[derive(Serialize)]

@@ -10,7 +10,7 @@ use super::gc::Gc;
 use super::totals;
 use super::tree::{Cost, Tree};
 use crate::Nanos;
-use crate::profile::{Frame, Kind, Node, StackId, Stacks};
+use crate::model::{Frame, Kind, Node, StackId, Stacks};
 use crate::store::load::Recording;
 
 #[derive(Debug, Default, Serialize)]

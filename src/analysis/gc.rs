@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::percentile;
 use super::summary::{AllocationRow, allocations};
 use crate::Nanos;
-use crate::profile::{Collection, MajorCause};
+use crate::model::{Collection, MajorCause};
 use crate::store::load::Recording;
 
 #[derive(Serialize)]
@@ -92,4 +91,10 @@ impl<'a> Gc<'a> {
             collections,
         }
     }
+}
+
+/// The value at this fraction of the way through `sorted`, by nearest rank.
+fn percentile<T: Copy>(sorted: &[T], fraction: f64) -> Option<T> {
+    let rank = (fraction * sorted.len() as f64).ceil() as usize;
+    sorted.get(rank.saturating_sub(1)).copied()
 }

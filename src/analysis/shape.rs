@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::profile::{Kind, Profile, Sample, StackId, State, Target};
+use crate::model::{Kind, Profile, Sample, StackId, State, Target};
 use crate::store::load::Recording;
 use crate::{Error, Nanos, Result};
 use stacks::Reshaper;
@@ -146,11 +146,11 @@ impl Shape {
 }
 
 /// A line or a wait also goes by the name of the method around it.
-fn choose_targets(Recording { census, profile, trials, .. }: &mut Recording, focus: &Patterns, hide: &Patterns) {
-    let survey = census.survey(&profile.stacks);
+fn choose_targets(Recording { stack_times, profile, trials, .. }: &mut Recording, focus: &Patterns, hide: &Patterns) {
+    let times = stack_times.by_target(&profile.stacks);
     trials.retain(|trial| {
         trial.target.iter().filter(|target| **target != Target::Control).all(|target| {
-            let frame = survey.targets.get(target).and_then(|it| it.frame).map(|id| profile.stacks.frame(id));
+            let frame = times.targets.get(target).and_then(|it| it.frame).map(|id| profile.stacks.frame(id));
             let label = target.label();
             let names = frame.map_or([label.as_str(); 3], |frame| [&label, &frame.name, &frame.file]);
             focus.admit(&names) && !hide.find(&names)

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::totals;
 use super::tree::Tree;
 use crate::Nanos;
-use crate::profile::{Kind, Profile, Sample, State};
+use crate::model::{Kind, Profile, Sample, State};
 use crate::store::load::Recording;
 
 /// Time in each `State`.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::tree::{Cost, Tree, Visit};
 use crate::Nanos;
-use crate::profile::{FrameId, Node};
+use crate::model::{FrameId, Node};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Method {

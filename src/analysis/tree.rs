@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use crate::Nanos;
-use crate::profile::{Node, Sample, StackId, Stacks};
+use crate::model::{Node, Sample, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {

@@ -12,7 +12,7 @@ use super::Report;
 use crate::Nanos;
 use crate::analysis::totals::{self, Edge};
 use crate::analysis::tree::Tree;
-use crate::profile::{Frame, FrameId, Kind};
+use crate::model::{Frame, FrameId, Kind};
 use crate::words::printable;
 
 const NO_SOURCE: &str = "<no source>";

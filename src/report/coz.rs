@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 
 use super::Report;
-use crate::profile::{PointType, Target, Trial};
+use crate::model::{PointType, Target, Trial};
 use crate::words::printable;
 
 pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<()> {
@@ -19,14 +19,9 @@ pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<(
         }
     }
     let period = recording.header.sample_period.max(1) as f64;
-    for (target, sighting) in recording.census.survey(&recording.profile.stacks).targets {
+    for (target, seen) in recording.stack_times.by_target(&recording.profile.stacks).targets {
         if target.location().is_some() {
-            writeln!(
-                out,
-                "samples\tlocation={}\tcount={:.0}",
-                field(&target.label()),
-                sighting.presence.total / period
-            )?;
+            writeln!(out, "samples\tlocation={}\tcount={:.0}", field(&target.label()), seen.presence.total / period)?;
         }
     }
     writeln!(out, "runtime\ttime={}", recording.duration)

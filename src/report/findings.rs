@@ -2,8 +2,8 @@
 
 use crate::SECOND;
 use crate::analysis::causal::{Gvl, PointResult, TargetResult};
-use crate::causal::estimate::Verdict;
-use crate::profile::{Point, PointType};
+use crate::experiment::estimate::Verdict;
+use crate::model::{Point, PointType};
 use crate::words::{self, change, counted, duration};
 
 /// A target that takes this share of the time would stand out in an ordinary profile.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::interner::Interner;
-use crate::profile::{FrameId, Kind, Sample, StackId, Stacks, State};
+use crate::model::{FrameId, Kind, Sample, StackId, Stacks, State};
 use crate::{MILLISECOND, Nanos};
 use markers::Markers;
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{Result, Write};
 
-use crate::profile::Collection;
+use crate::model::Collection;
 use crate::{Nanos, SECOND};
 
 /// CRuby's profiler takes every slot for this size, and every page for this many.

@@ -16,7 +16,7 @@ use crate::analysis::gc::Gc;
 use crate::analysis::summary;
 use crate::analysis::totals;
 use crate::analysis::tree::Tree;
-use crate::profile::Kind;
+use crate::model::Kind;
 use crate::store::load::Recording;
 
 const SCRIPTS: [&str; 9] = [

@@ -10,7 +10,7 @@ use crate::analysis::causal::Causal;
 use crate::analysis::gc::Gc;
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
-use crate::profile::Kind;
+use crate::model::Kind;
 
 #[derive(Serialize)]
 pub struct Document<'a, T> {

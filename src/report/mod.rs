@@ -10,175 +10,18 @@ mod html;
 mod interner;
 mod json;
 mod options;
-pub mod outlook;
 mod pprof;
+mod shaped;
 mod speedscope;
 mod text;
+mod write;
 
 #[cfg(test)]
 mod tests;
 
 pub use options::{Format, Options, View};
 
-use std::io::Write;
-
-use crate::analysis::compare::Comparison;
-use crate::analysis::diff::{Diff, Overlay};
-use crate::profile::{Kind, Node, Sample};
-use crate::store::load::Recording;
-use crate::{Error, Nanos, Result};
-
-const MOST_BYTES_SPELT_OUT: u64 = 1 << 30;
-/// About what a frame takes in a format that gives its number.
-const BYTES_PER_NUMBER: usize = 5;
-
-/// A recording, shaped as the options ask.
-pub struct Report<'a> {
-    pub recording: Recording,
-    /// Time that was set aside. Timelines still show it.
-    idle: Vec<Sample>,
-    options: &'a Options,
-}
-
-impl Options {
-    /// An empty recording, ready to have files appended for a report with these options.
-    pub fn recording(&self) -> Recording {
-        Recording::new(self.from..self.to.unwrap_or(Nanos::MAX), self.format == Format::Firefox)
-    }
-}
-
-impl<'a> Report<'a> {
-    pub fn new(mut recording: Recording, options: &'a Options) -> Result<Self> {
-        let (kind, profile) = (recording.header.kind, &recording.profile);
-        let lack = match kind {
-            _ if recording.pids.is_empty() => {
-                Some("No Ruby process was recorded. Does the command start Ruby, and keep RUBYOPT?")
-            }
-            Kind::Trace | Kind::Sample if profile.samples.is_empty() && (options.from > 0 || options.to.is_some()) => {
-                Some("Nothing was recorded between those times.")
-            }
-            Kind::Trace if profile.samples.is_empty() => Some("No call was recorded."),
-            Kind::Sample if profile.samples.is_empty() => Some("No sample was recorded: the run was too short."),
-            Kind::Sample if options.counts_objects() && profile.allocations.is_empty() => {
-                Some("No allocation was recorded. Record with --allocations N.")
-            }
-            Kind::Gc if recording.collections.is_empty() => Some("No collection was recorded."),
-            _ => None,
-        };
-        lack.into_iter().for_each(|text| recording.warn(text));
-        let idle = options.shape().apply(&mut recording)?;
-        Ok(Self { recording, idle, options })
-    }
-
-    fn kind(&self) -> Kind {
-        self.recording.header.kind
-    }
-
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        let format = self.options.format;
-        format.check(Format::all_for(self.kind()), &format!("a {} recording", self.kind().name()))?;
-        self.check_size()?;
-        let write = match format {
-            Format::Text => return text::write(self, out),
-            Format::Json => json::write,
-            Format::Html => html::write,
-            Format::Callgrind => callgrind::write,
-            Format::Firefox => firefox::write,
-            Format::Speedscope => speedscope::write,
-            Format::Pprof => pprof::write,
-            Format::Folded => folded::write,
-            Format::Coz => coz::write,
-        };
-        Ok(write(self, out)?)
-    }
-
-    /// Some formats spell out every stack, so their size goes with the square of the depth.
-    fn check_size(&self) -> Result<()> {
-        let profile = &self.recording.profile;
-        let repeats_stacks = match self.options.format {
-            Format::Speedscope if self.kind() == Kind::Sample => true,
-            Format::Folded | Format::Pprof => false,
-            _ => return Ok(()),
-        };
-        let frame_bytes = |node: &Node| match self.options.format {
-            Format::Folded => profile.stacks.frame(node.frame).name.len() + 1,
-            _ => BYTES_PER_NUMBER,
-        };
-        let mut sizes = profile.stacks.derive(0, |above, _, node| above + frame_bytes(node) as u64);
-        let (mut bytes, mut last) = (0_u64, None);
-        for stack in
-            profile.samples.iter().map(|sample| sample.stack).filter(|stack| last.replace(*stack) != Some(*stack))
-        {
-            let size = &mut sizes[stack.index()];
-            bytes = bytes.saturating_add(if repeats_stacks { *size } else { std::mem::take(size) });
-        }
-        let refusal = || {
-            Error::TooLarge(format!(
-                "as {}, the stacks would come to over 1 GB: narrow them with --fold, --hide, --focus or --to, or use \
-                 html or callgrind",
-                self.options.format.name()
-            ))
-        };
-        (bytes <= MOST_BYTES_SPELT_OUT).then_some(()).ok_or_else(refusal)
-    }
-
-    /// Returns by how many percent the whole has grown, unless one of them has measured nothing.
-    pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<Option<f64>> {
-        let (old, new) = (&self.recording.header, &after.recording.header);
-        if (old.kind, old.clock) != (new.kind, new.clock) {
-            let [old, new] = [old, new].map(|header| format!("{} ({} clock)", header.kind.name(), header.clock.name()));
-            return Err(Error::Usage(format!("cannot compare a {old} recording with a {new} one")));
-        }
-        let formats = [Format::Text, Format::Json, Format::Html];
-        self.options.format.check(&formats, "a diff")?;
-        let recordings = [&self.recording, &after.recording];
-        let overlay = Overlay::of(recordings);
-        let mut diff = Diff::of(recordings, &overlay);
-        match self.options.format {
-            Format::Html => html::write_diff([self, after], &diff, &overlay, out)?,
-            Format::Json => {
-                diff.changes.truncate(self.options.limit.unwrap_or(usize::MAX));
-                json::write_plain(&diff, out)?;
-            }
-            _ => text::write_diff(&diff, self.options, out)?,
-        }
-        let is_measured = match new.kind {
-            // A run can do without any collection.
-            Kind::Gc => recordings.iter().all(|recording| !recording.pids.is_empty()),
-            _ => diff.whole.before_ns > 0 && diff.whole.after_ns > 0,
-        };
-        Ok(is_measured.then(|| diff.whole.percent()))
-    }
-}
-
-/// Each pair is a run of the old variant, and one of the new.
-pub fn write_comparison(pairs: &[[Recording; 2]], options: &Options, out: &mut dyn Write) -> Result<()> {
-    options.format.check(&[Format::Text, Format::Json], "a comparison")?;
-    let comparison = Comparison::of(pairs);
-    Ok(match options.format {
-        Format::Json => json::write_plain(&comparison, out),
-        _ => text::write_comparison(&comparison, options, out),
-    }?)
-}
-
-/// For fuzzing: tries every format and view on the bytes of a file, and returns how many rendered.
+pub use shaped::Report;
 #[cfg(any(test, fuzzing))]
-pub fn render_every_way(file: &[u8]) -> usize {
-    let formats = ["text", "json", "html", "callgrind", "firefox", "speedscope", "pprof", "folded", "coz"];
-    let views = ["callers", "tree", "source", "detail"]
-        .map(|view| serde_json::json!({"view": view, "fold": true, "group_by": "thread"}));
-    let render = |options: serde_json::Value| -> Result<()> {
-        let options: Options = serde_json::from_value(options).map_err(Error::damaged)?;
-        let mut recording = options.recording();
-        recording.append(file, "fuzzed".as_ref())?;
-        let report = Report::new(recording, &options)?;
-        report.write(&mut std::io::sink())?;
-        report.write_diff(&report, &mut std::io::sink()).map(drop).or(Ok(()))
-    };
-    formats
-        .map(|format| serde_json::json!({"format": format}))
-        .into_iter()
-        .chain(views)
-        .filter(|it| render(it.clone()).is_ok())
-        .count()
-}
+pub use write::render_every_way;
+pub use write::write_comparison;

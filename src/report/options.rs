@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::analysis::shape::{Shape, Weight};
-use crate::profile::Kind;
+use crate::model::Kind;
 use crate::{Error, Nanos, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -95,7 +95,7 @@ impl Options {
     }
 
     /// What weights measure, as one word.
-    pub(super) fn measure(&self, clock: crate::profile::Clock) -> String {
+    pub(super) fn measure(&self, clock: crate::model::Clock) -> String {
         match self.weight {
             Weight::Wall => format!("{}_time", clock.name()),
             Weight::Cpu => "cpu_time".into(),

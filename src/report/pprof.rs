@@ -10,7 +10,7 @@ use prost::Message;
 use super::Report;
 use super::interner::Interner;
 use crate::analysis::tree::Cost;
-use crate::profile::Kind;
+use crate::model::Kind;
 
 /// Encodings of this add up when laid end to end, so samples are written one at a time.
 #[derive(Message)]
@@ -101,7 +101,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast()));
     let (mut part, mut bytes) = (Profile::default(), Vec::new());
     for ((thread, tags, state), costs) in costs {
-        let (thread, state) = (&profile.threads[thread as usize], crate::profile::State::ALL[state]);
+        let (thread, state) = (&profile.threads[thread as usize], crate::model::State::ALL[state]);
         let pid = thread.pid.to_string();
         let labels = [("thread", thread.name.as_str()), ("pid", &pid), ("state", state.key())];
         let tags = profile.tags_of(tags).iter().map(|(key, value)| (key.as_str(), value.as_str()));

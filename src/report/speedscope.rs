@@ -7,7 +7,7 @@ use serde_json::{json, to_writer};
 
 use super::Report;
 use crate::Nanos;
-use crate::profile::{Kind, Sample, StackId, Stacks};
+use crate::model::{Kind, Sample, StackId, Stacks};
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (header, profile) = (&report.recording.header, &report.recording.profile);

@@ -1,11 +1,11 @@
 //! Any bytes give a report or a refusal. `fuzz/` runs the same check for much longer.
 
 use super::render_every_way;
-use crate::profile::{Frame, Stacks};
-use crate::sample::stack_table::DEEPEST_STACK;
+use crate::model::DEEPEST_STACK;
+use crate::model::{Frame, Stacks};
 use crate::store::cork::{Chunk, Reader, Writer};
-use crate::store::event::Event;
-use crate::store::stream::Stream;
+use crate::wire::decoder::Decoder;
+use crate::wire::event::Event;
 
 const FIXTURES: [&[u8]; 5] = [
     include_bytes!("../../test/fixtures/v1-causal.cork"),
@@ -59,10 +59,10 @@ fn a_file_cut_anywhere_keeps_what_came_before() {
 
 #[test]
 fn a_stack_deeper_than_any_recorded_is_damage() {
-    let (mut stream, mut stacks) = (Stream::default(), Stacks::default());
-    stream.follow(Event::Frame(Frame::synthetic("A#a")), &mut stacks).unwrap();
+    let (mut decoder, mut stacks) = (Decoder::default(), Stacks::default());
+    decoder.follow(Event::Frame(Frame::synthetic("A#a")), &mut stacks).unwrap();
     let accepted =
-        (0..).take_while(|&parent| stream.follow(Event::Stack { parent, frame: 0, line: 1 }, &mut stacks).is_ok());
+        (0..).take_while(|&parent| decoder.follow(Event::Stack { parent, frame: 0, line: 1 }, &mut stacks).is_ok());
     assert_eq!(accepted.take(10_000).count(), DEEPEST_STACK + 1);
 }
 

@@ -13,7 +13,7 @@ use std::io::Write;
 
 use super::{Report, View};
 use crate::analysis::tree::Tree;
-use crate::profile::Kind;
+use crate::model::Kind;
 use crate::{Error, Result};
 use page::Page;
 

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use super::record::Record;
+use crate::wire::record::Record;
 use crate::{Error, Result};
 
 pub const SIGNATURE: &[u8; 8] = b"\x89CORK\r\n\x1a";

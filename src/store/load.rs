@@ -13,12 +13,12 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::cork::{self, Chunk};
-use super::record::{Header, Record};
-use super::stream::LONGEST_TIME;
 use super::tch;
-use crate::causal::census::Census;
-use crate::profile::{Collection, Kind, Point, Profile, Trial};
-use crate::trace::tree::{CallTree, MOST_PATHS};
+use crate::experiment::times::StackTimes;
+use crate::model::{Collection, Kind, Point, Profile, Trial};
+use crate::store::call_tree::{CallTree, MOST_PATHS};
+use crate::wire::decoder::LONGEST_TIME;
+use crate::wire::record::{Header, Record};
 use crate::words::duration;
 use crate::{Error, Nanos, Result};
 use part::Part;
@@ -47,7 +47,7 @@ pub struct Recording {
     pub profile: Profile,
     /// Each with its process's id.
     pub collections: Vec<(u32, Collection)>,
-    pub census: Census,
+    pub stack_times: StackTimes,
     pub trials: Vec<Trial>,
     pub visits: BTreeMap<Point, VisitTotals>,
     /// The text of application files, as it was during the recording.

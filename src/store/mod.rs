@@ -1,11 +1,9 @@
 //! Recordings on disk. `docs/format.md` describes the bytes.
 
+mod call_tree;
 pub mod cork;
 mod destination;
-pub mod event;
 pub mod load;
-pub mod record;
-pub mod stream;
 pub mod tch;
 
 pub use destination::Destination;

@@ -22,7 +22,7 @@ module Corkscrews
         return if now < @next
 
         @next = now + INTERVAL
-        visits, text = @coordinator.outlook(@directory)
+        visits, text = @coordinator.standing(@directory)
         return clear unless text
 
         hint if visits&.zero? && @hint_at && now >= @hint_at

@@ -78,7 +78,7 @@ module Corkscrews
         Process.setsid
         [$stdin, $stdout, $stderr].each { |stream| stream.reopen(File::NULL) }
         @relay.release_front(ending, staying: true)
-        sleep 0.05 until @coordinator.alone? || !@coordinator.outlook("")
+        sleep 0.05 until @coordinator.alone? || !@coordinator.standing("")
       end
 
       def inode = (File.stat(@options.output).ino if File.file?(@options.output))

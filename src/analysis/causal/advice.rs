@@ -2,16 +2,16 @@
 
 use super::PointResult;
 use crate::SECOND;
-use crate::causal::census::Survey;
-use crate::causal::estimate::Verdict;
-use crate::profile::{Point, Target};
+use crate::experiment::estimate::Verdict;
+use crate::experiment::times::TargetTimes;
+use crate::model::{Point, Target};
 use crate::store::load::Recording;
 
 /// A verdict takes about this many visits, with a slow point: a few for each of a dozen trials.
 const VISITS_FOR_A_VERDICT: u64 = 100;
 
-pub(super) fn for_run(recording: &Recording, survey: &Survey, points: &[PointResult]) -> Option<String> {
-    let Some(first) = points.first() else { return Some(no_point(recording, survey)) };
+pub(super) fn for_run(recording: &Recording, times: &TargetTimes, points: &[PointResult]) -> Option<String> {
+    let Some(first) = points.first() else { return Some(no_point(recording, times)) };
     let name = &first.point.name;
     if let Some(wanted) = recording.header.progress.as_ref().filter(|wanted| *wanted != name) {
         let names: Vec<_> = points.iter().map(|it| format!("\"{}\"", it.point.name)).collect();
@@ -41,11 +41,11 @@ pub(super) fn for_run(recording: &Recording, survey: &Survey, points: &[PointRes
     })
 }
 
-fn no_point(recording: &Recording, survey: &Survey) -> String {
+fn no_point(recording: &Recording, times: &TargetTimes) -> String {
     // The busiest method that is not busy all of the time is likely one that returns often.
-    let methods = survey.targets.iter().filter_map(|(target, sighting)| match target {
-        Target::Method { name } if recording.profile.stacks.frame(sighting.frame?).in_scope => {
-            Some((name, sighting.presence.total))
+    let methods = times.targets.iter().filter_map(|(target, seen)| match target {
+        Target::Method { name } if recording.profile.stacks.frame(seen.frame?).in_scope => {
+            Some((name, seen.presence.total))
         }
         _ => None,
     });
@@ -60,18 +60,18 @@ fn no_point(recording: &Recording, survey: &Survey) -> String {
 }
 
 /// A named target that no sample shows was most likely misnamed.
-pub(super) fn for_target(target: &Target, survey: &Survey) -> Option<String> {
-    if survey.targets.contains_key(target) {
+pub(super) fn for_target(target: &Target, times: &TargetTimes) -> Option<String> {
+    if times.targets.contains_key(target) {
         return None;
     }
     let advice = match target.clone() {
-        Target::Wait { file, line } if survey.blocked.contains_key(&(file.clone(), line)) => {
+        Target::Wait { file, line } if times.blocked.contains_key(&(file.clone(), line)) => {
             "This line waits for a lock, a queue or a thread. Speed up the code that ends the wait."
         }
-        Target::Wait { file, line } if survey.targets.contains_key(&Target::Line { file: file.clone(), line }) => {
+        Target::Wait { file, line } if times.targets.contains_key(&Target::Line { file: file.clone(), line }) => {
             "This line was never seen waiting, only running. Try it with --line."
         }
-        Target::Line { file, line } if survey.targets.contains_key(&Target::Wait { file: file.clone(), line }) => {
+        Target::Line { file, line } if times.targets.contains_key(&Target::Wait { file: file.clone(), line }) => {
             "This line was never seen running, only waiting. Try it with --wait."
         }
         Target::Line { .. } | Target::Wait { .. } => {

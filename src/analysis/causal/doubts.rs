@@ -1,9 +1,9 @@
 //! When experiments cannot know: the program's pace is set by something that pauses do not reach.
 
 use super::Gvl;
-use crate::causal::estimate::{Estimate, Pairs, add_pairs};
-use crate::causal::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FEWEST_FOR_VERDICT};
-use crate::profile::{Point, PointType, Target};
+use crate::experiment::estimate::{Estimate, Pairs, add_pairs};
+use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FEWEST_FOR_VERDICT};
+use crate::model::{Point, PointType, Target};
 use crate::store::load::Recording;
 
 /// A process with fewer spans than this in flight, and a GVL less busy than this, is mostly idle.

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::causal::estimate::{experiments, student_t};
-use crate::causal::histogram::{Pool, Spans};
-use crate::causal::tuning::FEWEST_FOR_VERDICT;
-use crate::profile::{Point, Target, Trial};
+use crate::experiment::estimate::{experiments, student_t};
+use crate::model::histogram::{Pool, Spans};
+use crate::model::tuning::FEWEST_FOR_VERDICT;
+use crate::model::{Point, Target, Trial};
 
 const RESAMPLES: usize = 100;
 

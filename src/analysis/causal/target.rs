@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::advice;
 use super::tails::Effect;
 use crate::Nanos;
-use crate::causal::census::{Holder, Sighting, Survey};
-use crate::causal::estimate::{Estimate, Pair, Verdict};
-use crate::causal::planner::ranking_speedup;
-use crate::causal::tuning::{FEWEST_FOR_VERDICT, NEGLIGIBLE_BELOW, NEGLIGIBLE_BESIDE_BEST};
-use crate::profile::Target;
+use crate::experiment::estimate::{Estimate, Pair, Verdict};
+use crate::experiment::planner::ranking_speedup;
+use crate::experiment::times::{Holder, TargetTime, TargetTimes};
+use crate::model::Target;
+use crate::model::tuning::{FEWEST_FOR_VERDICT, NEGLIGIBLE_BELOW, NEGLIGIBLE_BESIDE_BEST};
 use crate::store::load::Recording;
 
 /// A target seen in less of the run than this belongs to one phase of it.
@@ -62,11 +62,11 @@ impl TargetResult {
         target: &Target,
         pairs: &BTreeMap<u8, Vec<Pair>>,
         recording: &Recording,
-        survey: &Survey,
+        times: &TargetTimes,
     ) -> Option<Self> {
-        let sighting = survey.targets.get(target).copied();
-        let mut warnings: Vec<_> = advice::for_target(target, survey).into_iter().collect();
-        let phase = sighting.and_then(|sighting| Phase::of(&sighting, recording));
+        let seen = times.targets.get(target).copied();
+        let mut warnings: Vec<_> = advice::for_target(target, times).into_iter().collect();
+        let phase = seen.and_then(|seen| Phase::of(&seen, recording));
         warnings.extend(phase.map(|phase| advice::one_phase(phase.share)));
         let estimate = |pairs: &[Pair]| phase.map_or_else(|| Estimate::of(pairs), |it| it.estimate(pairs));
         let estimates: BTreeMap<u8, Estimate> =
@@ -76,7 +76,7 @@ impl TargetResult {
         let headline = estimates[&speedup];
         let verdict = headline.verdict();
         let more = headline.experiments_needed() as f64 / headline.experiments as f64 - 1.0;
-        let frame = sighting.and_then(|it| it.frame).map(|frame| recording.profile.stacks.frame(frame));
+        let frame = seen.and_then(|it| it.frame).map(|frame| recording.profile.stacks.frame(frame));
         let defined_at = frame.filter(|it| !it.file.is_empty()).map(|it| (it.file.as_str(), it.line));
         let (file, line) = target.location().or(defined_at).unzip();
         let file = file.map(String::from);
@@ -99,8 +99,8 @@ impl TargetResult {
             speedup,
             more_ns: (verdict == Verdict::CantTell).then_some((more * recording.duration as f64) as Nanos),
             flattens_at: flattens_at(&curve).filter(|_| verdict == Verdict::Pays),
-            share: sighting.map_or(0.0, |sighting| survey.share(&sighting.presence)),
-            holds: survey.holders.get(target).cloned(),
+            share: seen.map_or(0.0, |seen| times.share(&seen.presence)),
+            holds: times.holders.get(target).cloned(),
             waits_per_visit: None,
             p50: None,
             p99: None,
@@ -151,8 +151,8 @@ struct Phase {
 }
 
 impl Phase {
-    fn of(sighting: &Sighting, recording: &Recording) -> Option<Self> {
-        let ((from, to), (first, last)) = sighting.presence.seen.zip(recording.census.measured)?;
+    fn of(seen: &TargetTime, recording: &Recording) -> Option<Self> {
+        let ((from, to), (first, last)) = seen.presence.seen.zip(recording.stack_times.measured)?;
         let share = (to - from) as f64 / (last - first) as f64;
         (share < ONE_PHASE_BELOW).then_some(Self { from, to, share })
     }

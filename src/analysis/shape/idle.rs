@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::profile::{Profile, Sample, StackId, State};
+use crate::model::{Profile, Sample, StackId, State};
 use crate::{MILLISECOND, Nanos};
 
 /// A thread that spends this much of its time in one wait may be parked there.
@@ -60,7 +60,7 @@ pub fn take(profile: &mut Profile) -> Vec<Sample> {
     let has_application = stacks.derive(false, |above, _, node| above || stacks.frame(node.frame).in_scope);
     let knows_application = has_application.contains(&true);
     let is_wait = |sample: &Sample| {
-        matches!(sample.state, State::Blocked | State::Waiting) && have_company[sample.thread as usize]
+        matches!(sample.state, State::LockWait | State::OutsideWait) && have_company[sample.thread as usize]
     };
 
     let mut lives = vec![0; profile.threads.len()];

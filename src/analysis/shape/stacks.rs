@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{GC_FRAME, Patterns, Shape};
-use crate::profile::{Frame, FrameId, Kind, Node, Profile, StackId, Stacks, State};
-use crate::sample::stack_table::CUT_FRAME;
+use crate::model::CUT_FRAME;
+use crate::model::{Frame, FrameId, Kind, Node, Profile, StackId, Stacks, State};
 use crate::words::count;
 use crate::{Error, Result};
 

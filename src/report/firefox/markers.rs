@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{OTHER, Repeat, milliseconds, table};
 use crate::Nanos;
-use crate::profile::{Sample, State};
+use crate::model::{Sample, State};
 use crate::report::Report;
 use crate::report::interner::Interner;
 use crate::store::load::Recording;

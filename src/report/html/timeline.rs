@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::Nanos;
-use crate::profile::State;
+use crate::model::State;
 use crate::report::Report;
 
 const SLOTS: usize = 4000;

@@ -4,7 +4,7 @@ use std::io::Result;
 
 use super::page::{Page, Style};
 use crate::analysis::causal::{Causal, PointResult, TargetResult};
-use crate::causal::estimate::Verdict;
+use crate::experiment::estimate::Verdict;
 use crate::report::findings::{self, HOT_SHARE};
 use crate::store::load::Recording;
 use crate::words::counted;

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Nanos;
-use crate::profile::Frame;
+use crate::model::Frame;
 use crate::report::Options;
 use crate::store::load::Recording;
 use crate::words::{self, count, counted, duration, printable};

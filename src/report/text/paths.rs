@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::page::{Page, Style, percent};
 use crate::analysis::totals::{self, Edge};
 use crate::analysis::tree::{Tree, Visit};
-use crate::profile::{FrameId, Kind};
+use crate::model::{FrameId, Kind};
 use crate::store::load::Recording;
 use crate::words::{count, counted};
 

@@ -7,7 +7,7 @@ use super::page::{Page, Style, percent};
 use crate::Nanos;
 use crate::analysis::summary::{self, AllocationRow, LineRow, MethodRow, Sampled, Summary};
 use crate::analysis::tree::Tree;
-use crate::profile::State;
+use crate::model::State;
 use crate::report::Report;
 use crate::store::load::Recording;
 use crate::words::{count, counted, duration};

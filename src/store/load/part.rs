@@ -5,10 +5,10 @@ use std::io::Read;
 
 use super::Recording;
 use super::process::Process;
-use crate::profile::{Kind, Stage, Trial};
+use crate::model::{Kind, Stage, Trial};
 use crate::store::cork::{Chunk, Reader};
-use crate::store::record::{Record, Visits};
-use crate::store::stream::time;
+use crate::wire::decoder::time;
+use crate::wire::record::{Record, Visits};
 use crate::{Nanos, Result};
 
 pub struct Part {
@@ -43,7 +43,7 @@ impl Part {
     }
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
-        into.census.enter(Stage::Idle, self.offset + into.within_range(into.duration - self.offset));
+        into.stack_times.enter(Stage::Idle, self.offset + into.within_range(into.duration - self.offset));
         for Visits { point, visits, last, timed_visits, time } in self.visits {
             // A trial that outlasted a point's last visit measured the program's next phase.
             let last = self.offset.saturating_add(last);
@@ -87,7 +87,7 @@ impl Part {
         match record {
             Record::Stage { stage, at } => {
                 self.reach(at, into)?;
-                into.census.enter(stage, self.offset + into.within_range(at));
+                into.stack_times.enter(stage, self.offset + into.within_range(at));
             }
             Record::Trial(mut trial) => {
                 let is_wanted = into.range.start <= trial.started && trial.ended <= into.range.end;

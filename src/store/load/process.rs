@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::Recording;
-use crate::profile::{Allocation, Clock, Collection, Kind, Profile, Sample};
-use crate::store::event::Event;
-use crate::store::stream::{Item, Stream, time};
-use crate::trace::step::{self, Step};
-use crate::trace::tree::CallTree;
+use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample};
+use crate::store::call_tree::CallTree;
+use crate::wire::decoder::{Decoder, Item, time};
+use crate::wire::event::Event;
+use crate::wire::step::{self, Step};
 use crate::{Error, Nanos, Result};
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Process {
     offset: Nanos,
     attached_at: Nanos,
     last_seen: Nanos,
-    stream: Stream,
+    decoder: Decoder,
     threads: Threads,
     tags: Vec<u32>,
     classes: Vec<u32>,
@@ -48,7 +48,7 @@ impl Process {
 
     pub fn read(&mut self, bytes: &[u8], into: &mut Recording) -> Result<()> {
         for event in Event::decode(bytes) {
-            match self.stream.follow(event?, &mut into.profile.stacks)? {
+            match self.decoder.follow(event?, &mut into.profile.stacks)? {
                 Item::Sample(sample) => self.sample(sample, into)?,
                 Item::Other(event) => self.event(event, into)?,
                 Item::Frame(_) | Item::Stack => {}
@@ -94,7 +94,7 @@ impl Process {
             }
             Event::Allocation { thread, stack, tags, class, at, count } if into.range.contains(&at) => {
                 let allocation = Allocation {
-                    stack: self.stream.stack(stack)?,
+                    stack: self.decoder.stack(stack)?,
                     thread: self.threads.index(profile, Some(thread)),
                     tags: known(&self.tags, tags)?,
                     at: self.offset + time(at)?,
@@ -132,7 +132,7 @@ impl Process {
             (self.threads.index(&mut into.profile, Some(whole.thread)), known(&self.tags, whole.tags)?);
         let sample = Sample { thread, tags, at: self.offset + end, weight, cpu, ..whole };
         if into.header.kind == Kind::Causal {
-            into.census.add(&sample, self.threads.pid);
+            into.stack_times.add(&sample, self.threads.pid);
         }
         if into.header.kind != Kind::Causal || into.keeps_causal_samples {
             into.profile.samples.push(sample);
@@ -151,7 +151,7 @@ impl Process {
             time(tree.now + elapsed)?;
             tree.advance(elapsed);
             match step {
-                Step::Call(number) => tree.call(self.stream.frame(number)?),
+                Step::Call(number) => tree.call(self.decoder.frame(number)?),
                 Step::Return => tree.leave(),
                 Step::Switch { thread, fiber } => tree.switch(thread, fiber),
             }

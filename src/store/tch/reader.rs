@@ -6,11 +6,11 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{BEGIN_SECTION, CALL, END_SECTION, FINISH, RETURN, START, SWITCH};
-use crate::profile::{Frame, FrameId, Stacks};
-use crate::sample::scope::is_library;
-use crate::store::stream::LONGEST_TIME;
-use crate::trace::SECTION_FILE;
-use crate::trace::tree::CallTree;
+use crate::model::SECTION_FILE;
+use crate::model::scope::is_library;
+use crate::model::{Frame, FrameId, Stacks};
+use crate::store::call_tree::CallTree;
+use crate::wire::decoder::LONGEST_TIME;
 use crate::{Error, Nanos, Result};
 
 /// A return may match a call deep in the stack. This bounds the looking, over a whole file.
@@ -27,7 +27,7 @@ pub fn is_tch(start: &[u8]) -> bool {
 
 /// What the last call with some method id said, and the frame that this makes.
 #[derive(Default)]
-struct Sighting {
+struct TargetTime {
     name: Vec<u8>,
     path: Vec<u8>,
     line: u32,
@@ -39,7 +39,7 @@ pub struct Reader<R> {
     pub tree: CallTree,
     text: Vec<u8>,
     path: Vec<u8>,
-    sightings: FxHashMap<u32, Sighting>,
+    sightings: FxHashMap<u32, TargetTime>,
     ids: FxHashMap<FrameId, u64>,
     fibers: FxHashMap<(u32, u32), u32>,
     /// Each thread's last time and fiber. The file does not say whether threads share a clock.
@@ -205,7 +205,7 @@ impl<R: BufRead> Reader<R> {
         if self.ids.insert(frame, id.into()).is_none() | last.frame.is_none() {
             self.name_bytes += self.text.len() + self.path.len();
         }
-        *last = Sighting { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
+        *last = TargetTime { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
         let refusal = || Error::damaged("its methods' names and paths come to over 64 MB");
         (self.name_bytes <= MOST_NAME_BYTES).then_some(frame).ok_or_else(refusal)
     }

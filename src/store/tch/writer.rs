@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::{BEGIN_SECTION, CALL, END_SECTION, FINISH, RETURN, START, SWITCH};
-use crate::profile::Frame;
-use crate::session::mailbox::Addressee;
-use crate::store::event::Event;
-use crate::trace::SECTION_FILE;
-use crate::trace::step::{Step, Ticks};
+use crate::model::Frame;
+use crate::model::SECTION_FILE;
+use crate::wire::event::Event;
+use crate::wire::mailbox::Consumer;
+use crate::wire::step::{Step, Ticks};
 
 /// The viewer's limit, in bytes.
 const LONGEST_NAME: usize = 4095;
@@ -144,7 +144,7 @@ impl Writer {
     }
 }
 
-impl Addressee for Writer {
+impl Consumer for Writer {
     fn message(&mut self, bytes: &[u8]) {
         for event in Event::decode(bytes) {
             if let Ok(Event::Frame(frame)) = event {

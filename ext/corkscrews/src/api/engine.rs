@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::experiment::{Site, TargetKind, Treatment};
+use corkscrews_core::runtime::treatment::{Site, TargetKind, Treatment};
 use corkscrews_core::{Nanos, SECOND};
 use magnus::{Error, Integer, Module, Object, RArray, RHash, RModule, Ruby, function};
 
@@ -27,7 +27,7 @@ pub fn define(corkscrews: RModule) -> Result<(), Error> {
     record.define_singleton_method("snapshot", function!(snapshot, 0))?;
     let delay = module("Delay")?;
     delay.define_singleton_method("set_experiment", function!(set_experiment, 4))?;
-    delay.define_singleton_method("clear_experiment", function!(|| ENGINE.board.experiment.clear(), 0))?;
+    delay.define_singleton_method("clear_experiment", function!(|| ENGINE.shared.experiment.clear(), 0))?;
     delay.define_singleton_method("set_sample_period", function!(set_sample_period, 1))?;
     delay.define_singleton_method("settle_current", function!(settle_current, 0))
 }
@@ -101,7 +101,7 @@ fn set_experiment(ruby: &Ruby, kind: Integer, key: u64, line: u32, speedup: Inte
     let kind = within(ruby, "kind", kind, 0, TargetKind::Method as i64)?;
     let kind = TargetKind::from_number(kind as u64).unwrap_or_default();
     let speedup = within(ruby, "speedup_pct", speedup, 0, 100)? as u8;
-    ENGINE.board.begin(Treatment { kind, site: Site { key, line }, speedup });
+    ENGINE.shared.begin(Treatment { kind, site: Site { key, line }, speedup });
     Ok(())
 }
 

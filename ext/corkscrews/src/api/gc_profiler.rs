@@ -3,10 +3,10 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use corkscrews_core::gc::log::Log;
-use corkscrews_core::gc::tracker::Tracker;
-use corkscrews_core::profile::Collection;
+use corkscrews_core::model::Collection;
 use corkscrews_core::report::gc_table::{self, seconds};
+use corkscrews_core::runtime::gc_log::Log;
+use corkscrews_core::runtime::gc_tracker::Tracker;
 use magnus::scan_args::{get_kwargs, scan_args};
 use magnus::value::ReprValue;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, RString, Ruby, Value, function};

@@ -1,8 +1,8 @@
 //! Progress and latency points. They stay in production code, so when idle they do next to nothing.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::causal::points::Counter;
-use corkscrews_core::profile::PointType;
+use corkscrews_core::model::PointType;
+use corkscrews_core::runtime::points::Counter;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
 use super::options;

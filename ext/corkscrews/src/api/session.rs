@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use corkscrews_core::session::settings::Invitation;
+use corkscrews_core::model::settings::AttachRequest;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
 use super::{attempt, blocking, failure, options, safepoint};
@@ -29,7 +29,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("resume_run", method!(Coordinator::resume_run, 0))?;
     class.define_method("alone?", method!(Coordinator::is_alone, 0))?;
     class.define_method("note", method!(Coordinator::note, 1))?;
-    class.define_method("outlook", method!(Coordinator::outlook, 1))?;
+    class.define_method("standing", method!(Coordinator::standing, 1))?;
     class.define_method("finish", method!(Coordinator::finish, 0))
 }
 
@@ -42,7 +42,7 @@ struct Host {
     own: Vec<String>,
 }
 
-fn read(ruby: &Ruby, invitation: magnus::Value) -> Result<Invitation, Error> {
+fn read(ruby: &Ruby, invitation: magnus::Value) -> Result<AttachRequest, Error> {
     let invitation = serde_json::from_str(&options::text(invitation).unwrap_or_default());
     invitation.map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
 }
@@ -142,8 +142,8 @@ impl Coordinator {
         this.with(ruby, |session| session.warn(text))
     }
 
-    fn outlook(ruby: &Ruby, this: &Self, directory: magnus::Value) -> Result<Option<(Option<u64>, String)>, Error> {
-        this.with(ruby, |session| session.outlook(&options::text(directory).unwrap_or_default()))
+    fn standing(ruby: &Ruby, this: &Self, directory: magnus::Value) -> Result<Option<(Option<u64>, String)>, Error> {
+        this.with(ruby, |session| session.standing(&options::text(directory).unwrap_or_default()))
     }
 
     /// True if this call completed the file.

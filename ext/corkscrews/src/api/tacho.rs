@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::profile::Clock;
-use corkscrews_core::sample::scope::Scope;
-use corkscrews_core::session::settings::TraceSettings;
+use corkscrews_core::model::Clock;
+use corkscrews_core::model::scope::Scope;
+use corkscrews_core::model::settings::TraceSettings;
 use magnus::scan_args::scan_args;
 use magnus::value::ReprValue;
 use magnus::{Class, Error, Module, Object, RModule, RString, Ruby, Symbol, Value, function, method};

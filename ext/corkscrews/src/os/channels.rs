@@ -2,7 +2,7 @@
 
 use std::mem::zeroed;
 
-use corkscrews_core::causal::channels::End;
+use corkscrews_core::runtime::channels::End;
 
 pub fn end_of(descriptor: i32) -> Option<End> {
     // SAFETY: every buffer is a zeroed C struct, passed with its size. A stale descriptor only

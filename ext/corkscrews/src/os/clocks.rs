@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use corkscrews_core::profile::Clock;
+use corkscrews_core::model::Clock;
 use corkscrews_core::{MILLISECOND, Nanos, SECOND};
 
 /// The monotonic clock, which reads the same in every process.

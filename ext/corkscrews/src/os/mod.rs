@@ -1,14 +1,14 @@
 //! Every call to the operating system that the standard library does not make for us.
 
-mod board;
 mod channels;
 mod clocks;
 mod mapping;
+mod shared;
 
-pub use board::{SharedBoard, SwitchableBoard};
 pub use channels::end_of;
 pub use clocks::{Ticker, duration, now, process_cpu, thread_cpu};
 pub use mapping::{Mapping, Segment, SharedMapping};
+pub use shared::{SharedSegment, SwitchableState};
 
 use std::io;
 use std::mem::MaybeUninit;

@@ -1,7 +1,7 @@
 //! Which pipe or socket pair a thread waits on.
 
 use corkscrews_core::Tally;
-use corkscrews_core::causal::channels::End;
+use corkscrews_core::runtime::channels::End;
 use corkscrews_core::{MILLISECOND, Nanos};
 
 use crate::os;

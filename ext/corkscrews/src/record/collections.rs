@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use corkscrews_core::Nanos;
-use corkscrews_core::gc::log::Log;
-use corkscrews_core::gc::tracker::Tracker;
-use corkscrews_core::profile::Collection;
+use corkscrews_core::model::Collection;
+use corkscrews_core::runtime::gc_log::Log;
+use corkscrews_core::runtime::gc_tracker::Tracker;
 
 use crate::os;
 use crate::vm::{self, GcEvent, GcFigures, GcListener, Gvl, Listener, Safepoint};

@@ -7,18 +7,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use corkscrews_core::causal::board::Status;
-use corkscrews_core::profile::Kind;
-use corkscrews_core::report::outlook;
-use corkscrews_core::session::coordinator::{Coordinator, LARGEST_SOURCE};
-use corkscrews_core::session::settings::{Invitation, Settings};
+use corkscrews_core::coordinator::session::{Coordinator, LARGEST_SOURCE};
+use corkscrews_core::coordinator::status;
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::{AttachRequest, Settings};
+use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::store::Destination;
 use corkscrews_core::{Error, MILLISECOND, Nanos, Result};
 use parking_lot::Mutex;
 
 use super::ENGINE;
 use super::worker::{Stop, Worker};
-use crate::os::{self, SharedBoard, Ticker};
+use crate::os::{self, SharedSegment, Ticker};
 use inboxes::Inboxes;
 
 /// How long processes get to send their last samples.
@@ -26,7 +26,7 @@ const FAREWELL: Nanos = 250 * MILLISECOND;
 
 struct Desk {
     coordinator: Coordinator<File>,
-    board: SharedBoard,
+    shared: SharedSegment,
     inboxes: Inboxes,
     has_failed: bool,
 }
@@ -36,17 +36,17 @@ pub struct Session {
     worker: Worker,
     desk: Arc<Mutex<Desk>>,
     destination: Destination,
-    pub invitation: Invitation,
+    pub invitation: AttachRequest,
 }
 
 impl Session {
     pub fn open(settings: Settings, output: &Path) -> Result<Self> {
         let unique = os::unique();
         let (destination, file) = Destination::create(output, unique)?;
-        let board = SharedBoard::create().map_err(Error::file("get shared memory for", output))?;
-        board.continue_from(ENGINE.board);
+        let shared = SharedSegment::create().map_err(Error::file("get shared memory for", output))?;
+        shared.continue_from(ENGINE.shared);
         let (origin, is_trace) = (os::now(), settings.kind == Kind::Trace);
-        let invitation = Invitation::new(&settings, board.id, std::process::id(), origin);
+        let invitation = AttachRequest::new(&settings, shared.id, std::process::id(), origin);
         let inboxes = Inboxes::new(is_trace.then(|| Ticker::of(settings.trace.clock)));
         let interval = match settings.kind {
             Kind::Trace => 2 * MILLISECOND,
@@ -55,10 +55,10 @@ impl Session {
         };
         let coordinator =
             Coordinator::new(settings, file, origin, unique, read_source).map_err(Error::file("write", output))?;
-        board.set_origin(origin);
-        coordinator.begin_if_warm(&board, origin);
+        shared.set_origin(origin);
+        coordinator.begin_if_warm(&shared, origin);
 
-        let desk = Arc::new(Mutex::new(Desk { coordinator, board, inboxes, has_failed: false }));
+        let desk = Arc::new(Mutex::new(Desk { coordinator, shared, inboxes, has_failed: false }));
         let (for_worker, path) = (Arc::clone(&desk), destination.path().to_owned());
         let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
         Ok(Self { worker, desk, destination, invitation })
@@ -74,13 +74,13 @@ impl Session {
     }
 
     pub fn begin_run(&self) {
-        let Desk { coordinator, board, .. } = &mut *self.desk.lock();
-        coordinator.begin_run(board, os::now());
+        let Desk { coordinator, shared, .. } = &mut *self.desk.lock();
+        coordinator.begin_run(shared, os::now());
     }
 
     pub fn end_run(&self, completed: bool) {
-        let Desk { coordinator, board, .. } = &mut *self.desk.lock();
-        coordinator.end_run(board, os::now(), completed);
+        let Desk { coordinator, shared, .. } = &mut *self.desk.lock();
+        coordinator.end_run(shared, os::now(), completed);
     }
 
     pub fn resume_run(&self) {
@@ -89,8 +89,8 @@ impl Session {
 
     /// Whether no process is attached, or about to be.
     pub fn is_alone(&self) -> bool {
-        let Desk { board, inboxes, .. } = &*self.desk.lock();
-        board.status() == Status::Ended || (inboxes.is_empty(board) && !board.is_expecting_child(os::now()))
+        let Desk { shared, inboxes, .. } = &*self.desk.lock();
+        shared.status() == Status::Ended || (inboxes.is_empty(shared) && !shared.is_expecting_child(os::now()))
     }
 
     pub fn warn(&self, text: String) {
@@ -98,11 +98,11 @@ impl Session {
     }
 
     /// In a causal run the visits so far, and a line of text. `None` once the recording has ended.
-    pub fn outlook(&self, directory: &str) -> Option<(Option<u64>, String)> {
-        let Desk { coordinator, board, .. } = &*self.desk.lock();
-        let outlook = coordinator.outlook();
-        let line = outlook::line(board.status(), outlook.as_ref(), coordinator.bytes_written(), directory)?;
-        Some((outlook.filter(|_| board.status() == Status::Recording).map(|it| it.visits), line))
+    pub fn standing(&self, directory: &str) -> Option<(Option<u64>, String)> {
+        let Desk { coordinator, shared, .. } = &*self.desk.lock();
+        let standing = coordinator.standing();
+        let line = status::line(shared.status(), standing.as_ref(), coordinator.bytes_written(), directory)?;
+        Some((standing.filter(|_| shared.status() == Status::Recording).map(|it| it.visits), line))
     }
 
     /// Completes the file. False if writing it failed, which has been reported already.
@@ -126,28 +126,28 @@ fn work(desk: &Mutex<Desk>, stop: &Stop, interval: Nanos, path: &Path) {
     if let Ok(Err(error)) = &outcome {
         os::warn(&format!("stopped recording, and kept what was saved: cannot write {}: {error}", path.display()));
     }
-    let Desk { board, inboxes, has_failed, .. } = &mut *desk.lock();
+    let Desk { shared, inboxes, has_failed, .. } = &mut *desk.lock();
     *has_failed = !matches!(outcome, Ok(Ok(())));
-    board.experiment.clear();
-    board.advance_to(Status::Ended);
-    inboxes.close(board);
+    shared.experiment.clear();
+    shared.advance_to(Status::Ended);
+    inboxes.close(shared);
 }
 
 impl Desk {
     /// False when it is time to finish.
     fn poll(&mut self) -> Result<bool> {
-        self.inboxes.collect(&self.board, &mut self.coordinator)?;
-        Ok(self.board.status() != Status::Ended && self.coordinator.poll(&self.board, os::now())?)
+        self.inboxes.collect(&self.shared, &mut self.coordinator)?;
+        Ok(self.shared.status() != Status::Ended && self.coordinator.poll(&self.shared, os::now())?)
     }
 
     fn finish(&mut self) -> Result<()> {
         let ended = os::now();
-        self.coordinator.end_run(&self.board, ended, false);
-        self.board.advance_to(Status::Ended);
+        self.coordinator.end_run(&self.shared, ended, false);
+        self.shared.advance_to(Status::Ended);
         loop {
-            self.inboxes.collect(&self.board, &mut self.coordinator)?;
-            if self.inboxes.is_empty(&self.board) || os::now() > ended + FAREWELL {
-                return Ok(self.coordinator.finish(&self.board, ended, self.inboxes.processes())?);
+            self.inboxes.collect(&self.shared, &mut self.coordinator)?;
+            if self.inboxes.is_empty(&self.shared) || os::now() > ended + FAREWELL {
+                return Ok(self.coordinator.finish(&self.shared, ended, self.inboxes.processes())?);
             }
             std::thread::sleep(os::duration(MILLISECOND));
         }
@@ -155,9 +155,9 @@ impl Desk {
 
     /// False when none is left.
     fn hear_late_processes(&mut self) -> Result<bool> {
-        self.inboxes.collect(&self.board, &mut self.coordinator)?;
+        self.inboxes.collect(&self.shared, &mut self.coordinator)?;
         self.coordinator.flush()?;
-        Ok(!self.inboxes.is_empty(&self.board))
+        Ok(!self.inboxes.is_empty(&self.shared))
     }
 }
 

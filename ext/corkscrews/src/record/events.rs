@@ -4,10 +4,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
-use corkscrews_core::causal::channels::End;
-use corkscrews_core::causal::experiment::TargetKind;
-use corkscrews_core::causal::ledger::{Ledger, Waker};
-use corkscrews_core::sample::activity::Phase;
+use corkscrews_core::runtime::activity::Phase;
+use corkscrews_core::runtime::channels::End;
+use corkscrews_core::runtime::ledger::{Ledger, Waker};
+use corkscrews_core::runtime::treatment::TargetKind;
 
 use super::threads::{self, CONTEXTS, Context, is_recording};
 use super::{ENGINE, channels, job, lifecycle};
@@ -23,7 +23,7 @@ pub fn take_ractor_sighting() -> bool {
 /// A parent that waits for this process takes over its debt.
 pub fn announce_exit(gvl: Gvl) {
     if let Some(context) = threads::current(&gvl) {
-        ENGINE.board.channels.stamp(End::EXITING_CHILD, os::now(), ENGINE.ledger().paid(&context.account));
+        ENGINE.shared.channels.stamp(End::EXITING_CHILD, os::now(), ENGINE.ledger().paid(&context.account));
     }
 }
 
@@ -106,7 +106,7 @@ impl Observer for Events {
         } else if thread.is_interrupted() {
             Waker::Peer
         } else {
-            let stamp = context.channel.get().and_then(|end| ENGINE.board.channels.waker(end, since, now));
+            let stamp = context.channel.get().and_then(|end| ENGINE.shared.channels.waker(end, since, now));
             stamp.map_or(Waker::Outside, Waker::Stamped)
         };
         ENGINE.activity.ready(
@@ -165,7 +165,7 @@ fn watch_channel(gvl: Gvl, context: &Context, ledger: &Ledger, receiver: Receive
     let end = is_a_wait.then(|| channels::end_of(gvl, receiver, now)).flatten();
     context.channel.set(end);
     if let Some(end) = end {
-        let (channels, paid) = (&ENGINE.board.channels, ledger.paid(&context.account));
+        let (channels, paid) = (&ENGINE.shared.channels, ledger.paid(&context.account));
         channels.stamp(end, now, paid);
         if matches!(receiver, Receiver::Io { .. }) && !channels::is_standard_stream(receiver) {
             channels.stamp(End::ANY_WRITER, now, paid);

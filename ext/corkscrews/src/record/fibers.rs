@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Tally;
-use corkscrews_core::causal::ledger::{Account, Ledger, Seat, Waker};
-use corkscrews_core::sample::unsampled::Unsampled;
+use corkscrews_core::runtime::ledger::{Account, Ledger, Turnstile, Waker};
+use corkscrews_core::runtime::unsampled::Unsampled;
 use corkscrews_core::{MICROSECOND, Nanos};
 
 use super::threads::{self, Context};
@@ -20,9 +20,9 @@ const SHORTEST_BLOCKING_POLL: Nanos = 50 * MICROSECOND;
 /// A thread, as its fibers see it. While one runs, the thread's account is that fiber's.
 #[derive(Default)]
 pub struct Host {
-    seat: Seat,
+    turnstile: Turnstile,
     has_fibers: AtomicBool,
-    /// A fiber has run since the seat was last released.
+    /// A fiber has run since the turnstile was last released.
     has_worked: AtomicBool,
     pub is_polling: AtomicBool,
     poll_ended: Tally,
@@ -37,7 +37,7 @@ impl Host {
 
     pub fn release(&self, ledger: &Ledger, thread: &Account, now: Nanos) {
         if self.has_worked.swap(false, Relaxed) {
-            ledger.at(&self.seat).suspend(thread, now, false);
+            ledger.at(&self.turnstile).suspend(thread, now, false);
         }
     }
 
@@ -64,7 +64,7 @@ impl FiberWait {
         context.fibers.has_fibers.store(true, Relaxed);
         context.fibers.has_worked.store(false, Relaxed);
         ledger.copy(&context.account, &wait.account);
-        ledger.at(&context.fibers.seat).suspend(&wait.account, wait.began, in_target);
+        ledger.at(&context.fibers.turnstile).suspend(&wait.account, wait.began, in_target);
         Some(wait)
     }
 
@@ -74,7 +74,7 @@ impl FiberWait {
         let gvl = at.gvl();
         let (context, now, account) = (threads::current(&gvl)?, os::now(), &self.account);
         let (host, of_threads) = (&context.fibers, ENGINE.ledger());
-        let ledger = of_threads.at(&host.seat);
+        let ledger = of_threads.at(&host.turnstile);
         host.release(&of_threads, &context.account, now);
         if account.is_stepping_aside() {
             ledger.ready(account, now, Waker::Outside);

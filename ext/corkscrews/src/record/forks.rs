@@ -18,7 +18,7 @@ pub fn generation() -> u64 {
 pub fn watch() {
     /// A daemon's parent can be gone before the daemon attaches, and the coordinator must wait.
     extern "C" fn before() {
-        ENGINE.board.expect_child(os::now());
+        ENGINE.shared.expect_child(os::now());
     }
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);

@@ -3,8 +3,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::ledger::Waker;
-use corkscrews_core::sample::activity::Phase;
+use corkscrews_core::runtime::activity::Phase;
+use corkscrews_core::runtime::ledger::Waker;
 
 use super::{ENGINE, lifecycle, pause, threads};
 use crate::os;

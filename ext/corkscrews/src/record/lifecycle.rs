@@ -5,16 +5,16 @@ use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::board::Status;
-use corkscrews_core::profile::Kind;
-use corkscrews_core::session::settings::Invitation;
-use corkscrews_core::store::event::Event;
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::AttachRequest;
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::wire::event::Event;
 
 use super::recorder::{Recorder, Ticket};
 use super::sampler::Sampler;
 use super::tracer::Tracer;
 use super::worker::Worker;
-use super::{BOARD, ENGINE, forks, job, monitor, threads};
+use super::{ENGINE, SHARED, forks, job, monitor, threads};
 use crate::os::{self, Segment};
 use crate::vm::{self, EndedThreads, Gvl, GvlCell, Safepoint, Thread};
 
@@ -35,7 +35,7 @@ struct Attachment {
 /// the monitor must not outlive the VM.
 struct StopMonitor;
 
-impl vm::LastWords for StopMonitor {
+impl vm::AtVmExit for StopMonitor {
     fn run(gvl: Gvl) {
         ATTACHMENT.with(gvl, |attachment| attachment.as_mut().map(|it| it.monitor.stop()));
     }
@@ -59,7 +59,7 @@ pub fn attach(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<bo
     if is_attached() {
         return Err(io::Error::other("this process is being recorded already"));
     }
-    let joined = BOARD.join(Segment(ticket.invitation.board)).and_then(|()| begin(at, ticket, others));
+    let joined = SHARED.join(Segment(ticket.invitation.shared)).and_then(|()| begin(at, ticket, others));
     joined.map(|()| true).or_else(|error| give_up(at, error).map(|()| false))
 }
 
@@ -74,7 +74,7 @@ pub fn detach(at: Safepoint) {
         recorder.discard(at);
     } else {
         recorder.finish(at);
-        if ENGINE.board.status() == Status::Ended {
+        if ENGINE.shared.status() == Status::Ended {
             mailbox.remove_when_unused();
         }
     }
@@ -88,7 +88,7 @@ pub fn tend(at: Safepoint) {
     } else if ENDING.load(Relaxed) {
         detach(at);
     } else if ATTACHMENT.with(at.gvl(), |attachment| attachment.as_mut().is_some_and(|it| !it.tend(at))) == Some(true) {
-        if ENGINE.board.status() != Status::Ended {
+        if ENGINE.shared.status() != Status::Ended {
             os::warn("stopped recording this process, because the recording is not being written");
         }
         detach(at);
@@ -141,8 +141,8 @@ fn begin(at: Safepoint, ticket: Ticket, others: &[Thread]) -> io::Result<()> {
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| vm::after_last_ruby_code::<StopMonitor>(at));
     forks::watch();
-    let Invitation { settings, coordinator_pid, .. } = &ticket.invitation;
-    if ENGINE.board.status() == Status::Ended || !ENGINE.board.was_made_at(ticket.invitation.origin) {
+    let AttachRequest { settings, coordinator_pid, .. } = &ticket.invitation;
+    if ENGINE.shared.status() == Status::Ended || !ENGINE.shared.was_made_at(ticket.invitation.origin) {
         return Err(io::ErrorKind::NotFound.into());
     }
     if !job::register(at) {
@@ -176,7 +176,7 @@ fn release(at: Safepoint) {
     ENDING.store(false, Relaxed);
     ENGINE.counters.job_registered.store(false, Relaxed);
     ENGINE.counters.monitor_running.store(false, Relaxed);
-    if let Err(error) = BOARD.leave() {
+    if let Err(error) = SHARED.leave() {
         os::warn(&format!("cannot release shared memory: {error}"));
     }
 }

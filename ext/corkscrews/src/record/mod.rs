@@ -21,15 +21,15 @@ mod worker;
 
 use std::sync::LazyLock;
 
-use corkscrews_core::causal::engine::Engine;
+use corkscrews_core::runtime::engine::Engine;
 
-use crate::os::SwitchableBoard;
+use crate::os::SwitchableState;
 
 const RACTOR_WARNING: &str = "Data is missing: the program used Ractors, and only the main one is recorded. \
     Ruby 3.3 and 3.4 also drop call and GC hooks once a Ractor has been collected.";
 
-static BOARD: LazyLock<SwitchableBoard> =
-    LazyLock::new(|| SwitchableBoard::new().expect("no memory for the profiler's state"));
+static SHARED: LazyLock<SwitchableState> =
+    LazyLock::new(|| SwitchableState::new().expect("no memory for the profiler's state"));
 
 /// The one global state. It is made when the extension loads, so no hook or fork meets its lock.
-pub static ENGINE: LazyLock<Engine<'static>> = LazyLock::new(|| Engine::new(&BOARD));
+pub static ENGINE: LazyLock<Engine<'static>> = LazyLock::new(|| Engine::new(&SHARED));

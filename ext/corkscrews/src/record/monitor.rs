@@ -3,8 +3,8 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::board::Status;
-use corkscrews_core::causal::tuning::SHORTEST_SAMPLE_PERIOD;
+use corkscrews_core::model::tuning::SHORTEST_SAMPLE_PERIOD;
+use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::{MILLISECOND, Nanos};
 
 use super::worker::{Stop, Worker};
@@ -56,17 +56,17 @@ fn tick_until(stop: &Stop, coordinator: u32) {
 }
 
 fn end_if_over(coordinator: u32) -> bool {
-    let board = ENGINE.board;
-    if board.coordinator_is_silent(os::now()) {
-        board.experiment.clear();
+    let shared = ENGINE.shared;
+    if shared.coordinator_is_silent(os::now()) {
+        shared.experiment.clear();
         if !os::is_alive(coordinator) {
-            board.advance_to(Status::Ended);
+            shared.advance_to(Status::Ended);
         }
     }
     if vm::take_panic() {
-        board.advance_to(Status::Ended);
+        shared.advance_to(Status::Ended);
     }
-    let is_over = board.status() == Status::Ended;
+    let is_over = shared.status() == Status::Ended;
     if is_over {
         lifecycle::end_soon();
     }

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use corkscrews_core::session::mailbox::{self, Sender};
-use corkscrews_core::store::event::{Event, EventBuffer};
+use corkscrews_core::wire::event::{Event, EventBuffer};
+use corkscrews_core::wire::mailbox::{self, Sender};
 
 use super::ENGINE;
 use crate::os::{Segment, SharedMapping};
@@ -16,7 +16,7 @@ const LONGEST_BACKLOG: usize = 16 << 20;
 /// Makes a mailbox, and offers it to the coordinator.
 pub fn offer(words: usize) -> io::Result<(Segment, Sender<SharedMapping>)> {
     let (segment, mapping) = Segment::create(mailbox::bytes_for(words))?;
-    if !ENGINE.board.offer_mailbox(segment.0) {
+    if !ENGINE.shared.offer_mailbox(segment.0) {
         segment.remove_when_unused();
         return Err(io::Error::other("too many processes are starting at once"));
     }
@@ -60,5 +60,5 @@ impl Outbox {
 /// Waits a little for room. False if the coordinator has stopped making any.
 pub fn await_coordinator() -> bool {
     super::tracer::nap();
-    !ENGINE.board.coordinator_is_lost(crate::os::now())
+    !ENGINE.shared.coordinator_is_lost(crate::os::now())
 }

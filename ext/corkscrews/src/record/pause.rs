@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
-use corkscrews_core::causal::ledger::{Account, Ledger};
-use corkscrews_core::causal::tuning::{LONGEST_PAUSE_WITH_GVL, PAUSE_SLICE, SMALLEST_PAUSE, TIMER_SLACK};
+use corkscrews_core::model::tuning::{LONGEST_PAUSE_WITH_GVL, PAUSE_SLICE, SMALLEST_PAUSE, TIMER_SLACK};
+use corkscrews_core::runtime::ledger::{Account, Ledger};
 
 use super::threads::Context;
 use super::{ENGINE, job};
@@ -97,7 +97,7 @@ fn sleep_off(
 ) -> Nanos {
     loop {
         let now = os::now();
-        let (paused, superseded) = (now - began, ENGINE.board.experiment.get() != ledger.experiment);
+        let (paused, superseded) = (now - began, ENGINE.shared.experiment.get() != ledger.experiment);
         let debt = if superseded { 0 } else { ledger.debt(account, now) - paused };
         if debt < smallest || give_up(paused) {
             return paused;

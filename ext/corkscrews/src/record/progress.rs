@@ -1,10 +1,10 @@
 //! Visits and spans, stamped with the calling thread's virtual clock. Any Ractor may call these.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::causal::board::Status;
-use corkscrews_core::causal::points::Counter;
-use corkscrews_core::causal::spans::{MOST_OPEN_SPANS, OpenSpans};
-use corkscrews_core::profile::PointType;
+use corkscrews_core::model::PointType;
+use corkscrews_core::runtime::points::Counter;
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::runtime::spans::{MOST_OPEN_SPANS, OpenSpans};
 
 use super::threads::{self, Context};
 use super::{ENGINE, lifecycle};
@@ -14,8 +14,8 @@ use crate::vm::{Gvl, GvlCell};
 static SPANS: GvlCell<Option<OpenSpans>> = GvlCell::new(None);
 
 pub fn counter(name: &[u8], kind: PointType) -> Option<&'static Counter> {
-    let is_counting = ENGINE.board.status() == Status::Recording;
-    is_counting.then(|| ENGINE.board.points.counter(name, kind)).flatten()
+    let is_counting = ENGINE.shared.status() == Status::Recording;
+    is_counting.then(|| ENGINE.shared.points.counter(name, kind)).flatten()
 }
 
 /// `gvl` is `None` in other Ractors, whose threads keep no account.
@@ -36,7 +36,7 @@ pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
 pub fn finish_unit(gvl: Option<Gvl>, whole: &[u8], part: Option<&[u8]>, began: Nanos) {
     let Some(visits) = counter(whole, PointType::Throughput) else { return };
     visit(gvl, visits);
-    let (now, part) = (virtual_now(gvl), part.and_then(|part| ENGINE.board.points.part(whole, part)));
+    let (now, part) = (virtual_now(gvl), part.and_then(|part| ENGINE.shared.points.part(whole, part)));
     counter(whole, PointType::Latency).into_iter().chain(part).for_each(|spans| spans.end_span(began, now));
 }
 

@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use corkscrews_core::causal::board::Status;
-use corkscrews_core::profile::Kind;
-use corkscrews_core::session::settings::Invitation;
-use corkscrews_core::store::event::Event;
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::AttachRequest;
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::wire::event::Event;
 
 use super::outbox::{self, Outbox, WORDS_FOR_CALLS, WORDS_FOR_SAMPLES};
 use super::sampler::Sampler;
@@ -17,7 +17,7 @@ use crate::vm::{GcFigures, Gvl, Listener, Safepoint, Thread};
 
 /// All that a process needs to attach, and so a forked child in its turn.
 pub struct Ticket {
-    pub invitation: Invitation,
+    pub invitation: AttachRequest,
     pub ruby: String,
     pub figures: Arc<GcFigures>,
 }
@@ -31,7 +31,7 @@ pub enum Recorder {
 
 impl Recorder {
     pub fn start(at: Safepoint, ticket: &Ticket, others: &[Thread]) -> io::Result<(Segment, Self)> {
-        let Invitation { settings, origin, .. } = &ticket.invitation;
+        let AttachRequest { settings, origin, .. } = &ticket.invitation;
         let hello = || Event::Process { pid: std::process::id(), ruby: &ticket.ruby, at: os::now() - origin };
         if settings.kind == Kind::Trace {
             let (segment, sender) = outbox::offer(WORDS_FOR_CALLS)?;
@@ -55,7 +55,7 @@ impl Recorder {
             Self::Sampling(sampler) => !sampler.outbox.is_jammed(),
             Self::Tracing(tracer) => tracer.with(at.gvl(), |tracer| tracer.has_given_up()) != Some(true),
             Self::WarmingUp(waiting) => {
-                if let Some(tracer) = waiting.take_if(|_| ENGINE.board.status() == Status::Recording) {
+                if let Some(tracer) = waiting.take_if(|_| ENGINE.shared.status() == Status::Recording) {
                     *self = Self::Tracing(tracer.listen(at));
                 }
                 true

@@ -6,13 +6,13 @@ mod stacks;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::causal::board::Status;
-use corkscrews_core::gc::log::Log;
-use corkscrews_core::profile::{Collection, Kind, Tags};
-use corkscrews_core::sample::backoff::Backoff;
-use corkscrews_core::sample::labels::Labels;
-use corkscrews_core::sample::unsampled::Unsampled;
-use corkscrews_core::store::event::Event;
+use corkscrews_core::model::{Collection, Kind, Tags};
+use corkscrews_core::runtime::backoff::Backoff;
+use corkscrews_core::runtime::gc_log::Log;
+use corkscrews_core::runtime::labels::Labels;
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::runtime::unsampled::Unsampled;
+use corkscrews_core::wire::event::Event;
 use corkscrews_core::{MILLISECOND, Nanos};
 
 use super::collections::Collections;
@@ -177,7 +177,7 @@ impl Sampler {
     }
 
     fn is_counting(&self) -> bool {
-        !self.is_paused && ENGINE.board.status() != Status::WarmingUp
+        !self.is_paused && ENGINE.shared.status() != Status::WarmingUp
     }
 
     fn credit(&self, context: &Context, time: Nanos) {

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use corkscrews_core::MILLISECOND;
-use corkscrews_core::profile::Clock;
-use corkscrews_core::sample::scope::Scope;
-use corkscrews_core::session::mailbox::{self, Receiver, Sender};
-use corkscrews_core::session::settings::TraceSettings;
+use corkscrews_core::model::Clock;
+use corkscrews_core::model::scope::Scope;
+use corkscrews_core::model::settings::TraceSettings;
 use corkscrews_core::store::tch::writer::Writer;
+use corkscrews_core::wire::mailbox::{self, Receiver, Sender};
 
 use super::outbox::WORDS_FOR_CALLS;
 use super::tracer::{self, Tracer};
@@ -97,7 +97,7 @@ pub fn with_tracers(gvl: Gvl, owner: Option<u64>, mut work: impl FnMut(&mut Trac
 /// After every `at_exit`, so that those are traced, and may stop the profile themselves.
 struct Finish;
 
-impl vm::LastWords for Finish {
+impl vm::AtVmExit for Finish {
     fn run(gvl: Gvl) {
         with_tracers(gvl, None, |tracer| tracer.end_on(0));
         RECORDING.with(gvl, |traces| traces.iter_mut().for_each(|trace| _ = trace.writer.stop_writing()));

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use corkscrews_core::Nanos;
 use corkscrews_core::Tally;
-use corkscrews_core::causal::ledger::{Account, Ledger};
-use corkscrews_core::causal::points::Cycles;
-use corkscrews_core::causal::timeslice::Turn;
-use corkscrews_core::profile::Kind;
-use corkscrews_core::sample::activity::{Phase, ThreadActivity};
-use corkscrews_core::session::settings::Settings;
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::Settings;
+use corkscrews_core::runtime::activity::{Phase, ThreadActivity};
+use corkscrews_core::runtime::ledger::{Account, Ledger};
+use corkscrews_core::runtime::points::Cycles;
+use corkscrews_core::runtime::timeslice::Turn;
 
 use super::channels::Watched;
 use super::events::Events;

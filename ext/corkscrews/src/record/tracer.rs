@@ -3,13 +3,13 @@
 mod methods;
 
 use corkscrews_core::MICROSECOND;
-use corkscrews_core::profile::{Clock, Frame};
-use corkscrews_core::sample::scope::Scope;
-use corkscrews_core::session::mailbox::Sender;
-use corkscrews_core::session::settings::TraceSettings;
-use corkscrews_core::store::event::Event;
-use corkscrews_core::trace::SECTION_FILE;
-use corkscrews_core::trace::shadow::{Shadow, Wait};
+use corkscrews_core::model::SECTION_FILE;
+use corkscrews_core::model::scope::Scope;
+use corkscrews_core::model::settings::TraceSettings;
+use corkscrews_core::model::{Clock, Frame};
+use corkscrews_core::runtime::shadow::{Shadow, Wait};
+use corkscrews_core::wire::event::Event;
+use corkscrews_core::wire::mailbox::Sender;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{RACTOR_WARNING, forks, lifecycle};

@@ -4,7 +4,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use corkscrews_core::profile::Frame;
+use corkscrews_core::model::Frame;
 use rb_sys::{VALUE, rb_trace_arg_t};
 
 use super::control::ControlFrame;

@@ -1,7 +1,7 @@
 //! The collector's events and figures. Inside these events nothing may allocate or raise.
 
-use corkscrews_core::gc::tracker::Objects;
-use corkscrews_core::profile::{Collection, MajorCause, Trigger};
+use corkscrews_core::model::{Collection, MajorCause, Trigger};
+use corkscrews_core::runtime::gc_tracker::Objects;
 use magnus::Ruby;
 use magnus::rb_sys::AsRawValue;
 use magnus::value::ReprValue;

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use corkscrews_core::profile::Frame;
-use corkscrews_core::sample::stack_table::{DEEPEST_STACK, RawFrame};
+use corkscrews_core::model::DEEPEST_STACK;
+use corkscrews_core::model::Frame;
+use corkscrews_core::runtime::stack_table::RawFrame;
 use rb_sys::VALUE;
 
 use super::names::text;

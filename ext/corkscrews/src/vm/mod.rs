@@ -62,12 +62,12 @@ pub fn ractor_safe<T>(_: &magnus::Ruby, define: impl FnOnce() -> T) -> T {
 }
 
 /// It must use nothing of the VM's, which is being destroyed.
-pub trait LastWords {
+pub trait AtVmExit {
     fn run(gvl: Gvl);
 }
 
-pub fn after_last_ruby_code<T: LastWords>(_: Safepoint) {
-    unsafe extern "C" fn run<T: LastWords>(_: *mut rb_sys::ruby_vm_t) {
+pub fn after_last_ruby_code<T: AtVmExit>(_: Safepoint) {
+    unsafe extern "C" fn run<T: AtVmExit>(_: *mut rb_sys::ruby_vm_t) {
         // SAFETY: every other Ruby thread has ended.
         contain(|| T::run(unsafe { Gvl::assume() }));
     }

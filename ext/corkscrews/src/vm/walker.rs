@@ -3,7 +3,7 @@
 //! Most of a deep stack is as it was a sample ago, and finding each frame's line takes several
 //! reads that miss the cache. Comparing two words of each frame takes a fifth of the time.
 
-use corkscrews_core::sample::stack_table::DEEPEST_STACK;
+use corkscrews_core::model::DEEPEST_STACK;
 use rb_sys::VALUE;
 
 use super::control::{ControlFrame, Layout};

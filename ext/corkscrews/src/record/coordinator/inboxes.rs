@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use corkscrews_core::causal::board::Board;
-use corkscrews_core::session::coordinator::Coordinator;
-use corkscrews_core::session::mailbox::Receiver;
-use corkscrews_core::session::parcel::Parcel;
+use corkscrews_core::coordinator::session::Coordinator;
+use corkscrews_core::runtime::shared::SharedState;
+use corkscrews_core::wire::batch::EventBatch;
+use corkscrews_core::wire::mailbox::Receiver;
 use corkscrews_core::{Nanos, Result, SECOND};
 
 use crate::os::{self, Mapping, Segment, Ticker};
@@ -14,7 +14,7 @@ struct Inbox {
     process: u32,
     segment: Segment,
     receiver: Receiver<Mapping>,
-    parcel: Parcel,
+    batch: EventBatch,
 }
 
 pub struct Inboxes {
@@ -30,21 +30,21 @@ impl Inboxes {
         Self { ticker, admitted: 0, open: Vec::new(), next_roll_call: 0 }
     }
 
-    pub fn collect(&mut self, board: &Board, coordinator: &mut Coordinator<impl Write>) -> Result<()> {
-        self.admit(board);
+    pub fn collect(&mut self, shared: &SharedState, coordinator: &mut Coordinator<impl Write>) -> Result<()> {
+        self.admit(shared);
         let is_roll_call = os::now() >= self.next_roll_call;
         if is_roll_call {
             self.next_roll_call = os::now() + SECOND / 20;
         }
         let rate = self.ticker.map_or(1.0, Ticker::nanoseconds_per_tick);
         for index in (0..self.open.len()).rev() {
-            let Inbox { process, segment, receiver, parcel } = &mut self.open[index];
+            let Inbox { process, segment, receiver, batch } = &mut self.open[index];
             // Asked before collecting, so that a last message is not missed.
             let is_gone = receiver.is_closed() || (is_roll_call && segment.mappings() < 2);
             let posted = receiver.posted();
-            parcel.ticks.set_rate(rate);
-            while receiver.collect(posted, parcel) {
-                parcel.open(|events| if events.is_empty() { Ok(()) } else { coordinator.receive(*process, events) })?;
+            batch.ticks.set_rate(rate);
+            while receiver.collect(posted, batch) {
+                batch.open(|events| if events.is_empty() { Ok(()) } else { coordinator.receive(*process, events) })?;
             }
             if is_gone {
                 coordinator.forget(self.open.swap_remove(index).process);
@@ -53,27 +53,27 @@ impl Inboxes {
         Ok(())
     }
 
-    pub fn is_empty(&self, board: &Board) -> bool {
-        self.open.is_empty() && !board.has_mailboxes()
+    pub fn is_empty(&self, shared: &SharedState) -> bool {
+        self.open.is_empty() && !shared.has_mailboxes()
     }
 
     pub fn processes(&self) -> Vec<u32> {
         self.open.iter().map(|inbox| inbox.process).collect()
     }
 
-    pub fn close(&mut self, board: &Board) {
-        self.admit(board);
+    pub fn close(&mut self, shared: &SharedState) {
+        self.admit(shared);
         self.open.drain(..).for_each(|inbox| inbox.receiver.close());
     }
 
-    fn admit(&mut self, board: &Board) {
-        for segment in board.take_mailboxes().map(Segment) {
+    fn admit(&mut self, shared: &SharedState) {
+        for segment in shared.take_mailboxes().map(Segment) {
             if let Ok(mapping) = segment.map() {
                 self.open.push(Inbox {
                     process: self.admitted,
                     segment,
                     receiver: Receiver::new(mapping),
-                    parcel: Parcel::default(),
+                    batch: EventBatch::default(),
                 });
                 self.admitted += 1;
             }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Tally;
-use corkscrews_core::store::event::Event;
+use corkscrews_core::wire::event::Event;
 
 use super::Sampler;
 use crate::os;

@@ -1,9 +1,9 @@
 //! Captures stacks into the table, naming the frames that it has not seen.
 
-use corkscrews_core::causal::experiment::Treatment;
-use corkscrews_core::sample::scope::Scope;
-use corkscrews_core::sample::stack_table::StackTable;
-use corkscrews_core::store::event::EventBuffer;
+use corkscrews_core::model::scope::Scope;
+use corkscrews_core::runtime::stack_table::StackTable;
+use corkscrews_core::runtime::treatment::Treatment;
+use corkscrews_core::wire::event::EventBuffer;
 
 use crate::vm::{Capture, FrameBuffer, Gvl, Pins, Safepoint, Thread, Walker};
 

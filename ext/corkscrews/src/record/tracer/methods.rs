@@ -1,9 +1,9 @@
 //! Numbers methods, naming each once, at first sight.
 
-use corkscrews_core::profile::Frame;
-use corkscrews_core::sample::scope::Scope;
-use corkscrews_core::store::event::Event;
-use corkscrews_core::trace::shadow::Shadow;
+use corkscrews_core::model::Frame;
+use corkscrews_core::model::scope::Scope;
+use corkscrews_core::runtime::shadow::Shadow;
+use corkscrews_core::wire::event::Event;
 use rustc_hash::FxHashMap;
 
 use crate::os::SharedMapping;

@@ -1,0 +1,186 @@
+//! Owns the recording file and the experiments, for any number of processes and runs.
+
+use std::io::{self, Write};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::experiment::director::{Director, Standing};
+use crate::model::Kind;
+use crate::model::settings::Settings;
+use crate::runtime::points::MOST_POINTS;
+use crate::runtime::shared::{SharedState, Status};
+use crate::store::cork::Writer;
+use crate::wire::decoder::{Decoder, Item};
+use crate::wire::event::Event;
+use crate::wire::record::{Header, Record};
+use crate::{MILLISECOND, Nanos, Result};
+
+/// The most that a kill can lose.
+const FLUSH_INTERVAL: Nanos = 250 * MILLISECOND;
+pub const LARGEST_SOURCE: u64 = 256 << 10;
+const MOST_SOURCE: usize = 8 << 20;
+
+/// Reads a source file. Passed in, like the time.
+pub type ReadSource = fn(&str) -> Option<Vec<u8>>;
+
+pub struct Coordinator<W> {
+    settings: Settings,
+    origin: Nanos,
+    writer: Writer<W>,
+    director: Option<Director>,
+    decoders: FxHashMap<u32, Decoder>,
+    read_source: ReadSource,
+    quoted: FxHashSet<String>,
+    quoted_bytes: usize,
+    /// When the current run's warm-up ends.
+    warm_at: Nanos,
+    /// When the last run ended, unless another has begun.
+    ended_at: Option<Nanos>,
+    next_flush: Nanos,
+    pending: Vec<Record>,
+}
+
+impl<W: Write> Coordinator<W> {
+    pub fn new(settings: Settings, out: W, now: Nanos, seed: u64, read_source: ReadSource) -> io::Result<Self> {
+        let mut writer = Writer::new(out);
+        writer.record(&Record::Start(Header {
+            kind: settings.kind,
+            command: settings.command.clone(),
+            directory: settings.directory.clone(),
+            progress: settings.causal.progress.clone(),
+            clock: settings.trace.clock,
+            call_cost: settings.trace.call_cost,
+            sample_period: settings.sample_period,
+        }))?;
+        Ok(Self {
+            director: (settings.kind == Kind::Causal).then(|| Director::new(settings.causal.clone(), now, seed)),
+            warm_at: now + settings.warmup,
+            ended_at: None,
+            settings,
+            origin: now,
+            writer,
+            decoders: FxHashMap::default(),
+            read_source,
+            quoted: FxHashSet::default(),
+            quoted_bytes: 0,
+            next_flush: now,
+            pending: Vec::new(),
+        })
+    }
+
+    pub fn standing(&self) -> Option<Standing> {
+        self.director.as_ref().map(Director::standing)
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.writer.length()
+    }
+
+    pub fn warn(&mut self, text: String) {
+        self.pending.push(Record::Warning { text });
+    }
+
+    /// Takes whole events from a process.
+    pub fn receive(&mut self, process: u32, bytes: &[u8]) -> Result<()> {
+        self.writer.events(process, bytes)?;
+        for event in Event::decode(bytes) {
+            let event = event?;
+            if let Event::Frame(frame) = &event
+                && frame.in_scope
+            {
+                self.quote(&frame.file);
+            }
+            if let Some(director) = &mut self.director
+                && let Item::Sample(sample) =
+                    self.decoders.entry(process).or_default().follow(event, &mut director.stacks)?
+            {
+                director.observe(&sample);
+            }
+        }
+        Ok(())
+    }
+
+    /// The process will send nothing more.
+    pub fn forget(&mut self, process: u32) {
+        self.decoders.remove(&process);
+    }
+
+    /// False once the recording has lasted as long as was asked.
+    pub fn poll(&mut self, shared: &SharedState, now: Nanos) -> io::Result<bool> {
+        self.begin_if_warm(shared, now);
+        let is_warm = self.is_warm(now);
+        if let Some(director) = self.director.as_mut().filter(|_| is_warm) {
+            director.poll(shared, now);
+        }
+        if now >= self.next_flush {
+            self.next_flush = now + FLUSH_INTERVAL;
+            self.write_records(true)?;
+            self.writer.flush()?;
+        } else {
+            self.write_records(false)?;
+        }
+        let recorded = now - self.origin - self.settings.warmup;
+        Ok(self.settings.duration.is_none_or(|duration| recorded < duration))
+    }
+
+    pub fn begin_if_warm(&self, shared: &SharedState, now: Nanos) {
+        shared.beat(now);
+        if self.is_warm(now) {
+            shared.advance_to(Status::Recording);
+        }
+    }
+
+    pub fn begin_run(&mut self, shared: &SharedState, now: Nanos) {
+        (self.warm_at, self.ended_at) = (now + self.settings.warmup, None);
+        if self.settings.warmup > 0 {
+            shared.warm_up_again();
+        }
+        self.director.iter_mut().for_each(|director| director.begin_run(shared, now));
+    }
+
+    pub fn end_run(&mut self, shared: &SharedState, now: Nanos, completed: bool) {
+        self.director.iter_mut().for_each(|director| director.end_run(shared, now, completed));
+        self.ended_at.get_or_insert(now);
+    }
+
+    /// The run that seemed to end goes on, in a daemon.
+    pub fn resume_run(&mut self) {
+        self.ended_at = None;
+    }
+
+    /// Events can still be received from the `late` processes.
+    pub fn finish(&mut self, shared: &SharedState, now: Nanos, late: Vec<u32>) -> io::Result<()> {
+        if shared.points.overflowed() {
+            self.warn(format!("Only the first {MOST_POINTS} progress points were counted."));
+        }
+        self.write_records(true)?;
+        self.writer.record(&Record::End { at: self.ended_at.unwrap_or(now) - self.origin, late })?;
+        self.flush()
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+
+    fn is_warm(&self, now: Nanos) -> bool {
+        now >= self.warm_at && self.ended_at.is_none()
+    }
+
+    fn write_records(&mut self, with_visits: bool) -> io::Result<()> {
+        if let Some(director) = &mut self.director {
+            self.pending.append(&mut director.take_records());
+            self.pending.extend(with_visits.then(|| director.visits()));
+        }
+        self.pending.drain(..).try_for_each(|record| self.writer.record(&record))
+    }
+
+    fn quote(&mut self, file: &str) {
+        if self.quoted_bytes < MOST_SOURCE
+            && self.quoted.insert(file.into())
+            && let Some(source) = (self.read_source)(file)
+        {
+            self.quoted_bytes += source.len();
+            self.pending.push(Record::Source { file: file.into(), text: String::from_utf8_lossy(&source).into() });
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The lock or pool that a line runs under, as its stacks show it.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{Presence, TargetTimes};
+use crate::model::{StackId, Stacks, State, Target};
+
+/// Of the locks that one stack holds, only so many of the innermost are considered.
+const MOST_HELD: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Holder {
+    /// `lock` or `pool`.
+    pub kind: &'static str,
+    /// The method that holds it around a block.
+    pub name: String,
+    /// The application line that called that method.
+    pub file: String,
+    pub line: u32,
+}
+
+fn kind_held_by(method: &str) -> Option<&'static str> {
+    match method.rsplit_once('#')? {
+        (owner, "with" | "with_connection" | "hold") if owner.contains("Pool") => Some("pool"),
+        (_, "synchronize" | "mon_synchronize") => Some("lock"),
+        _ => None,
+    }
+}
+
+/// For each line or wait, what it holds for most of its time. Of several, the one most waited for.
+pub fn find(
+    by_stack: &FxHashMap<(StackId, State), Presence>,
+    stacks: &Stacks,
+    times: &TargetTimes,
+) -> BTreeMap<Target, Holder> {
+    let kinds: Vec<_> = stacks.frames().iter().map(|frame| kind_held_by(&frame.name)).collect();
+    // For each stack, its innermost frame that holds something.
+    let innermost = stacks.derive(
+        StackId::EMPTY,
+        |above, id, node| {
+            if kinds[node.frame.0 as usize].is_some() { id } else { above }
+        },
+    );
+    let mut held = BTreeMap::<Target, BTreeMap<Holder, f64>>::new();
+    for (&(stack, state), presence) in
+        by_stack.iter().filter(|((stack, _), _)| innermost[stack.index()] != StackId::EMPTY)
+    {
+        let Some(site) = stacks.sites(stack).next() else { continue };
+        let (file, line) = (stacks.frame(site.frame).file.clone(), site.line);
+        let target = match state {
+            State::Running | State::Collecting => Target::Line { file, line },
+            State::OutsideWait => Target::Wait { file, line },
+            State::GvlWait | State::LockWait => continue,
+        };
+        let holding = std::iter::successors(stacks.node(innermost[stack.index()]), |node| {
+            stacks.node(innermost[node.parent.index()])
+        });
+        let mut holders: Vec<_> = holding
+            .take(MOST_HELD)
+            .filter_map(|node| {
+                let (kind, caller) = (kinds[node.frame.0 as usize]?, stacks.sites(node.parent).next()?);
+                let (name, file) = (stacks.frame(node.frame).name.clone(), stacks.frame(caller.frame).file.clone());
+                Some(Holder { kind, name, file, line: caller.line })
+            })
+            .collect();
+        holders.dedup();
+        let held = held.entry(target).or_default();
+        holders.into_iter().for_each(|holder| *held.entry(holder).or_default() += presence.total);
+    }
+    let contention =
+        |it: &Holder| times.blocked.get(&(it.file.clone(), it.line)).map_or(0, |wait| wait.presence.total as u64);
+    let usual = |(target, holders): (Target, BTreeMap<Holder, f64>)| {
+        let half = times.targets.get(&target)?.presence.total / 2.0;
+        let usual = holders.into_iter().filter(|(_, time)| *time >= half).map(|(holder, _)| holder);
+        Some((target, usual.max_by_key(contention)?))
+    };
+    held.into_iter().filter_map(usual).collect()
+}

@@ -1,0 +1,109 @@
+//! Time and allocations, by stack and thread.
+
+use serde::{Deserialize, Serialize};
+
+use super::{StackId, Stacks};
+use crate::Nanos;
+
+/// What a thread was doing. Recordings store the position, so add new states at the end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Running,
+    Collecting,
+    /// Waiting for the GVL.
+    GvlWait,
+    /// Waiting for a lock, a queue or another thread.
+    LockWait,
+    /// Waiting for I/O, a timer or native code.
+    OutsideWait,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Running, Self::Collecting, Self::GvlWait, Self::LockWait, Self::OutsideWait];
+
+    pub fn key(self) -> &'static str {
+        ["running", "gc", "gvl", "lock", "wait"][self as usize]
+    }
+
+    pub fn label(self) -> &'static str {
+        ["Running", "GC", "Waiting for the GVL", "Lock or queue", "Outside wait"][self as usize]
+    }
+}
+
+/// A stretch of one thread's time. A trace has one for each call path, which holds all of that
+/// path's own time and has no place on the timeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sample {
+    pub stack: StackId,
+    pub state: State,
+    /// Indexes into the profile's threads and tags.
+    pub thread: u32,
+    pub tags: u32,
+    /// When the time that it stands for ended, from the start of the recording.
+    pub at: Nanos,
+    pub weight: Nanos,
+    pub cpu: Nanos,
+    /// In a trace, calls. Otherwise, how many separate waits it stands for.
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub stack: StackId,
+    pub thread: u32,
+    pub tags: u32,
+    pub at: Nanos,
+    /// Indexes into the profile's classes.
+    pub class: u32,
+    /// The objects that this one stands for.
+    pub count: u64,
+}
+
+/// When a traced thread was making calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stretch {
+    pub thread: u32,
+    pub from: Nanos,
+    pub to: Nanos,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Thread {
+    pub pid: u32,
+    pub name: String,
+}
+
+pub type Tags = Vec<(String, String)>;
+
+#[derive(Default)]
+pub struct Profile {
+    pub stacks: Stacks,
+    pub samples: Vec<Sample>,
+    pub allocations: Vec<Allocation>,
+    pub stretches: Vec<Stretch>,
+    pub threads: Vec<Thread>,
+    /// A sample's `tags` is 0 for none, or else one more than an index here.
+    pub tags: Vec<Tags>,
+    pub classes: Vec<String>,
+}
+
+impl Profile {
+    pub fn tags_of(&self, tags: u32) -> &[(String, String)] {
+        tags.checked_sub(1).map_or(&[], |index| &self.tags[index as usize])
+    }
+
+    /// The threads that have samples, busiest first, each with its samples in order of time.
+    pub fn samples_by_thread(&self) -> Vec<(&Thread, Vec<&Sample>)> {
+        let mut threads: Vec<_> = self.threads.iter().map(|thread| (thread, Vec::new())).collect();
+        self.samples.iter().for_each(|sample| threads[sample.thread as usize].1.push(sample));
+        threads.retain(|(_, samples)| !samples.is_empty());
+        threads.sort_by_cached_key(|(_, samples)| -samples.iter().map(|sample| sample.weight).sum::<Nanos>());
+        threads
+    }
+
+    pub fn add_thread(&mut self, pid: u32, name: String) -> u32 {
+        self.threads.push(Thread { pid, name });
+        self.threads.len() as u32 - 1
+    }
+}

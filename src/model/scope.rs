@@ -1,0 +1,98 @@
+//! Which files are application code.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Frame;
+
+const OWN_NAMES: [&str; 3] = ["Corkscrews.", "Corkscrews::", "Tacho::Profile"];
+
+/// Where gems and the standard library are unpacked, even inside a project.
+const LIBRARY_GLOBS: [&str; 5] =
+    ["/**/gems/*-[0-9]*/**", "/**/bundler/gems/**", "/**/vendor/bundle/**", "/**/lib/ruby/[0-9].*/**", "<internal:*"];
+
+pub fn is_library(file: &str) -> bool {
+    LIBRARY_GLOBS.iter().any(|glob| fast_glob::glob_match(glob, file))
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    /// The user's own patterns, made absolute. Any at all replace `roots`.
+    pub globs: Vec<String>,
+    /// Files named as targets, which are in scope wherever they are.
+    pub files: Vec<String>,
+    /// The working directory, then the main script's.
+    pub roots: Vec<String>,
+    /// Gems and the standard library.
+    pub libraries: Vec<String>,
+    /// The profiler's own Ruby code: each of these folders, and the file named after it.
+    pub own: Vec<String>,
+}
+
+impl Scope {
+    pub fn contains(&self, file: &str) -> bool {
+        let matches = |glob: &str| fast_glob::glob_match(glob, file);
+        if self.files.iter().any(|named| named == file) {
+            return true;
+        }
+        if self.is_own_file(file) {
+            return false;
+        }
+        if !self.globs.is_empty() {
+            return self.globs.iter().any(|glob| matches(glob) || matches(&format!("{glob}/**")));
+        }
+        let under = |folder: &String| Path::new(file).starts_with(folder);
+        let is_foreign = || self.libraries.iter().any(under) || is_library(file);
+        file == "-e" || file == "-" || (self.roots.iter().any(under) && !is_foreign())
+    }
+
+    /// Evaluated code, such as a template, may name its file relative to the working directory.
+    pub fn absolute(&self, file: String) -> String {
+        let is_relative = !file.is_empty() && !file.starts_with(['/', '(', '<', '-']);
+        match self.roots.first() {
+            Some(directory) if is_relative => {
+                format!("{directory}/{}", file.trim_start_matches("./"))
+            }
+            _ => file,
+        }
+    }
+
+    /// Whether it is the profiler's own code, which recordings leave out.
+    pub fn is_own(&self, frame: &Frame) -> bool {
+        let is_native = || frame.file.is_empty() && OWN_NAMES.iter().any(|name| frame.name.starts_with(name));
+        self.is_own_file(&frame.file) || is_native()
+    }
+
+    fn is_own_file(&self, file: &str) -> bool {
+        let is_inside = |rest: &str| rest == ".rb" || rest.starts_with('/');
+        self.own.iter().any(|own| file.strip_prefix(own).is_some_and(is_inside))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn project() -> Scope {
+        Scope { roots: vec!["/app".into()], libraries: vec!["/app/.ruby".into()], ..Scope::default() }
+    }
+
+    #[test]
+    fn by_default_the_project_less_its_libraries() {
+        let scope = project();
+        assert!(["/app/a.rb", "/app/lib/gems/b.rb", "-e"].iter().all(|file| scope.contains(file)));
+        let outside = ["/apple/a.rb", "/app/.ruby/erb.rb", "/app/x/gems/rack-3.1/a.rb", "(erb)", ""];
+        assert!(!outside.iter().any(|file| scope.contains(file)));
+    }
+
+    #[test]
+    fn globs_replace_the_default_but_not_named_files() {
+        let globs = vec!["/app/{lib,jobs}".into(), "/gems/rack-3.1/**/*.rb".into()];
+        let scope = Scope { globs, files: vec!["/else/a.rb".into()], ..project() };
+        let inside = ["/app/jobs/deep/a.rb", "/gems/rack-3.1/a.rb", "/else/a.rb"];
+        assert!(inside.iter().all(|file| scope.contains(file)));
+        assert!(!scope.contains("/app/a.rb"));
+    }
+}

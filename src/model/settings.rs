@@ -1,0 +1,79 @@
+//! What the user asked for. The Ruby side checks it and hands it over as JSON.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
+use crate::model::scope::Scope;
+use crate::model::{Clock, Kind, Target};
+
+/// The kinds of target that the planner may choose from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Choice {
+    #[default]
+    All,
+    Lines,
+    Waits,
+    Both,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CausalSettings {
+    pub targets: Vec<Target>,
+    pub speedups: Vec<u8>,
+    pub choice: Choice,
+    pub progress: Option<String>,
+    pub progress_methods: Vec<String>,
+    /// Counts progress, and runs no experiment.
+    pub only_watches: bool,
+    pub max_slowdown: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TraceSettings {
+    pub clock: Clock,
+    pub c_calls: bool,
+    /// Only the threads that Ruby admits are traced.
+    pub chosen_threads: bool,
+    /// And of those, only the first fiber to make a call.
+    pub only_fiber: bool,
+    /// Patterns for their names.
+    pub thread_names: Vec<String>,
+    pub call_cost: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub kind: Kind,
+    pub command: String,
+    pub directory: String,
+    pub warmup: Nanos,
+    pub duration: Option<Nanos>,
+    pub sample_period: Nanos,
+    pub scope: Scope,
+    pub causal: CausalSettings,
+    pub trace: TraceSettings,
+    /// Samples one allocation in this many.
+    pub allocations: Option<u32>,
+}
+
+/// What a process needs to know to attach.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AttachRequest {
+    pub settings: Settings,
+    /// The id of the state in shared memory.
+    pub shared: u32,
+    pub coordinator_pid: u32,
+    /// The monotonic clock's reading when the recording began.
+    pub origin: Nanos,
+}
+
+impl AttachRequest {
+    /// It travels in the environment, so it leaves out what only the coordinator needs.
+    pub fn new(settings: &Settings, shared: u32, coordinator_pid: u32, origin: Nanos) -> Self {
+        Self { settings: Settings { command: String::new(), ..settings.clone() }, shared, coordinator_pid, origin }
+    }
+}

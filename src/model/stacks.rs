@@ -1,0 +1,141 @@
+//! Interned frames, and stacks as paths through a tree of them.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// Deeper stacks lose their outermost frames.
+pub const DEEPEST_STACK: usize = 2048;
+pub const CUT_FRAME: &str = "(outer frames cut)";
+/// The file of the frame that stands for a named section of a trace.
+pub const SECTION_FILE: &str = "(section)";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    /// `Owner#name`, `Owner.name`, or a label such as `block in <main>`.
+    pub name: String,
+    /// Empty for C methods.
+    pub file: String,
+    pub line: u32,
+    /// Whether it is application code.
+    pub in_scope: bool,
+}
+
+impl Frame {
+    /// One that stands for something other than code.
+    pub fn synthetic(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn is_method(&self) -> bool {
+        self.name.contains(['#', '.'])
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FrameId(pub u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub parent: StackId,
+    pub frame: FrameId,
+    /// The line that the frame was at, or 0 if unknown.
+    pub line: u32,
+}
+
+/// A parent always has a lower id than its children.
+#[derive(Default)]
+pub struct Stacks {
+    frames: Vec<Frame>,
+    frame_ids: FxHashMap<Frame, FrameId>,
+    nodes: Vec<Node>,
+    node_ids: FxHashMap<Node, StackId>,
+}
+
+impl Stacks {
+    pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
+        *self.frame_ids.entry(frame).or_insert_with_key(|frame| {
+            self.frames.push(frame.clone());
+            FrameId(self.frames.len() as u32 - 1)
+        })
+    }
+
+    pub fn intern(&mut self, node: Node) -> StackId {
+        *self.node_ids.entry(node).or_insert_with(|| {
+            self.nodes.push(node);
+            StackId(self.nodes.len() as u32)
+        })
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+
+    pub fn node(&self, id: StackId) -> Option<&Node> {
+        self.nodes.get(id.0.checked_sub(1)? as usize)
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// Parents come before their children.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (StackId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (StackId(index as u32 + 1), node))
+    }
+
+    /// One more than the highest id.
+    pub fn id_count(&self) -> usize {
+        self.nodes.len() + 1
+    }
+
+    /// For each stack, what `step` makes of its parent's value and its own node.
+    pub fn derive<T: Copy>(&self, at_root: T, mut step: impl FnMut(T, StackId, &Node) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.id_count());
+        values.push(at_root);
+        for (id, node) in self.nodes() {
+            values.push(step(values[node.parent.index()], id, node));
+        }
+        values
+    }
+
+    /// The same stacks without their lines, and the new id of each.
+    pub fn by_method(&self) -> (Self, Vec<StackId>) {
+        let mut merged = Self { frames: self.frames.clone(), ..Self::default() };
+        let ids =
+            self.derive(StackId::EMPTY, |parent, _, node| merged.intern(Node { parent, frame: node.frame, line: 0 }));
+        merged.node_ids = FxHashMap::default();
+        (merged, ids)
+    }
+
+    /// For each stack, its place in a walk that finishes one callee before it starts the next.
+    pub fn depth_first_order(&self) -> Vec<u32> {
+        let mut sizes = vec![1; self.id_count()];
+        self.nodes().rev().for_each(|(id, node)| sizes[node.parent.index()] += sizes[id.index()]);
+        let mut taken = vec![1; self.id_count()];
+        self.derive(0, |parent, id, node| {
+            taken[node.parent.index()] += sizes[id.index()];
+            parent + taken[node.parent.index()] - sizes[id.index()]
+        })
+    }
+
+    /// The nodes of a stack, innermost first.
+    pub fn walk(&self, id: StackId) -> impl Iterator<Item = &Node> {
+        std::iter::successors(self.node(id), |node| self.node(node.parent))
+    }
+
+    /// The application lines of a stack, innermost first.
+    pub fn sites(&self, id: StackId) -> impl Iterator<Item = &Node> {
+        self.walk(id).filter(|node| node.line > 0 && self.frame(node.frame).in_scope)
+    }
+}

@@ -1,0 +1,49 @@
+//! A recording, narrowed and reshaped as the options ask, which every format starts from.
+
+use super::options::{Format, Options};
+use crate::model::{Kind, Sample};
+use crate::store::load::Recording;
+use crate::{Nanos, Result};
+
+/// A recording, shaped as the options ask.
+pub struct Report<'a> {
+    pub recording: Recording,
+    /// Time that was set aside. Timelines still show it.
+    pub(super) idle: Vec<Sample>,
+    pub(super) options: &'a Options,
+}
+
+impl Options {
+    /// An empty recording, ready to have files appended for a report with these options.
+    pub fn recording(&self) -> Recording {
+        Recording::new(self.from..self.to.unwrap_or(Nanos::MAX), self.format == Format::Firefox)
+    }
+}
+
+impl<'a> Report<'a> {
+    pub fn new(mut recording: Recording, options: &'a Options) -> Result<Self> {
+        let (kind, profile) = (recording.header.kind, &recording.profile);
+        let lack = match kind {
+            _ if recording.pids.is_empty() => {
+                Some("No Ruby process was recorded. Does the command start Ruby, and keep RUBYOPT?")
+            }
+            Kind::Trace | Kind::Sample if profile.samples.is_empty() && (options.from > 0 || options.to.is_some()) => {
+                Some("Nothing was recorded between those times.")
+            }
+            Kind::Trace if profile.samples.is_empty() => Some("No call was recorded."),
+            Kind::Sample if profile.samples.is_empty() => Some("No sample was recorded: the run was too short."),
+            Kind::Sample if options.counts_objects() && profile.allocations.is_empty() => {
+                Some("No allocation was recorded. Record with --allocations N.")
+            }
+            Kind::Gc if recording.collections.is_empty() => Some("No collection was recorded."),
+            _ => None,
+        };
+        lack.into_iter().for_each(|text| recording.warn(text));
+        let idle = options.shape().apply(&mut recording)?;
+        Ok(Self { recording, idle, options })
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        self.recording.header.kind
+    }
+}

@@ -1,0 +1,60 @@
+//! Slows the sampler down while samples are dear, as with very deep stacks.
+
+use crate::Nanos;
+use crate::wire::event::{Event, EventBuffer};
+use crate::words::duration;
+
+/// Samples may take one part in this many of the time.
+const PERIOD_PER_COST: Nanos = 15;
+/// The period follows the median cost of this many, which a preemption does not move.
+const BATCH: usize = 31;
+
+pub struct Backoff {
+    asked_for: Nanos,
+    period: Nanos,
+    costs: Vec<Nanos>,
+    has_warned: bool,
+}
+
+impl Backoff {
+    pub fn new(period: Nanos) -> Self {
+        Self { asked_for: period, period, costs: Vec::with_capacity(BATCH), has_warned: false }
+    }
+
+    /// Returns the new period, when it changes.
+    pub fn observe(&mut self, cost: Nanos, events: &mut EventBuffer) -> Option<Nanos> {
+        self.costs.push(cost);
+        if self.costs.len() < BATCH {
+            return None;
+        }
+        let cost = *self.costs.select_nth_unstable(BATCH / 2).1;
+        self.costs.clear();
+        let period = self.asked_for.max(cost * PERIOD_PER_COST);
+        if period > self.asked_for && !std::mem::replace(&mut self.has_warned, true) {
+            let asked_for = duration(self.asked_for);
+            let text = format!(
+                "Samples were too costly to take every {asked_for}, so the rate backed off. Weights still add up."
+            );
+            events.push(&Event::Warning(&text));
+        }
+        (std::mem::replace(&mut self.period, period) != period).then_some(period)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_period_follows_the_usual_cost_and_comes_back() {
+        let (mut backoff, mut events) = (Backoff::new(1000), EventBuffer::default());
+        let mut batch = |costs: [Nanos; 3]| {
+            costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, &mut events)).last()
+        };
+        assert_eq!(batch([10, 10, 90_000]), None);
+        assert_eq!(batch([200, 200, 10]), Some(3000));
+        assert_eq!(batch([300, 300, 300]), Some(4500));
+        assert_eq!(batch([10, 10, 10]), Some(1000));
+        assert_eq!(Event::decode(events.bytes()).count(), 1);
+    }
+}

@@ -1,0 +1,21 @@
+//! What runs inside the profiled program: shared atomics, the delay ledger, and the capture of stacks
+//! and calls.
+
+pub mod activity;
+pub mod backoff;
+pub mod channels;
+pub mod cpu;
+pub mod engine;
+pub mod gc_log;
+pub mod gc_tracker;
+pub mod labels;
+pub mod ledger;
+pub mod points;
+pub mod ring;
+pub mod shadow;
+pub mod shared;
+pub mod spans;
+pub mod stack_table;
+pub mod timeslice;
+pub mod treatment;
+pub mod unsampled;

@@ -1,0 +1,294 @@
+//! A shadow of each fiber's stack, which turns the VM's events into balanced steps.
+//!
+//! The VM omits returns after a stack overflow and in abandoned fibers, and reports returns from
+//! calls that began before the trace. So events are matched by where their frame is on the VM's
+//! stack, which grows downwards, and a return needs no identity.
+
+use std::sync::atomic::AtomicU64;
+
+use rustc_hash::FxHashMap;
+
+use crate::wire::event::{Event, EventBuffer};
+use crate::wire::mailbox::Sender;
+use crate::wire::step::Step;
+
+/// A C call is announced from its caller's frame, so it gets an address just below that.
+const BELOW_FOR_C: u64 = 1;
+const BELOW_FOR_SECTION: u64 = 2;
+
+#[derive(Clone, Copy)]
+struct Open {
+    address: u64,
+    frame: u32,
+}
+
+#[derive(Default)]
+struct Fiber {
+    thread: u32,
+    number: u32,
+    open: Vec<Open>,
+}
+
+/// Called while the mailbox is full, with how often it has been called in a row. It waits a little,
+/// or returns false to give up.
+pub type Wait = fn(u32) -> bool;
+
+pub struct Shadow<M> {
+    sender: Sender<M>,
+    wait: Wait,
+    has_given_up: bool,
+    /// The clock's reading at the last step.
+    last: u64,
+    current: Fiber,
+    /// The VM's address for the current fiber, or 0 before the first switch.
+    context: u64,
+    others: FxHashMap<u64, Fiber>,
+    fibers: u32,
+}
+
+impl<M: AsRef<[AtomicU64]>> Shadow<M> {
+    pub fn new(sender: Sender<M>, wait: Wait, now: u64) -> Self {
+        let (current, others) = Default::default();
+        Self { sender, wait, has_given_up: false, last: now, current, context: 0, others, fibers: 0 }
+    }
+
+    /// For a clock of each thread's own: sets the reading that the next step counts from, and
+    /// returns the one before.
+    pub fn swap_reading(&mut self, reading: u64) -> u64 {
+        std::mem::replace(&mut self.last, reading)
+    }
+
+    /// For the usual call, with no function call and no panic. False if `call` has to take it.
+    #[inline(always)]
+    pub fn try_call(&mut self, address: u64, frame: u32, now: u64) -> bool {
+        let open = &mut self.current.open;
+        let is_usual = open.len() != open.capacity() && open.last().is_some_and(|top| top.address > address);
+        let is_sent = is_usual && self.sender.try_step(now.wrapping_sub(self.last), Some(frame));
+        // Asked again after the mailbox's stores, so that the compiler sees that `push` cannot grow.
+        if is_sent && open.len() != open.capacity() {
+            open.push(Open { address, frame });
+            self.last = now;
+        }
+        is_sent
+    }
+
+    /// Likewise, before `leave`.
+    #[inline(always)]
+    pub fn try_leave(&mut self, address: u64, now: u64) -> bool {
+        let is_usual = self.current.open.last().is_some_and(|top| top.address == address);
+        let is_sent = is_usual && self.sender.try_step(now.wrapping_sub(self.last), None);
+        if is_sent {
+            self.current.open.pop();
+            self.last = now;
+        }
+        is_sent
+    }
+
+    pub fn call(&mut self, address: u64, frame: u32, now: u64) {
+        self.leave(address, now);
+        self.current.open.push(Open { address, frame });
+        self.send(now, Step::Call(frame));
+    }
+
+    pub fn leave(&mut self, address: u64, now: u64) {
+        self.unwind_to(address + 1, now);
+    }
+
+    pub fn call_c(&mut self, caller: u64, frame: u32, now: u64) {
+        self.call(caller - BELOW_FOR_C, frame, now);
+    }
+
+    /// `address` is the caller's or, when an exception passes through, the C frame's own.
+    pub fn leave_c(&mut self, address: u64, frame: u32, now: u64) {
+        self.unwind_to(address - BELOW_FOR_C, now);
+        if self.current.open.last().is_some_and(|top| top.frame == frame) {
+            self.pop(now);
+        }
+    }
+
+    /// A section ends with the method that it began in, if not before.
+    pub fn begin_section(&mut self, frame: u32, now: u64) {
+        let above = self.current.open.last().map_or(1 << 63, |top| top.address);
+        // Nested sections share an address, so that any number of them fits between two frames.
+        let address = (above + BELOW_FOR_SECTION) / 8 * 8 - BELOW_FOR_SECTION;
+        self.current.open.push(Open { address, frame });
+        self.send(now, Step::Call(frame));
+    }
+
+    pub fn end_section(&mut self, now: u64) {
+        let is_section = |open: &Open| (open.address + BELOW_FOR_SECTION).is_multiple_of(8);
+        let index = self.current.open.iter().rposition(is_section).unwrap_or(usize::MAX);
+        while self.current.open.len() > index {
+            self.pop(now);
+        }
+    }
+
+    /// `is_new` says that the fiber has just begun, so that any other at its address is dead.
+    pub fn switch(&mut self, context: u64, thread: u32, is_new: bool, now: u64) {
+        if context != self.context {
+            let next = self.others.remove(&context).unwrap_or_default();
+            let previous = std::mem::replace(&mut self.current, next);
+            self.others.insert(std::mem::replace(&mut self.context, context), previous);
+        }
+        if is_new || self.current.number == 0 || self.current.thread != thread {
+            if !self.current.open.is_empty() {
+                // At no cost in time, and its thread goes back to the fiber that it was running.
+                self.send(now, Step::Switch { thread: u32::MAX, fiber: self.current.number });
+                self.unwind_to(u64::MAX, now);
+            }
+            self.fibers += 1;
+            (self.current.thread, self.current.number) = (thread, self.fibers);
+        }
+        self.mark_time(now);
+    }
+
+    /// Brings the trace's clock up to `now`.
+    pub fn mark_time(&mut self, now: u64) {
+        if self.context != 0 {
+            self.send(now, Step::Switch { thread: self.current.thread, fiber: self.current.number });
+        }
+    }
+
+    pub fn announce(&mut self, event: &Event) {
+        let mut events = EventBuffer::default();
+        events.push(event);
+        let mut rest = events.bytes();
+        self.persist(|sender| {
+            rest = &rest[sender.post(rest)..];
+            rest.is_empty()
+        });
+    }
+
+    pub fn close(self) {
+        self.sender.close();
+    }
+
+    /// Ends every call below `address`.
+    fn unwind_to(&mut self, address: u64, now: u64) {
+        while self.current.open.last().is_some_and(|top| top.address < address) {
+            self.pop(now);
+        }
+    }
+
+    fn pop(&mut self, now: u64) {
+        self.current.open.pop();
+        self.send(now, Step::Return);
+    }
+
+    fn send(&mut self, now: u64, step: Step) {
+        // Two cores' counters can differ by a few ticks.
+        let ticks = now.saturating_sub(self.last);
+        self.last += ticks;
+        self.persist(|sender| sender.step(ticks, step));
+    }
+
+    /// Nothing follows a gap, which would leave calls unbalanced.
+    fn persist(&mut self, mut try_to_send: impl FnMut(&mut Sender<M>) -> bool) {
+        let mut waits = 0..;
+        while !self.has_given_up && !try_to_send(&mut self.sender) {
+            if self.sender.is_closed() || !waits.next().is_some_and(self.wait) {
+                self.has_given_up = true;
+                self.sender.forget_room();
+            }
+        }
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.has_given_up
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::mailbox::tests::{Delivered, Memory, ends};
+
+    /// A call is its frame's letter, a return is a dot, and a switch is its fiber's number.
+    fn steps_of(events: impl FnOnce(&mut Shadow<Memory>)) -> String {
+        let (sender, mut receiver) = ends(256);
+        let mut shadow = Shadow::new(sender, |_| false, 0);
+        shadow.switch(0xf1, 1, false, 0);
+        events(&mut shadow);
+        let mut delivered = Delivered::default();
+        receiver.collect(receiver.posted(), &mut delivered);
+        let letter = |(_, step): &(u64, Step)| match *step {
+            Step::Call(frame) => char::from(b'a' + frame as u8),
+            Step::Return => '.',
+            Step::Switch { fiber, .. } => char::from(b'0' + fiber as u8),
+        };
+        delivered.steps[1..].iter().map(letter).collect()
+    }
+
+    #[test]
+    fn returns_lost_to_an_overflow_are_supplied() {
+        let steps = steps_of(|shadow| {
+            [(800, 0), (720, 1), (640, 1)].into_iter().for_each(|(at, frame)| shadow.call(at, frame, 0));
+            shadow.call(720, 2, 0);
+            shadow.call(640, 3, 0);
+            shadow.leave(800, 0);
+        });
+        assert_eq!(steps, "abb..cd...");
+    }
+
+    #[test]
+    fn the_quick_ways_take_only_the_usual_events() {
+        let steps = steps_of(|shadow| {
+            shadow.call(800, 0, 5);
+            assert!(!shadow.try_call(800, 1, 6) && !shadow.try_call(720, 1, 4) && !shadow.try_leave(720, 6));
+            assert!(shadow.try_call(720, 2, 6) && !shadow.try_leave(800, 7) && shadow.try_leave(720, 7));
+        });
+        assert_eq!(steps, "ac.");
+    }
+
+    #[test]
+    fn returns_from_before_the_start_are_dropped() {
+        let steps = steps_of(|shadow| {
+            shadow.leave(640, 0);
+            shadow.leave_c(720, 1, 0);
+            shadow.call(640, 0, 0);
+            shadow.leave(640, 0);
+            shadow.leave(800, 0);
+        });
+        assert_eq!(steps, "a.");
+    }
+
+    #[test]
+    fn a_c_call_ends_from_either_frame() {
+        for address in [800, 744] {
+            let steps = steps_of(|shadow| {
+                shadow.call(800, 0, 0);
+                shadow.call_c(800, 1, 0);
+                shadow.leave_c(address, 1, 0);
+                shadow.call_c(800, 2, 0);
+            });
+            assert_eq!(steps, "ab.c");
+        }
+    }
+
+    #[test]
+    fn a_fiber_at_a_dead_ones_address_ends_its_calls() {
+        let steps = steps_of(|shadow| {
+            shadow.switch(0xf2, 1, true, 0);
+            shadow.call(800, 0, 0);
+            shadow.switch(0xf1, 1, false, 0);
+            shadow.switch(0xf2, 1, true, 0);
+            shadow.call(400, 1, 0);
+        });
+        assert_eq!(steps, "2a12.3b");
+    }
+
+    #[test]
+    fn sections_nest_and_end_with_their_method() {
+        let steps = steps_of(|shadow| {
+            shadow.end_section(0);
+            shadow.call(800, 0, 0);
+            (0..3).for_each(|_| shadow.begin_section(18, 0));
+            shadow.call(744, 1, 0);
+            shadow.leave(744, 0);
+            shadow.end_section(0);
+            shadow.call(744, 2, 0);
+            shadow.leave(800, 0);
+        });
+        assert_eq!(steps, "asssb..c....");
+    }
+}

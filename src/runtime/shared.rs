@@ -1,0 +1,123 @@
+//! The part of the engine's state that the coordinator and every profiled process share.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+
+use super::channels::Channels;
+use super::points::Points;
+use super::treatment::{CurrentExperiment, Treatment};
+use crate::{Nanos, SECOND};
+
+/// Processes drop the experiment when the coordinator has been silent for this long.
+const LEASE: Nanos = SECOND;
+const TIME_TO_ATTACH: Nanos = SECOND / 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    WarmingUp = 0,
+    Recording = 1,
+    Ended = 2,
+}
+
+/// Made only of atomic integers, and valid when zeroed, so it can live in a shared mapping.
+#[derive(Default)]
+#[repr(C)]
+pub struct SharedState {
+    pub experiment: CurrentExperiment,
+    delay: CachePadded<AtomicI64>,
+    status: AtomicU64,
+    origin: AtomicI64,
+    heartbeat: AtomicI64,
+    offers: [[AtomicU64; 16]; 16],
+    last_fork: AtomicI64,
+    pub channels: Channels,
+    pub points: Points,
+}
+
+impl SharedState {
+    /// G, the global delay: virtual time is real time less this.
+    pub fn delay(&self) -> Nanos {
+        self.delay.load(Relaxed)
+    }
+
+    /// Taking a maximum is what makes overlapping visits to the target count once.
+    pub fn raise_delay_to(&self, delay: Nanos) -> Nanos {
+        self.delay.fetch_max(delay, Relaxed).max(delay)
+    }
+
+    pub fn add_delay(&self, delay: Nanos) {
+        self.delay.fetch_add(delay, Relaxed);
+    }
+
+    pub fn begin(&self, treatment: Treatment) {
+        self.experiment.begin(treatment, self.delay());
+    }
+
+    /// Carries the running totals over from `other`, so that they never step back.
+    pub fn continue_from(&self, other: &Self) {
+        self.delay.store(other.delay(), Relaxed);
+        self.experiment.continue_from(&other.experiment, other.delay());
+    }
+
+    pub fn status(&self) -> Status {
+        match self.status.load(Acquire) {
+            0 => Status::WarmingUp,
+            1 => Status::Recording,
+            _ => Status::Ended,
+        }
+    }
+
+    pub fn advance_to(&self, status: Status) {
+        self.status.fetch_max(status as u64, Release);
+    }
+
+    pub fn warm_up_again(&self) {
+        let _ = self.status.compare_exchange(Status::Recording as u64, Status::WarmingUp as u64, Release, Relaxed);
+    }
+
+    pub fn beat(&self, now: Nanos) {
+        self.heartbeat.store(now, Relaxed);
+    }
+
+    pub fn coordinator_is_silent(&self, now: Nanos) -> bool {
+        now - self.heartbeat.load(Relaxed) > LEASE
+    }
+
+    /// A tracer waits for a coordinator that is merely slow, but not for ever.
+    pub fn coordinator_is_lost(&self, now: Nanos) -> bool {
+        self.status() == Status::Ended || now - self.heartbeat.load(Relaxed) > 5 * LEASE
+    }
+
+    /// Ids in shared memory are used again, so a process checks that this is the state it was sent to.
+    pub fn was_made_at(&self, origin: Nanos) -> bool {
+        self.origin.load(Relaxed) == origin
+    }
+
+    pub fn set_origin(&self, origin: Nanos) {
+        self.origin.store(origin, Relaxed);
+    }
+
+    /// Offers the coordinator a mailbox, by its id in shared memory. False if too many are waiting.
+    pub fn offer_mailbox(&self, id: u32) -> bool {
+        self.offers.iter().flatten().any(|offer| offer.compare_exchange(0, u64::from(id) + 1, Release, Relaxed).is_ok())
+    }
+
+    pub fn take_mailboxes(&self) -> impl Iterator<Item = u32> {
+        let offered = self.offers.iter().flatten().filter(|offer| offer.load(Relaxed) != 0);
+        offered.filter_map(|offer| offer.swap(0, Acquire).checked_sub(1)).map(|id| id as u32)
+    }
+
+    pub fn has_mailboxes(&self) -> bool {
+        self.offers.iter().flatten().any(|offer| offer.load(Relaxed) != 0)
+    }
+
+    pub fn expect_child(&self, now: Nanos) {
+        self.last_fork.store(now, Relaxed);
+    }
+
+    pub fn is_expecting_child(&self, now: Nanos) -> bool {
+        now - self.last_fork.load(Relaxed) < TIME_TO_ATTACH
+    }
+}

@@ -1,0 +1,8 @@
+//! The events that processes send and files hold, and the queue that carries them.
+
+pub mod batch;
+pub mod decoder;
+pub mod event;
+pub mod mailbox;
+pub mod record;
+pub mod step;
