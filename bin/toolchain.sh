@@ -12,11 +12,11 @@ install_alone() {
   flock "$tools/lock" "$@" </dev/null >&2
 }
 
-# Sets ruby, series and compiler if $1 is a CRuby of the wanted series, or of any from 3.3 on.
+# Sets ruby, series and compiler if $1 is a CRuby of the wanted series, or of any whose structures are known.
 accept_ruby() {
   local facts
   facts=$(RUBYOPT='' "$1" --disable-gems -rrbconfig -e '
-    exit 1 unless RUBY_ENGINE == "ruby" && (RUBY_VERSION.split(".").map(&:to_i) <=> [3, 3]) >= 0
+    exit 1 unless RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("3.3.", "3.4.", "4.0.")
     print RUBY_VERSION[/\d+\.\d+/], " ", RbConfig::CONFIG["CC"].split.first, " ", RbConfig.ruby
   ' 2>/dev/null </dev/null) || return 1
   read -r series compiler ruby <<<"$facts"

@@ -57,17 +57,15 @@ module Corkscrews
     end
 
     # Leaves all of this process's time out of a sample recording, until `resume` or the block's end.
+    # Blocks may overlap, on any threads: the recording goes on when the last has ended.
     def pause
-      was_running = Native.paused(true)
+      Native.paused(true, block_given?)
       yield if block_given?
     ensure
-      resume if block_given? && was_running
+      Native.paused(false, true) if block_given?
     end
 
-    def resume
-      Native.paused(false)
-      nil
-    end
+    def resume = Native.paused(false, false)
 
     private
 

@@ -6,6 +6,8 @@
 // Each module imports only those above it, which `test/structure_test.rb` checks.
 mod error;
 
+mod stats;
+
 mod tally;
 
 pub mod model;
@@ -43,4 +45,11 @@ pub fn key_of(name: &[u8]) -> u64 {
         .iter()
         .fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3));
     (hash >> 2).max(1)
+}
+
+/// Property tests try the same cases every time, and write no file.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Default)]
+#[repr(transparent)]
 pub struct Tally(AtomicI64);
 
 impl Tally {

@@ -1,7 +1,6 @@
 //! Numbers, paths and names as people read them.
 
-use std::path::Path;
-
+use crate::model::naming::short_path;
 use crate::model::{Point, PointType, Target};
 use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
@@ -20,8 +19,7 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn location(file: &str, line: u32, directory: &str) -> String {
-    let relative = Path::new(file).strip_prefix(directory).ok().and_then(Path::to_str);
-    format!("{}:{line}", printable(relative.filter(|_| directory != "/").unwrap_or(file)))
+    format!("{}:{line}", printable(short_path(file, directory)))
 }
 
 pub fn count(number: u64) -> String {
@@ -95,9 +93,20 @@ pub fn target(target: &Target, directory: &str) -> String {
     match target {
         Target::Line { file, line } => location(file, *line, directory),
         Target::Wait { file, line } => format!("the wait at {}", location(file, *line, directory)),
-        Target::Method { name } => printable(name),
+        Target::Method { name } | Target::Template { name } => printable(name),
+        Target::Query { name, is_pattern: true } => format!("the queries that match {}", printable(name)),
+        Target::Query { name, .. } => format!("the query {}", printable(&short_sql(name))),
         Target::Gc | Target::Control => target.label(),
     }
+}
+
+/// Lists of columns say little, and hide the table and the condition.
+fn short_sql(sql: &str) -> String {
+    const LONGEST: usize = 110;
+    let plain = sql.replace(['"', '`'], "");
+    let columns = plain.find(" FROM ").filter(|at| plain.starts_with("SELECT ") && *at > 40);
+    let short = columns.map_or(plain.clone(), |at| format!("SELECT …{}", &plain[at..]));
+    if short.chars().count() > LONGEST { short.chars().take(LONGEST - 1).chain(['…']).collect() } else { short }
 }
 
 #[cfg(test)]

@@ -1,33 +1,36 @@
 # frozen_string_literal: true
 
-require_relative "automatic/frameworks"
+require_relative "automatic/queries"
 require_relative "automatic/scheduler"
+require_relative "automatic/units"
+require_relative "watch"
 
 module Corkscrews
-  # Hooks into the program's frameworks during a causal run, as each one is loaded. The hooks stay
-  # after the run, and only pass their calls on.
+  # Follows the program's frameworks during a recording, as each one is loaded. It patches nothing.
   module Automatic
-    NAME = Module.instance_method(:name)
-
     class << self
-      def watch
-        Scheduler.watch
-        Frameworks::BY_CLASS.each_key { |name| hook(ProgressMethods.loaded(name)) }
-        @bodies ||= TracePoint.new(:end) { |event| hook(event.self) }
-        @bodies.enable(target_thread: nil)
+      def watch(mode)
+        release
+        @watch = Watch.new
+        @takes_samples = %w[causal sample].include?(mode)
+        Scheduler.watch(@watch) if @takes_samples
+        [*Units::METHODS.keys, Queries::NOTIFIER].each { |name| hook(name, Watch.loaded(name)) }
+        # A module's body can be opened many times, and must have its method before that is watched.
+        @watch.on(:end) { |event| hook(Watch::NAME.bind_call(event.self), event.self) }
       end
 
-      def release = @bodies&.disable
+      def release
+        @watch&.release
+        Queries.release
+      end
 
       private
 
-      # A module's body can be opened many times, and must have its method before it is wrapped.
-      def hook(owner)
-        wrapper = (Frameworks::BY_CLASS[NAME.bind_call(owner)] if owner) or return
-        method = wrapper.instance_methods.first
-        return unless !owner.frozen? && (owner.method_defined?(method) || owner.private_method_defined?(method))
+      def hook(name, owner)
+        return unless owner
 
-        owner.prepend(wrapper)
+        Units.watch(@watch, name, owner) if Units::METHODS.key?(name)
+        Queries.watch if @takes_samples && name == Queries::NOTIFIER
       end
     end
   end

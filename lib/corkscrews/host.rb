@@ -13,30 +13,39 @@ module Corkscrews
                  "Unset RUBY_MN_THREADS to be sure."
 
     class << self
-      # Joins the recording that sent `invitation`. A trace is of `threads` alone, if it chooses any.
-      def attach(invitation, threads = [])
+      # Joins the recording that sent `request`. A trace is of `threads` alone, if it chooses any.
+      def attach(request, threads = [])
         finish_last
-        mode, progress_methods, thread_names = Native.wishes(invitation)
+        mode, progress_methods, thread_names = Native.set_up_for(request)
         threads += ThreadNames.watch(thread_names)
+        Automatic.watch(mode)
         # Any call from here on would show in a trace.
-        return Native.attach(invitation, facts, Thread.list, threads) if mode == "trace"
+        return Native.attach(request, facts, Thread.list, threads) if mode == "trace"
 
-        watch(mode, progress_methods) if Native.attach(invitation, facts, Thread.list, threads)
+        Native.attach(request, facts, Thread.list, threads) ? watch(progress_methods) : Automatic.release
       end
 
       def detach
         ProgressMethods.release
+        note_yjit if Native.sampling?
         Native.detach(Thread.list)
       ensure
         Automatic.release
+        ThreadNames.release
       end
 
       private
 
-      def watch(mode, progress_methods)
+      def watch(progress_methods)
         Native.note(MN_WARNING) if ENV["RUBY_MN_THREADS"].to_i.positive?
         ProgressMethods.watch(progress_methods) unless progress_methods.empty?
-        Automatic.watch if mode == "causal"
+        note_yjit
+      end
+
+      def note_yjit
+        return Native.note_yjit("not built") unless defined?(RubyVM::YJIT)
+
+        Native.note_yjit(RubyVM::YJIT.enabled? ? "on" : "off")
       end
 
       # The monitor has to stop before the VM does. A finalizer runs after every `at_exit`, so those

@@ -10,10 +10,10 @@ module Corkscrews
   class Options
     include Checks
 
-    COMMON = %i[output warmup duration scope].freeze
+    COMMON = %i[output warmup warmup_from duration scope].freeze
     BY_MODE = {
-      causal: %i[line wait method gc speedup targets progress progress_method max_slowdown sample_period_ms
-                 experiments],
+      causal: %i[line wait method query template gc speedup targets progress progress_method max_slowdown
+                 sample_period_ms experiments replay_only schedule],
       trace: %i[clock c_calls threads],
       sample: %i[sample_period_ms allocations],
       gc: %i[allocations]
@@ -41,9 +41,12 @@ module Corkscrews
       {
         kind: mode, command: @command.map(&:b).join(" "), directory: Dir.pwd, scope: scope,
         warmup: seconds(:warmup, @given[:warmup], 0..1e6), duration: seconds(:duration, @given[:duration], 0.001..1e6),
+        warms_up_from_progress: warmup_from == "first-request",
         sample_period: (number(:sample_period_ms, @given.fetch(:sample_period_ms, 1), 0.05..1000) * 1e6).round
       }
     end
+
+    def warmup_from = choice(:warmup_from, @given.fetch(:warmup_from, "start"), %w[start first-request])
 
     def particular
       case mode

@@ -14,23 +14,32 @@ module Corkscrews
     end
 
     def call(env)
-      began = Native.span_start(:requests) unless env[SEEN]
+      began = Native.begin_unit(:requests) unless env[SEEN] || Automatic::Units.within?(:requests)
       return @app.call(env) unless began
 
       env[SEEN] = true unless env.frozen?
-      Body.after(-> { @app.call(env) }) { Native.finish_unit(:requests, route(env), began) }
+      Body.after(-> { @app.call(env) }) { Native.finish_unit(:requests, Rack.route(env), began) }
     end
 
-    private
+    class << self
+      # Frameworks know the route only once they have handled the request.
+      def route(env)
+        return env["sinatra.route"] if env["sinatra.route"]
 
-    # Frameworks know the route only once they have handled the request.
-    def route(env)
-      return env["sinatra.route"] if env["sinatra.route"]
+        parameters = env["action_dispatch.request.path_parameters"]
+        action = parameters&.values_at(:controller, :action)
+        return "#{action.join("#")}#{format_of(env, parameters)}" if action&.all?
 
-      action = env["action_dispatch.request.path_parameters"]&.values_at(:controller, :action)
-      return action.join("#") if action&.all?
+        "#{env["REQUEST_METHOD"]} #{env["PATH_INFO"].to_s.b[0, 100].gsub(IDENTIFIER, ":id")}"
+      end
 
-      "#{env["REQUEST_METHOD"]} #{env["PATH_INFO"].to_s.b[0, 100].gsub(IDENTIFIER, ":id")}"
+      private
+
+      # One action can do quite different work for each format.
+      def format_of(env, parameters)
+        format = (env["action_dispatch.request.formats"]&.first&.symbol || parameters[:format]).to_s
+        ".#{format}" if format.b.match?(/\A[a-z]\w{0,11}\z/n) && format != "html"
+      end
     end
   end
 end

@@ -1,10 +1,15 @@
 # frozen_string_literal: true
 
+require_relative "patch"
+
 module Corkscrews
   # A recording that the profiled program itself coordinates.
   class Session
     # Never waited for, so that a trap handler can start a recording too.
     STARTING = Mutex.new
+
+    DEPARTURES = [[Kernel, :exec], [Kernel.singleton_class, :exec], [Process.singleton_class, :exec],
+                  [Process.singleton_class, :daemon]].freeze
 
     class << self
       def around(options)
@@ -28,8 +33,9 @@ module Corkscrews
         @starting_in = nil if is_first
       end
 
+      # A forked child is being recorded too, and may leave.
       def stop
-        session = current or raise Error, "Not currently recording"
+        session = current || (@current if Native.recording?) or raise Error, "Not currently recording"
         session.finish
         session.recording
       end
@@ -55,14 +61,13 @@ module Corkscrews
     end
 
     def initialize(options)
-      @pid = Process.pid
+      @options = options
       @path = Recording.absolute(options.output)
-      @coordinator = Native::Coordinator.open(options.to_h, @path)
-      Host.attach(@coordinator.invitation, options.threads)
-      @coordinator.commit
+      @patches = patch_departures
+      begin_part(continues: false)
       @started = true
     ensure
-      (finish if @coordinator) unless @started
+      finish unless @started
     end
 
     def open? = !@finished && @pid == Process.pid
@@ -73,12 +78,49 @@ module Corkscrews
 
       @finished = true
       begin
-        Host.detach
+        end_part
       ensure
-        @coordinator.finish
+        @patches&.each(&:undo)
       end
     end
 
     def recording = Recording.new(@path)
+
+    private
+
+    def begin_part(continues:)
+      @pid = Process.pid
+      @coordinator = Native::Coordinator.open(@options.to_h, @path, continues)
+      Host.attach(@coordinator.request, @options.threads)
+    end
+
+    def end_part
+      Host.detach if @coordinator
+    ensure
+      @coordinator&.finish
+    end
+
+    # These end the thread that writes the file, and Ruby has no hook for them.
+    def patch_departures
+      DEPARTURES.map { |owner, name| Patch.new(owner, name) { |_, &original| around_departure(&original) } }
+    end
+
+    # The block returns in a daemon, or when an `exec` has failed.
+    def around_departure
+      return yield unless open?
+
+      begin
+        end_part
+        yield
+      ensure
+        continue
+      end
+    end
+
+    def continue
+      begin_part(continues: true)
+    rescue Error => e
+      warn "corkscrews: stopped recording, and kept what was saved: #{e.message}"
+    end
   end
 end

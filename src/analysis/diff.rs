@@ -1,17 +1,23 @@
 //! What changed between two recordings of one kind.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::causal::Causal;
 use super::gc::Gc;
+use super::noise::Blocks;
 use super::totals;
 use super::tree::{Cost, Tree};
 use crate::Nanos;
 use crate::model::{Frame, Kind, Node, StackId, Stacks};
+use crate::stats::{MISS, Spread, student_t};
 use crate::store::load::Recording;
+
+/// A change of fewer samples than this is chance, whatever their spread.
+const FEWEST_SAMPLES: f64 = 3.0;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Change {
@@ -21,6 +27,16 @@ pub struct Change {
     /// Calls, visits or collections.
     pub before_count: u64,
     pub after_count: u64,
+    /// Two recordings of the same program could differ by this much. `None` where that is unknown.
+    pub noise_ns: Option<Nanos>,
+    pub within_noise: bool,
+}
+
+/// The time in one request or job, less its queueing for the GVL.
+#[derive(Serialize)]
+pub struct PerRequest {
+    pub whole: Change,
+    pub changes: Vec<Change>,
 }
 
 #[derive(Serialize)]
@@ -32,6 +48,7 @@ pub struct Diff {
     pub whole: Change,
     /// The largest first. For a method, it is self time.
     pub changes: Vec<Change>,
+    pub per_request: Option<PerRequest>,
 }
 
 /// The call paths of both, joined by name, since lines and folders move between versions.
@@ -41,8 +58,62 @@ pub struct Overlay {
 }
 
 impl Change {
+    fn importance(&self) -> impl Ord + use<> {
+        (self.within_noise, Reverse(self.after_ns.abs_diff(self.before_ns)))
+    }
+
     pub fn percent(&self) -> f64 {
         100.0 * (self.after_ns - self.before_ns) as f64 / self.before_ns.max(1) as f64
+    }
+
+    fn with_noise(self, spreads: [Option<&Spread>; 2], floor: f64) -> Self {
+        let [before, after] = spreads.map(|spread| spread.copied().unwrap_or_default());
+        let chance =
+            student_t(before.count.max(after.count) - 1, MISS) * before.standard_error.hypot(after.standard_error);
+        let noise = chance.max(floor) as Nanos;
+        Self { noise_ns: Some(noise), within_noise: self.after_ns.abs_diff(self.before_ns) <= noise as u64, ..self }
+    }
+}
+
+/// A sample recording's measure, as a whole and by each method's self time.
+struct Measure {
+    whole: Option<Spread>,
+    methods: FxHashMap<String, Spread>,
+}
+
+impl Measure {
+    fn of(blocks: &Blocks, stacks: &Stacks) -> Self {
+        let names: Vec<_> = stacks.frames().iter().map(lasting_name).collect();
+        let methods = blocks.spreads(|it| stacks.node(it.stack).map_or("", |node| &names[node.frame.0 as usize]));
+        Self {
+            whole: blocks.spreads(|_| ()).remove(&()),
+            methods: methods.into_iter().map(|(name, it)| (name.into(), it)).collect(),
+        }
+    }
+}
+
+impl PerRequest {
+    fn of(recordings: [&Recording; 2]) -> Option<Self> {
+        let measure = |it: &Recording| Some(Measure::of(&Blocks::by_unit(&it.profile)?, &it.profile.stacks));
+        let measures = [measure(recordings[0])?, measure(recordings[1])?];
+        let change = |name: &str, spreads: [Option<&Spread>; 2]| {
+            let [before_ns, after_ns] = spreads.map(|spread| spread.map_or(0, |it| it.mean as Nanos));
+            Change { name: name.into(), before_ns, after_ns, ..Change::default() }.with_noise(spreads, 0.0)
+        };
+        let names: BTreeSet<_> = measures.iter().flat_map(|it| it.methods.keys()).collect();
+        let mut changes: Vec<_> =
+            names.into_iter().map(|name| change(name, measures.each_ref().map(|it| it.methods.get(name)))).collect();
+        changes.sort_by_key(Change::importance);
+        let name = format!("For each {}", recordings[0].profile.units[0].whole.trim_end_matches('s'));
+        let [before_count, after_count] = recordings.map(|it| it.profile.units.len() as u64);
+        Some(Self {
+            whole: Change {
+                before_count,
+                after_count,
+                ..change(&name, measures.each_ref().map(|it| it.whole.as_ref()))
+            },
+            changes,
+        })
     }
 }
 
@@ -75,7 +146,9 @@ impl Overlay {
 
 fn lasting_name(frame: &Frame) -> String {
     match frame.file.rsplit('/').next() {
-        Some(file) if !frame.is_method() && !file.is_empty() => format!("{} ({file})", frame.name),
+        Some(file) if !frame.name.contains(['#', '.']) && !frame.is_query() && !file.is_empty() => {
+            format!("{} ({file})", frame.name)
+        }
         _ => frame.name.clone(),
     }
 }
@@ -99,11 +172,28 @@ impl Diff {
             let change = changes.entry(name.clone()).or_insert(Change { name, ..Change::default() });
             (change.after_ns, change.after_count) = (time, count);
         }
-        let whole = changes.remove(&whole_name).unwrap_or_default();
+        let mut whole = changes.remove(&whole_name).unwrap_or_default();
         let mut changes: Vec<_> = changes.into_values().collect();
-        changes.sort_by_key(|change| Reverse(change.after_ns.abs_diff(change.before_ns)));
+        if kind == Kind::Sample && recordings.iter().all(|it| !it.profile.samples.is_empty()) {
+            let measures = recordings.map(|it| Measure::of(&Blocks::by_time(&it.profile), &it.profile.stacks));
+            whole = whole.with_noise(measures.each_ref().map(|it| it.whole.as_ref()), 0.0);
+            let floor = FEWEST_SAMPLES * recordings[0].header.sample_period as f64;
+            let mark = |change: Change| {
+                let spreads = measures.each_ref().map(|it| it.methods.get(&change.name));
+                if spreads == [None, None] { change } else { change.with_noise(spreads, floor) }
+            };
+            changes = changes.into_iter().map(mark).collect();
+        }
+        changes.sort_by_key(Change::importance);
         let warnings = recordings.iter().flat_map(|recording| recording.warnings.clone()).collect();
-        Self { kind: "diff", of: kind, warnings, whole, changes }
+        Self {
+            kind: "diff",
+            of: kind,
+            warnings,
+            whole,
+            changes,
+            per_request: PerRequest::of(recordings).filter(|_| kind == Kind::Sample),
+        }
     }
 }
 

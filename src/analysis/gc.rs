@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::summary::{AllocationRow, allocations};
 use crate::Nanos;
 use crate::model::{Collection, MajorCause};
+use crate::stats::percentile;
 use crate::store::load::Recording;
 
 #[derive(Serialize)]
@@ -91,10 +92,4 @@ impl<'a> Gc<'a> {
             collections,
         }
     }
-}
-
-/// The value at this fraction of the way through `sorted`, by nearest rank.
-fn percentile<T: Copy>(sorted: &[T], fraction: f64) -> Option<T> {
-    let rank = (fraction * sorted.len() as f64).ceil() as usize;
-    sorted.get(rank.saturating_sub(1)).copied()
 }

@@ -7,12 +7,17 @@ use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
+use crate::model::schedule::Unit;
 use crate::model::{Kind, Profile, Sample, StackId, State, Target};
 use crate::store::load::Recording;
+use crate::words::printable;
 use crate::{Error, Nanos, Result};
 use stacks::Reshaper;
 
 pub const GC_FRAME: &str = "(garbage collection)";
+pub const GVL_FRAME: &str = "(waiting for the GVL)";
+/// What `--group-by` takes beside the keys of tags.
+const GROUPS: [&str; 5] = ["thread", "process", "state", "gem", "file"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,7 +39,7 @@ pub struct Shape {
     pub threads: Vec<String>,
     pub pids: Vec<u32>,
     pub tags: Vec<(String, String)>,
-    /// `thread`, `process`, `state` or a tag's key.
+    /// One of `GROUPS`, or a tag's key.
     pub group_by: Option<String>,
     pub weight: Weight,
     pub keeps_idle: bool,
@@ -66,6 +71,7 @@ impl Shape {
     /// Returns the idle time that was set aside.
     pub fn apply(&self, recording: &mut Recording) -> Result<Vec<Sample>> {
         self.refuse_misfits(recording)?;
+        self.refuse_unknown_group(&recording.profile)?;
         let (focus, hide) = (Patterns::of(&self.focus)?, Patterns::of(&self.hide)?);
         let Recording { header, profile, .. } = recording;
         let was_empty = profile.samples.is_empty() && profile.allocations.is_empty();
@@ -76,7 +82,7 @@ impl Shape {
         }
         self.select(profile, &mut idle)?;
         self.weigh(profile);
-        Reshaper::new(self, header.kind, &profile.stacks, &focus, &hide).apply(profile)?;
+        Reshaper::new(self, header, &profile.stacks, &focus, &hide).apply(profile)?;
         idle.iter_mut().for_each(|sample| sample.stack = StackId::EMPTY);
         if !was_empty && profile.samples.is_empty() && profile.allocations.is_empty() {
             recording.warn("Nothing in the recording matches these options.");
@@ -105,6 +111,18 @@ impl Shape {
         Err(Error::Usage(misfit.into()))
     }
 
+    fn refuse_unknown_group(&self, profile: &Profile) -> Result<()> {
+        let mut keys: Vec<_> = profile.tags.iter().flatten().map(|(key, _)| key.as_str()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let known = [&GROUPS[..], &keys].concat();
+        let refuse = |key| {
+            let known = printable(&known[..known.len().min(20)].join(", "));
+            Err(Error::Usage(format!("cannot group by {key:?}, since no sample has that tag: use {known}")))
+        };
+        self.group_by.as_ref().filter(|key| !known.contains(&key.as_str())).map_or(Ok(()), refuse)
+    }
+
     fn select(&self, profile: &mut Profile, idle: &mut Vec<Sample>) -> Result<()> {
         let names = Patterns::of(&self.threads)?;
         let threads: Vec<_> = (profile.threads.iter())
@@ -118,6 +136,8 @@ impl Shape {
             samples.retain(|sample| is_wanted(sample.thread, sample.tags));
         }
         profile.allocations.retain(|allocation| is_wanted(allocation.thread, allocation.tags));
+        let is_asked_for = |unit: &Unit| self.tags.iter().all(|tag| tag.0 != unit.tag().0 || *tag == unit.tag());
+        profile.units.retain(|unit| threads[unit.thread as usize] && is_asked_for(unit));
         profile.stretches.retain(|stretch| is_wanted(stretch.thread, 0));
         Ok(())
     }

@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::totals;
 use super::tree::Tree;
+use super::units::{self, UnitRow};
 use crate::Nanos;
 use crate::model::{Kind, Profile, Sample, State};
 use crate::store::load::Recording;
@@ -51,6 +52,7 @@ pub struct Summary<'a> {
     pub call_cost_ns: Option<f64>,
     #[serde(flatten)]
     pub sampled: Option<Sampled<'a>>,
+    pub per_request: Vec<UnitRow>,
     pub methods: Vec<MethodRow<'a>>,
     pub threads: Vec<ThreadRow<'a>>,
 }
@@ -79,6 +81,9 @@ pub struct MethodRow<'a> {
     pub self_cpu_ns: Option<Nanos>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total_cpu_ns: Option<Nanos>,
+    /// Of its total time, in the queue for the GVL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gvl_ns: Option<Nanos>,
     /// Of its self time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub states: Option<States>,
@@ -88,7 +93,9 @@ pub struct MethodRow<'a> {
 pub struct LineRow<'a> {
     pub file: &'a str,
     pub line: u32,
+    /// Without the queue for the GVL, which is `gvl_ns`.
     pub self_ns: Nanos,
+    pub gvl_ns: Nanos,
     pub total_ns: Nanos,
     pub source: Option<&'a str>,
 }
@@ -140,6 +147,7 @@ impl<'a> Summary<'a> {
                 total_ns: method.total.weight,
                 self_cpu_ns: (!is_trace).then_some(method.own.cpu),
                 total_cpu_ns: (!is_trace).then_some(method.total.cpu),
+                gvl_ns: (!is_trace).then_some(method.total.queued),
                 states: (!is_trace).then_some(by_frame[method.frame.0 as usize]),
             }
         };
@@ -157,9 +165,14 @@ impl<'a> Summary<'a> {
                 tags: tags(profile),
                 allocations: allocations(recording),
             }),
+            per_request: units::means(profile),
             methods: totals::methods(tree).into_iter().map(method_row).collect(),
             threads: threads(profile, idle),
         }
+    }
+
+    pub fn sort_by_total(&mut self) {
+        self.methods.sort_by_key(|method| Reverse(method.total_ns));
     }
 
     pub fn truncate(&mut self, rows: usize) {
@@ -175,7 +188,8 @@ pub fn lines<'a>(recording: &'a Recording, tree: &Tree<'a>) -> Vec<LineRow<'a>> 
     let row = |it: totals::Line<'a>| LineRow {
         file: it.file,
         line: it.line,
-        self_ns: it.own.weight,
+        self_ns: it.own.weight - it.own.queued,
+        gvl_ns: it.own.queued,
         total_ns: it.total.weight,
         source: recording.source_line(it.file, it.line).map(str::trim),
     };

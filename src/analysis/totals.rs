@@ -27,6 +27,10 @@ pub struct Edge {
     pub calls: u64,
     /// A call of a method that is running already carries none.
     pub weight: Nanos,
+    /// While it was the innermost call of the callee. Over a method's callers, this adds up to its total.
+    pub of_callee: Nanos,
+    /// While it was made by the innermost call of the caller. With its self time, so does this.
+    pub of_caller: Nanos,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,16 +71,30 @@ pub fn methods(tree: &Tree) -> Vec<Method> {
 
 /// By caller, then dearest first. Without `by_line`, all calls from one method are one edge.
 pub fn edges(tree: &Tree, by_line: bool) -> Vec<Edge> {
-    let mut edges = Vec::new();
-    each_path(tree, |node, own, total, is_outermost| {
-        let caller = tree.stacks.node(node.parent);
-        edges.push(Edge {
-            caller: caller.map(|caller| caller.frame),
-            line: caller.filter(|_| by_line).map_or(0, |caller| caller.line),
-            callee: node.frame,
-            calls: own.count,
-            weight: if is_outermost { total.weight } else { 0 },
-        });
+    let mut edges = Vec::<Edge>::new();
+    // The edge into each open path, and for each frame the depths at which it is open.
+    let (mut open, mut depths) = (Vec::<usize>::new(), vec![Vec::<usize>::new(); tree.stacks.frames().len()]);
+    tree.walk(-1, |visit| match visit {
+        Visit::Enter(id, node) => {
+            let (caller, total, depths) =
+                (tree.stacks.node(node.parent), tree.total(id).weight, &mut depths[node.frame.0 as usize]);
+            open.push(edges.len());
+            edges.push(Edge {
+                caller: caller.map(|caller| caller.frame),
+                line: caller.filter(|_| by_line).map_or(0, |caller| caller.line),
+                callee: node.frame,
+                calls: tree.own(id).count,
+                weight: if depths.is_empty() { total } else { 0 },
+                of_callee: total,
+                of_caller: total,
+            });
+            if let Some(&outer) = depths.last() {
+                edges[open[outer]].of_callee -= total;
+                edges[open[outer + 1]].of_caller -= total;
+            }
+            depths.push(open.len() - 1);
+        }
+        Visit::Leave(node) => drop((open.pop(), depths[node.frame.0 as usize].pop())),
     });
     let ends = |edge: &Edge| (edge.caller, edge.callee, edge.line);
     edges.sort_unstable_by_key(ends);
@@ -84,6 +102,7 @@ pub fn edges(tree: &Tree, by_line: bool) -> Vec<Edge> {
         let is_same = ends(next) == ends(kept);
         if is_same {
             (kept.calls, kept.weight) = (kept.calls.saturating_add(next.calls), kept.weight + next.weight);
+            (kept.of_callee, kept.of_caller) = (kept.of_callee + next.of_callee, kept.of_caller + next.of_caller);
         }
         is_same
     });
@@ -121,6 +140,6 @@ pub fn lines<'a>(tree: &Tree<'a>, is_trace: bool) -> Vec<Line<'a>> {
         Visit::Leave(_) => open.pop().and_then(|it| it.0).into_iter().for_each(|index| lines[index].1 -= 1),
     });
     let mut lines: Vec<_> = lines.into_iter().map(|(line, _)| line).collect();
-    lines.sort_by_key(|line| Reverse((line.own.weight, line.total.weight)));
+    lines.sort_by_key(|line| Reverse((line.own.weight - line.own.queued, line.total.weight)));
     lines
 }

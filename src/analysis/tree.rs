@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use crate::Nanos;
-use crate::model::{Node, Sample, StackId, Stacks};
+use crate::model::{Node, Sample, StackId, Stacks, State};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
     pub weight: Nanos,
+    /// Of the weight, in the queue for the GVL.
+    pub queued: Nanos,
     pub cpu: Nanos,
     pub count: u64,
 }
@@ -16,6 +18,7 @@ pub struct Cost {
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
         self.weight += other.weight;
+        self.queued += other.queued;
         self.cpu += other.cpu;
         self.count = self.count.saturating_add(other.count);
     }
@@ -23,7 +26,8 @@ impl AddAssign for Cost {
 
 impl From<&Sample> for Cost {
     fn from(sample: &Sample) -> Self {
-        Self { weight: sample.weight, cpu: sample.cpu, count: sample.count }
+        let queued = if sample.state == State::GvlWait { sample.weight } else { 0 };
+        Self { weight: sample.weight, queued, cpu: sample.cpu, count: sample.count }
     }
 }
 

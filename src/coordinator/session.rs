@@ -32,8 +32,11 @@ pub struct Coordinator<W> {
     read_source: ReadSource,
     quoted: FxHashSet<String>,
     quoted_bytes: usize,
-    /// When the current run's warm-up ends.
-    warm_at: Nanos,
+    has_heard_a_process: bool,
+    /// When the current run began.
+    run_began: Nanos,
+    /// When the first warm-up ended.
+    first_warm: Option<Nanos>,
     /// When the last run ended, unless another has begun.
     ended_at: Option<Nanos>,
     next_flush: Nanos,
@@ -54,7 +57,9 @@ impl<W: Write> Coordinator<W> {
         }))?;
         Ok(Self {
             director: (settings.kind == Kind::Causal).then(|| Director::new(settings.causal.clone(), now, seed)),
-            warm_at: now + settings.warmup,
+            has_heard_a_process: false,
+            run_began: now,
+            first_warm: None,
             ended_at: None,
             settings,
             origin: now,
@@ -72,6 +77,10 @@ impl<W: Write> Coordinator<W> {
         self.director.as_ref().map(Director::standing)
     }
 
+    pub fn has_heard_a_process(&self) -> bool {
+        self.has_heard_a_process
+    }
+
     pub fn bytes_written(&self) -> u64 {
         self.writer.length()
     }
@@ -82,6 +91,7 @@ impl<W: Write> Coordinator<W> {
 
     /// Takes whole events from a process.
     pub fn receive(&mut self, process: u32, bytes: &[u8]) -> Result<()> {
+        self.has_heard_a_process = true;
         self.writer.events(process, bytes)?;
         for event in Event::decode(bytes) {
             let event = event?;
@@ -107,8 +117,7 @@ impl<W: Write> Coordinator<W> {
 
     /// False once the recording has lasted as long as was asked.
     pub fn poll(&mut self, shared: &SharedState, now: Nanos) -> io::Result<bool> {
-        self.begin_if_warm(shared, now);
-        let is_warm = self.is_warm(now);
+        let is_warm = self.begin_if_warm(shared, now);
         if let Some(director) = self.director.as_mut().filter(|_| is_warm) {
             director.poll(shared, now);
         }
@@ -119,19 +128,28 @@ impl<W: Write> Coordinator<W> {
         } else {
             self.write_records(false)?;
         }
-        let recorded = now - self.origin - self.settings.warmup;
+        let recorded = self.first_warm.map_or(0, |since| now - since);
         Ok(self.settings.duration.is_none_or(|duration| recorded < duration))
     }
 
-    pub fn begin_if_warm(&self, shared: &SharedState, now: Nanos) {
+    /// True during a run that is past its warm-up.
+    pub fn begin_if_warm(&mut self, shared: &SharedState, now: Nanos) -> bool {
         shared.beat(now);
-        if self.is_warm(now) {
+        let start = if self.settings.warms_up_from_progress { shared.first_progress.get() } else { self.run_began };
+        let warm_at = (start != 0 || !self.settings.warms_up_from_progress).then_some(start + self.settings.warmup);
+        let Some(warm_at) = warm_at.filter(|at| now >= *at && self.ended_at.is_none()) else { return false };
+        if shared.status() == Status::WarmingUp {
+            shared.warm_since.set(warm_at);
             shared.advance_to(Status::Recording);
+            self.first_warm.get_or_insert(warm_at);
+            self.pending.extend((warm_at > self.run_began).then(|| Record::Warm { at: warm_at - self.origin }));
         }
+        true
     }
 
     pub fn begin_run(&mut self, shared: &SharedState, now: Nanos) {
-        (self.warm_at, self.ended_at) = (now + self.settings.warmup, None);
+        (self.run_began, self.ended_at) = (now, None);
+        shared.first_progress.set(0);
         if self.settings.warmup > 0 {
             shared.warm_up_again();
         }
@@ -160,10 +178,6 @@ impl<W: Write> Coordinator<W> {
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
-    }
-
-    fn is_warm(&self, now: Nanos) -> bool {
-        now >= self.warm_at && self.ended_at.is_none()
     }
 
     fn write_records(&mut self, with_visits: bool) -> io::Result<()> {

@@ -2,55 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::target::Target;
 use crate::Nanos;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Target {
-    Line {
-        file: String,
-        line: u32,
-    },
-    Wait {
-        file: String,
-        line: u32,
-    },
-    Method {
-        name: String,
-    },
-    Gc,
-    /// No speedup: every thread is paused, and nothing should be gained.
-    Control,
-}
-
-impl Target {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Line { .. } => "line",
-            Self::Wait { .. } => "wait",
-            Self::Method { .. } => "method",
-            Self::Gc => "gc",
-            Self::Control => "control",
-        }
-    }
-
-    pub fn label(&self) -> String {
-        match self {
-            Self::Line { file, line } => format!("{file}:{line}"),
-            Self::Wait { file, line } => format!("wait at {file}:{line}"),
-            Self::Method { name } => name.clone(),
-            Self::Gc => "garbage collection".into(),
-            Self::Control => "control".into(),
-        }
-    }
-
-    pub fn location(&self) -> Option<(&str, u32)> {
-        match self {
-            Self::Line { file, line } | Self::Wait { file, line } => Some((file, *line)),
-            Self::Method { .. } | Self::Gc | Self::Control => None,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,9 +28,14 @@ impl Point {
         self.name.split_once(": ").is_some_and(|(whole, _)| AUTOMATIC.contains(&whole))
     }
 
+    /// Whether it counts the requests, jobs or examples of a framework.
+    pub fn is_automatic(&self) -> bool {
+        AUTOMATIC.contains(&self.name.as_str())
+    }
+
     /// The greatest is the one to optimise.
     pub fn interest(&self) -> impl Ord + use<> {
-        (!self.is_part(), !AUTOMATIC.contains(&self.name.as_str()), self.kind == PointType::Throughput)
+        (!self.is_part(), !self.is_automatic(), self.kind == PointType::Throughput)
     }
 
     pub fn title(&self) -> String {
@@ -111,11 +69,14 @@ pub struct Measurement {
     /// For latency: histogram buckets, each with its count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spans: Vec<(u16, u32)>,
+    /// For throughput that is too slow to count: the time with the GVL inside requests and jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Nanos>,
 }
 
 impl Measurement {
     pub fn new(point: Point, visits: u64, time: Nanos) -> Self {
-        Self { point, visits, time, spans: Vec::new() }
+        Self { point, visits, time, spans: Vec::new(), work: None }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StackId, Stacks};
+use super::schedule::Unit;
+use super::stacks::{StackId, Stacks};
 use crate::Nanos;
 
 /// What a thread was doing. Recordings store the position, so add new states at the end.
@@ -48,6 +49,13 @@ pub struct Sample {
     pub count: u64,
 }
 
+impl Sample {
+    /// A moment that is surely in it. A tick stands for the time before it, but was taken at its end.
+    pub fn middle(&self) -> Nanos {
+        if matches!(self.state, State::Running | State::Collecting) { self.at } else { self.at - self.weight / 2 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub stack: StackId,
@@ -86,6 +94,7 @@ pub struct Profile {
     /// A sample's `tags` is 0 for none, or else one more than an index here.
     pub tags: Vec<Tags>,
     pub classes: Vec<String>,
+    pub units: Vec<Unit>,
 }
 
 impl Profile {

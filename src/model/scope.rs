@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Frame;
+use super::naming;
+use super::stacks::Frame;
 
 const OWN_NAMES: [&str; 3] = ["Corkscrews.", "Corkscrews::", "Tacho::Profile"];
 
@@ -44,12 +45,48 @@ impl Scope {
             return self.globs.iter().any(|glob| matches(glob) || matches(&format!("{glob}/**")));
         }
         let under = |folder: &String| Path::new(file).starts_with(folder);
-        let is_foreign = || self.libraries.iter().any(under) || is_library(file);
-        file == "-e" || file == "-" || (self.roots.iter().any(under) && !is_foreign())
+        // Only folders inside a root make a library of it: the root itself may be called anything.
+        let is_own_code = |root: &String| {
+            let inside = Path::new(file).strip_prefix(root).ok().and_then(Path::to_str);
+            let is_library_root = self.roots.first() != Some(root) && is_library(&format!("{root}/"));
+            inside.is_some_and(|inside| !is_library(&format!("/{inside}"))) && !is_library_root
+        };
+        let is_installed = |folder: &String| {
+            under(folder) && !self.roots.first().is_some_and(|root| Path::new(root).starts_with(folder))
+        };
+        file == "-e" || file == "-" || (self.roots.iter().any(is_own_code) && !self.libraries.iter().any(is_installed))
+    }
+
+    /// Gives a frame from the VM its absolute path, its scope and its lasting name.
+    pub fn place(&self, mut frame: Frame) -> Frame {
+        frame.file = self.absolute(frame.file);
+        frame.in_scope = self.contains(&frame.file);
+        naming::rename(&mut frame, self.roots.first().map_or("", String::as_str));
+        frame
+    }
+
+    /// Says what is wrong with the first pattern that can match nothing.
+    pub fn check(&self) -> crate::Result<()> {
+        let is_unclosed = |glob: &&String| {
+            let (mut depth, mut in_class, mut bytes) = (0, false, glob.bytes());
+            while let Some(byte) = bytes.next() {
+                match byte {
+                    b'\\' => drop(bytes.next()),
+                    b'[' | b']' => in_class = byte == b'[',
+                    b'{' if !in_class => depth += 1,
+                    b'}' if !in_class && depth > 0 => depth -= 1,
+                    _ => {}
+                }
+            }
+            in_class || depth > 0
+        };
+        let refuse =
+            |glob| Err(crate::Error::Usage(format!("--scope {glob:?} is no valid glob: a [ or {{ is never closed")));
+        self.globs.iter().find(is_unclosed).map_or(Ok(()), refuse)
     }
 
     /// Evaluated code, such as a template, may name its file relative to the working directory.
-    pub fn absolute(&self, file: String) -> String {
+    fn absolute(&self, file: String) -> String {
         let is_relative = !file.is_empty() && !file.starts_with(['/', '(', '<', '-']);
         match self.roots.first() {
             Some(directory) if is_relative => {
@@ -85,6 +122,19 @@ mod tests {
         assert!(["/app/a.rb", "/app/lib/gems/b.rb", "-e"].iter().all(|file| scope.contains(file)));
         let outside = ["/apple/a.rb", "/app/.ruby/erb.rb", "/app/x/gems/rack-3.1/a.rb", "(erb)", ""];
         assert!(!outside.iter().any(|file| scope.contains(file)));
+    }
+
+    #[test]
+    fn a_project_may_live_in_a_folder_named_like_a_gems() {
+        let scope = Scope { roots: vec!["/home/a/gems/shop-2".into()], ..Scope::default() };
+        assert!(scope.contains("/home/a/gems/shop-2/lib/a.rb"));
+        assert!(!scope.contains("/home/a/gems/shop-2/vendor/bundle/a.rb"));
+    }
+
+    #[test]
+    fn an_unclosed_glob_is_refused() {
+        let is_valid = |glob: &str| Scope { globs: vec![glob.into()], ..Scope::default() }.check().is_ok();
+        assert_eq!(["/a/[", "/a/{b,c", "/a/\\[b", "/a/[{]{b,c}"].map(is_valid), [false, false, true, true]);
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::kind::{Clock, Kind};
+use super::scope::Scope;
+use super::target::Target;
 use crate::Nanos;
-use crate::model::scope::Scope;
-use crate::model::{Clock, Kind, Target};
 
 /// The kinds of target that the planner may choose from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,8 @@ pub struct CausalSettings {
     pub progress_methods: Vec<String>,
     /// Counts progress, and runs no experiment.
     pub only_watches: bool,
+    /// Leaves out the schedule, which only a replay needs.
+    pub only_counts: bool,
     pub max_slowdown: Option<f64>,
 }
 
@@ -51,6 +54,8 @@ pub struct Settings {
     pub command: String,
     pub directory: String,
     pub warmup: Nanos,
+    /// The warm-up counts from the first request, job or visit, and not from the start.
+    pub warms_up_from_progress: bool,
     pub duration: Option<Nanos>,
     pub sample_period: Nanos,
     pub scope: Scope,

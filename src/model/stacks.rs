@@ -9,9 +9,24 @@ pub const CUT_FRAME: &str = "(outer frames cut)";
 /// The file of the frame that stands for a named section of a trace.
 pub const SECTION_FILE: &str = "(section)";
 
+/// The file of the frame that stands for a query, whose name is its fingerprint.
+pub const QUERY_FILE: &str = "(query)";
+
+/// Methods whose waits another thread ends.
+const SYNCHRONIZERS: [&str; 8] = [
+    "Thread::Mutex#",
+    "Thread::Queue#",
+    "Thread::SizedQueue#",
+    "Thread::ConditionVariable#",
+    "Monitor#",
+    "Thread#join",
+    "Thread#value",
+    "Thread.stop",
+];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
-    /// `Owner#name`, `Owner.name`, or a label such as `block in <main>`.
+    /// `Owner#name`, `Owner.name`, a template's path, or a label such as `block in <main>`.
     pub name: String,
     /// Empty for C methods.
     pub file: String,
@@ -27,7 +42,25 @@ impl Frame {
     }
 
     pub fn is_method(&self) -> bool {
-        self.name.contains(['#', '.'])
+        let is_label = self.name.starts_with('<') || self.is_block() || self.is_query() || self.is_template();
+        self.name.contains(['#', '.']) && !is_label
+    }
+
+    pub fn is_block(&self) -> bool {
+        ["block ", "rescue ", "ensure "].iter().any(|start| self.name.starts_with(start))
+    }
+
+    pub fn is_query(&self) -> bool {
+        self.file == QUERY_FILE
+    }
+
+    pub fn is_template(&self) -> bool {
+        !self.is_query() && self.name.contains('.') && self.file.ends_with(&self.name)
+    }
+
+    /// Whether a wait in it is for a lock, a queue or another thread.
+    pub fn synchronizes(&self) -> bool {
+        SYNCHRONIZERS.iter().any(|prefix| self.name.starts_with(prefix))
     }
 }
 

@@ -6,6 +6,8 @@ use super::Report;
 use crate::model::{PointType, Target, Trial};
 use crate::words::printable;
 
+const LATENCY_SCALE: f64 = 1000.0;
+
 pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "startup\ttime=0")?;
     // Coz compares a target with baselines of its own, so each experiment brings its neighbour.
@@ -30,24 +32,23 @@ pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<(
 fn write_experiment(target: &Target, trial: &Trial, out: &mut dyn Write) -> Result<()> {
     let duration = (trial.ended - trial.started).saturating_sub(trial.delay).max(1);
     let (selected, speedup) = (field(&target.label()), f64::from(trial.speedup) / 100.0);
+    let measured = trial.measurements.iter().filter(|measurement| measurement.visits > 0 && measurement.time > 0);
+    // The viewer divides the duration by a whole count, and our visits were timed from one to another.
+    let first = measured.clone().find(|it| it.point.kind == PointType::Throughput);
+    let duration = first.map_or(duration, |it| it.time);
     writeln!(out, "experiment\tselected={selected}\tspeedup={speedup:.2}\tduration={duration}\tselected-samples=0")?;
-    for measurement in trial.measurements.iter().filter(|measurement| measurement.visits > 0) {
-        let (name, visits, time) = (field(&measurement.point.name), measurement.visits, measurement.time as f64);
+    for measurement in measured {
+        let (name, scale) = (field(&measurement.point.name), duration as f64 / measurement.time as f64);
+        let visits = measurement.visits as f64;
         match measurement.point.kind {
-            // The viewer divides the duration by the visits, and ours were timed from visit to visit.
-            PointType::Throughput => {
-                writeln!(
-                    out,
-                    "throughput-point\tname={name}\tdelta={:.3}",
-                    visits as f64 * duration as f64 / time.max(1.0)
-                )?;
-            }
-            // It applies Little's law, so it takes the mean number of spans in flight.
+            PointType::Throughput => writeln!(out, "throughput-point\tname={name}\tdelta={:.0}", visits * scale)?,
+            // By Little's law it takes the latency for the spans in flight over their rate. A whole number
+            // in flight would be too coarse, so both are scaled up alike.
             PointType::Latency => {
-                let in_flight = time / duration as f64;
+                let (arrivals, in_flight) = (visits * LATENCY_SCALE, LATENCY_SCALE / scale);
                 writeln!(
                     out,
-                    "latency-point\tname={name} latency\tarrivals={visits}\tdepartures={visits}\tdifference={in_flight:.4}"
+                    "latency-point\tname={name} latency\tarrivals={arrivals:.0}\tdepartures={arrivals:.0}\tdifference={in_flight:.0}"
                 )?;
             }
         }

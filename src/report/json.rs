@@ -8,7 +8,6 @@ use super::Report;
 use crate::Nanos;
 use crate::analysis::causal::Causal;
 use crate::analysis::gc::Gc;
-use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
 
@@ -18,6 +17,7 @@ pub struct Document<'a, T> {
     command: &'a str,
     duration_ns: Nanos,
     processes: usize,
+    yjit: Option<&'a str>,
     #[serde(flatten)]
     body: T,
 }
@@ -25,7 +25,8 @@ pub struct Document<'a, T> {
 impl<'a, T> Document<'a, T> {
     pub fn of(Report { recording, .. }: &'a Report, body: T) -> Self {
         let (header, processes) = (&recording.header, recording.pids.len());
-        Self { kind: header.kind, command: &header.command, duration_ns: recording.duration, processes, body }
+        let yjit = recording.yjit.as_deref();
+        Self { yjit, kind: header.kind, command: &header.command, duration_ns: recording.duration, processes, body }
     }
 }
 
@@ -35,7 +36,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         Kind::Causal => write_plain(&Document::of(report, Causal::of(recording).truncated(rows)), out),
         Kind::Trace | Kind::Sample => {
             let tree = Tree::of_samples(&recording.profile.stacks, &recording.profile.samples);
-            let mut summary = Summary::of(recording, &tree, &report.idle);
+            let mut summary = report.summary(&tree);
             summary.truncate(rows);
             write_plain(&Document::of(report, summary), out)
         }

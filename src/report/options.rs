@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::analysis::shape::{Shape, Weight};
-use crate::model::Kind;
+use crate::model::{Kind, Target};
 use crate::{Error, Nanos, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -58,6 +58,15 @@ pub enum View {
     Detail,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sort {
+    #[default]
+    #[serde(rename = "self")]
+    Own,
+    Total,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -82,6 +91,12 @@ pub struct Options {
     pub weight: Weight,
     idle: bool,
     pub net: bool,
+    pub sort: Sort,
+    /// A diff's threshold is of the time for each request or job.
+    pub per_request: bool,
+    /// What to ask a causal recording about, in place of all that it can answer.
+    pub targets: Vec<Target>,
+    pub speedups: Vec<u8>,
 }
 
 impl Options {

@@ -1,6 +1,8 @@
 //! A recording, narrowed and reshaped as the options ask, which every format starts from.
 
-use super::options::{Format, Options};
+use super::options::{Format, Options, Sort};
+use crate::analysis::summary::Summary;
+use crate::analysis::tree::Tree;
 use crate::model::{Kind, Sample};
 use crate::store::load::Recording;
 use crate::{Nanos, Result};
@@ -41,6 +43,14 @@ impl<'a> Report<'a> {
         lack.into_iter().for_each(|text| recording.warn(text));
         let idle = options.shape().apply(&mut recording)?;
         Ok(Self { recording, idle, options })
+    }
+
+    pub(super) fn summary<'b>(&'b self, tree: &Tree<'b>) -> Summary<'b> {
+        let mut summary = Summary::of(&self.recording, tree, &self.idle);
+        if self.options.sort == Sort::Total {
+            summary.sort_by_total();
+        }
+        summary
     }
 
     pub(super) fn kind(&self) -> Kind {

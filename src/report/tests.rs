@@ -33,6 +33,7 @@ fn with_damaged_chunks(file: &[u8], random: &mut fastrand::Rng) -> Option<Vec<u8
         let (source, mut bytes) = match chunk {
             Chunk::Record(record) => (u32::MAX, serde_json::to_vec(&record).ok()?),
             Chunk::Events { process, bytes } => (process, bytes.to_vec()),
+            Chunk::Continuation => return None,
         };
         if random.u8(..20) == 0 {
             mutate(&mut bytes, random);

@@ -76,10 +76,18 @@ impl Report<'_> {
         let recordings = [&self.recording, &after.recording];
         let overlay = Overlay::of(recordings);
         let mut diff = Diff::of(recordings, &overlay);
+        if self.options.per_request && diff.per_request.is_none() {
+            return Err(Error::Usage(
+                "--per-request needs two sample recordings, each of 8 or more requests or jobs".into(),
+            ));
+        }
         match self.options.format {
             Format::Html => html::write_diff([self, after], &diff, &overlay, out)?,
             Format::Json => {
                 diff.changes.truncate(self.options.limit.unwrap_or(usize::MAX));
+                diff.per_request
+                    .iter_mut()
+                    .for_each(|it| it.changes.truncate(self.options.limit.unwrap_or(usize::MAX)));
                 json::write_plain(&diff, out)?;
             }
             _ => text::write_diff(&diff, self.options, out)?,
@@ -89,7 +97,8 @@ impl Report<'_> {
             Kind::Gc => recordings.iter().all(|recording| !recording.pids.is_empty()),
             _ => diff.whole.before_ns > 0 && diff.whole.after_ns > 0,
         };
-        Ok(is_measured.then(|| diff.whole.percent()))
+        let whole = diff.per_request.as_ref().filter(|_| self.options.per_request).map_or(&diff.whole, |it| &it.whole);
+        Ok(is_measured.then(|| whole.percent()))
     }
 }
 

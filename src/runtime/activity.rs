@@ -32,8 +32,6 @@ pub struct ThreadActivity {
     waiting: Tally,
     waits: Tally,
     queued: Tally,
-    collecting: Tally,
-    running: Tally,
     pub cpu: CpuMeter,
 }
 
@@ -60,8 +58,10 @@ pub struct ProcessActivity {
     last_tick: Tally,
     /// When the collector's pause began, or 0.
     pub collecting_since: Tally,
-    collecting: Tally,
-    running: Tally,
+    /// Ticks that fell in that pause.
+    pub collecting: Tally,
+    /// Ticks whose stack could not be copied, which the GVL's holder has to capture itself.
+    pub running: Tally,
 }
 
 impl ProcessActivity {
@@ -78,7 +78,7 @@ impl ProcessActivity {
     }
 
     pub fn admit(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) {
-        for tally in [&thread.waiting, &thread.waits, &thread.queued, &thread.collecting, &thread.running] {
+        for tally in [&thread.waiting, &thread.waits, &thread.queued] {
             tally.set(0);
         }
         thread.phase.store(phase as u8, Relaxed);
@@ -92,9 +92,6 @@ impl ProcessActivity {
 
     pub fn suspend(&self, thread: &ThreadActivity, now: Nanos) {
         self.working_since.set(0);
-        for (from, to) in [(&self.running, &thread.running), (&self.collecting, &thread.collecting)] {
-            to.set(to.get() + from.take());
-        }
         self.shift(thread, Phase::Suspended, now);
     }
 
@@ -114,7 +111,7 @@ impl ProcessActivity {
         let since = self.shift(thread, Phase::Running, now);
         thread.queued.set(thread.queued.get() + self.weigh(since, now));
         self.working_since.set(now);
-        thread.waiting.get() + thread.queued.get() + thread.running.get() > 0
+        thread.waiting.get() + thread.queued.get() > 0
     }
 
     pub fn exit(&self, thread: &ThreadActivity, now: Nanos) {
@@ -133,27 +130,26 @@ impl ProcessActivity {
         self.working_since.get() == 0
     }
 
-    /// Gives the time since the last tick to the thread at work. False if there is none.
-    pub fn tick(&self, now: Nanos, period: Nanos) -> bool {
+    /// The time since the last tick, for the thread at work, and when its turn began. `None` if
+    /// there is no such thread.
+    pub fn tick(&self, now: Nanos, period: Nanos) -> Option<(Nanos, Nanos)> {
         let (since, elapsed) = (self.working_since.get(), (now - self.last_tick.swap(now)).max(0));
-        if since > 0 {
-            // A tick that comes very late must not stand for time before this thread's turn.
-            let weight = elapsed.min((now - since).max(0) + 2 * period);
-            let in_gc = self.collecting_since.get() != 0;
-            (if in_gc { &self.collecting } else { &self.running }).add(weight);
-        }
-        since > 0
+        // A tick that comes very late must not stand for time before this thread's turn.
+        (since > 0).then(|| (elapsed.min((now - since).max(0) + 2 * period), since))
     }
 
-    /// For the thread that holds the GVL.
+    /// After the monitor has slept through an idle time: its next tick counts from `at`.
+    pub fn restart_ticks(&self, at: Nanos) {
+        self.last_tick.set(at);
+    }
+
+    /// The waits of the thread that holds the GVL.
     pub fn take_unsampled(&self, thread: &ThreadActivity) -> Unsampled {
         Unsampled {
             waiting: thread.waiting.take(),
             waits: thread.waits.take() as u32,
             woken_by_peer: thread.woken_by_peer.load(Relaxed),
             queued: thread.queued.take(),
-            collecting: thread.collecting.take() + self.collecting.take(),
-            running: thread.running.take() + self.running.take(),
             ..Unsampled::default()
         }
     }
@@ -170,8 +166,6 @@ impl ProcessActivity {
                 waits: thread.waits.take() as u32,
                 woken_by_peer: phase == Phase::Ready && thread.woken_by_peer.load(Relaxed),
                 queued: thread.queued.take() + queued,
-                collecting: thread.collecting.take(),
-                running: thread.running.take(),
                 ..Unsampled::default()
             }
         })
@@ -217,20 +211,12 @@ mod tests {
     #[test]
     fn a_long_c_call_gets_every_tick_and_a_wait_none() {
         let (process, thread) = one_thread(10);
-        (1..=30).for_each(|tick| assert!(process.tick(tick * 10, 10)));
+        (1..=30).for_each(|tick| assert_eq!(process.tick(tick * 10, 10), Some((10, 1))));
         process.suspend(&thread, 300);
-        assert!(!process.tick(310, 10));
+        assert_eq!(process.tick(310, 10), None);
         process.ready(&thread, 345, true, false);
         assert!(process.resume(&thread, 360));
-        let expected = Unsampled {
-            waiting: 45,
-            waits: 0,
-            woken_by_peer: true,
-            queued: 15,
-            collecting: 0,
-            running: 300,
-            ..Unsampled::default()
-        };
+        let expected = Unsampled { waiting: 45, waits: 0, woken_by_peer: true, queued: 15, ..Unsampled::default() };
         assert_eq!(process.take_unsampled(&thread), expected);
         assert_eq!(process.take_unsampled(&thread).total(), 0);
     }

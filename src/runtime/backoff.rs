@@ -4,8 +4,8 @@ use crate::Nanos;
 use crate::wire::event::{Event, EventBuffer};
 use crate::words::duration;
 
-/// Samples may take one part in this many of the time.
-const PERIOD_PER_COST: Nanos = 15;
+/// Samples may take one part in this many of the monitor's time.
+const PERIOD_PER_COST: Nanos = 5;
 /// The period follows the median cost of this many, which a preemption does not move.
 const BATCH: usize = 31;
 
@@ -52,8 +52,8 @@ mod tests {
             costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, &mut events)).last()
         };
         assert_eq!(batch([10, 10, 90_000]), None);
-        assert_eq!(batch([200, 200, 10]), Some(3000));
-        assert_eq!(batch([300, 300, 300]), Some(4500));
+        assert_eq!(batch([600, 600, 10]), Some(3000));
+        assert_eq!(batch([900, 900, 900]), Some(4500));
         assert_eq!(batch([10, 10, 10]), Some(1000));
         assert_eq!(Event::decode(events.bytes()).count(), 1);
     }

@@ -34,6 +34,16 @@ struct Stamp {
     side: AtomicU64,
     at: AtomicI64,
     paid: AtomicI64,
+    process: AtomicU64,
+}
+
+/// One use of an end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Use {
+    pub at: Nanos,
+    /// What the user had paid by then.
+    pub paid: Nanos,
+    pub process: u32,
 }
 
 #[derive(Default)]
@@ -41,22 +51,24 @@ struct Stamp {
 pub struct Channels([[Stamp; 2]; 31]);
 
 impl Channels {
-    pub fn stamp(&self, end: End, now: Nanos, paid: Nanos) {
+    pub fn stamp(&self, end: End, Use { at, paid, process }: Use) {
         let pair = self.pair(end.key);
         let own = pair.iter().find(|it| (it.key.load(Relaxed), it.side.load(Relaxed)) == (end.key, end.side));
         let stamp = own.unwrap_or(&pair[usize::from(pair[1].at.load(Relaxed) < pair[0].at.load(Relaxed))]);
         stamp.key.store(end.key, Relaxed);
         stamp.side.store(end.side, Relaxed);
         stamp.paid.store(paid, Relaxed);
-        stamp.at.store(now, Relaxed);
+        stamp.process.store(process.into(), Relaxed);
+        stamp.at.store(at, Relaxed);
     }
 
-    /// What the waker had paid, if a profiled thread ended a wait that began at `since`.
-    pub fn waker(&self, end: End, since: Nanos, now: Nanos) -> Option<Nanos> {
+    /// The use by which a profiled thread ended a wait that began at `since`.
+    pub fn waker(&self, end: End, since: Nanos, now: Nanos) -> Option<Use> {
         let oldest = since.max(now - if end == End::ANY { FRESH_AT_ANY } else { FRESH });
         let is_peer = |it: &&Stamp| it.key.load(Relaxed) == end.key && it.side.load(Relaxed) != end.side;
         let latest = self.pair(end.key).iter().filter(is_peer).max_by_key(|it| it.at.load(Relaxed))?;
-        (latest.at.load(Relaxed) > oldest).then(|| latest.paid.load(Relaxed))
+        let at = latest.at.load(Relaxed);
+        (at > oldest).then(|| Use { at, paid: latest.paid.load(Relaxed), process: latest.process.load(Relaxed) as u32 })
     }
 
     fn pair(&self, key: u64) -> &[Stamp; 2] {
@@ -71,11 +83,12 @@ mod tests {
     #[test]
     fn only_a_fresh_stamp_from_the_other_end_names_a_waker() {
         let (channels, reader, writer) = (Channels::default(), End { key: 77, side: 0 }, End { key: 77, side: 1 });
-        channels.stamp(reader, 110, 5);
+        let used = |at, paid| Use { at, paid, process: 1 };
+        channels.stamp(reader, used(110, 5));
         assert_eq!(channels.waker(reader, 100, 120), None);
-        channels.stamp(writer, 130, 9);
-        channels.stamp(reader, 135, 5);
-        assert_eq!(channels.waker(reader, 100, 140), Some(9));
+        channels.stamp(writer, used(130, 9));
+        channels.stamp(reader, used(135, 5));
+        assert_eq!(channels.waker(reader, 100, 140), Some(used(130, 9)));
         assert_eq!(channels.waker(reader, 131, 140), None);
         assert_eq!(channels.waker(reader, 100, 140 + FRESH), None);
         assert_eq!(channels.waker(End { key: 78, side: 0 }, 100, 140), None);

@@ -6,9 +6,8 @@ use super::ledger::{Account, Ledger, ProcessLedger};
 use super::ring::Ring;
 use super::shared::SharedState;
 use super::timeslice::Timeslice;
-use super::treatment::{Site, TargetKind};
-use crate::model::Kind;
 use crate::model::tuning::{DEFAULT_SAMPLE_PERIOD, WAIT_GRID_PERIODS};
+use crate::model::{Kind, Site, TargetKind};
 use crate::runtime::activity::{Phase, ProcessActivity};
 use crate::{Nanos, Tally};
 

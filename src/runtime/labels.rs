@@ -39,7 +39,8 @@ impl Labels {
         self.tags.iter().find(|(_, known)| **known == number).map(|(tags, _)| tags.clone()).unwrap_or_default()
     }
 
-    pub fn class(&mut self, name: String, events: &mut EventBuffer) -> u32 {
+    pub fn class(&mut self, name: &str, events: &mut EventBuffer) -> u32 {
+        let name = crate::model::naming::without_addresses(name);
         let next = self.classes.len();
         let name = if next < MOST || self.classes.contains_key(&name) { name } else { OTHER.into() };
         *self.classes.entry(name).or_insert_with_key(|name| {

@@ -82,10 +82,15 @@ impl<'a> Ledger<'a> {
         self.experiment.treatment.is_active()
     }
 
+    /// Whether the delay grows with no thread running.
+    pub fn has_target_waiters(&self) -> bool {
+        self.is_active() && self.target_waiters(self.books.target_waiters.load(Acquire)) > 0
+    }
+
     /// The global delay, brought up to date with the waits now in the target. Only live processes
     /// do this, so one that is killed in the target leaves nothing growing.
     pub fn delay(&self, now: Nanos) -> Nanos {
-        if self.target_waiters(self.books.target_waiters.load(Acquire)) == 0 || !self.is_active() {
+        if !self.has_target_waiters() {
             return self.shared.delay();
         }
         let offset = self.books.target_offset.load(Relaxed);

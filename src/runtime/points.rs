@@ -74,7 +74,7 @@ impl Counter {
         self.named.store(name.len() as u64 + 1, Release);
     }
 
-    fn point(&self) -> Option<Point> {
+    pub fn point(&self) -> Option<Point> {
         let length = self.named.load(Acquire).checked_sub(1)? as usize;
         let bytes = self.name.iter().flat_map(|word| word.load(Relaxed).to_le_bytes());
         let name = String::from_utf8_lossy(&bytes.take(length).collect::<Vec<_>>()).into_owned();

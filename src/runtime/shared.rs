@@ -1,14 +1,14 @@
 //! The part of the engine's state that the coordinator and every profiled process share.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
 use super::channels::Channels;
 use super::points::Points;
 use super::treatment::{CurrentExperiment, Treatment};
-use crate::{Nanos, SECOND};
+use crate::{Nanos, SECOND, Tally};
 
 /// Processes drop the experiment when the coordinator has been silent for this long.
 const LEASE: Nanos = SECOND;
@@ -32,6 +32,16 @@ pub struct SharedState {
     heartbeat: AtomicI64,
     offers: [[AtomicU64; 16]; 16],
     last_fork: AtomicI64,
+    /// Changes when the coordinator should look at once. It sleeps on this word.
+    pub bell: AtomicU32,
+    /// The coordinator's user, to whom each process gives its mailbox.
+    pub user: AtomicU32,
+    /// The time with the GVL inside requests and jobs: a steadier measure of progress than their count.
+    pub work: Tally,
+    /// When the program first made progress in this run, or 0.
+    pub first_progress: Tally,
+    /// When the last warm-up ended.
+    pub warm_since: Tally,
     pub channels: Channels,
     pub points: Points,
 }

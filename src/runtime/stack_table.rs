@@ -1,293 +1,343 @@
 //! Turns the VM's raw frames into numbered stacks, announcing each frame and stack once.
+//!
+//! It takes two steps, because naming a frame allocates Ruby objects, and most hooks must not.
+//! `enter` gives a stack its `Path` at once. `resolve` numbers it once its frames have names.
 
 use std::iter::successors;
 
 use rustc_hash::FxHashMap;
 
-use crate::key_of;
 use crate::model::scope::Scope;
-use crate::model::{CUT_FRAME, DEEPEST_STACK, Frame};
-use crate::runtime::treatment::{Site, TargetKind, Treatment};
+use crate::model::{CUT_FRAME, DEEPEST_STACK, Frame, FrameKeys, Matcher, QUERY_FILE, Site, State, Target};
 use crate::wire::event::{Event, EventBuffer};
 
 /// Past these the table starts afresh, which bounds its memory and what it keeps from the collector.
-const MOST_FRAMES: usize = 100_000;
-const MOST_STACKS: usize = 400_000;
+const MOST_CODES: usize = 100_000;
+const MOST_PATHS: usize = 400_000;
+const MOST_QUERIES: usize = 5000;
+const OTHER_QUERIES: &str = "(other queries)";
+/// Threads past this many share the memory of their last stacks.
+const REMEMBERED_STACKS: usize = 32;
 
-/// Methods whose waits another thread ends.
-const SYNCHRONIZERS: [&str; 8] = [
-    "Thread::Mutex#",
-    "Thread::Queue#",
-    "Thread::SizedQueue#",
-    "Thread::ConditionVariable#",
-    "Monitor#",
-    "Thread#join",
-    "Thread#value",
-    "Thread.stop",
-];
-
-/// A frame's address, which the caller keeps from being reused, and its current line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A frame as the VM's stack holds it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RawFrame {
-    pub address: u64,
-    pub line: i32,
+    pub code: Code,
+    pub counter: u64,
+}
+
+/// The addresses of its instructions and of its method. Either may be 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Code {
+    pub body: u64,
+    pub method: u64,
 }
 
 impl RawFrame {
     /// Stands for the frames past `DEEPEST_STACK`.
-    pub const CUT: Self = Self { address: 0, line: 0 };
+    pub const CUT: Self = Self { code: Code { body: 0, method: 0 }, counter: 0 };
 
-    /// The 64-bit hash of a path that ends here. Paths with the same hash pass for one, which among
-    /// `MOST_STACKS` of them happens in one table of 200 million.
-    fn extend(self, path: u64) -> u64 {
-        let step = self.address.wrapping_add((self.line as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let product = u128::from(path ^ step) * 0xa076_1d64_78bd_642f;
-        product as u64 ^ (product >> 64) as u64
+    /// Steps with the same 64-bit hash pass for one, which happens in one full table of 200 million.
+    fn hash_under(self, parent: Path) -> u64 {
+        let mix = |one: u64, other: u64| {
+            let product = u128::from(one ^ 0xa076_1d64_78bd_642f) * u128::from(other ^ 0xe703_7ed1_a0b4_28db);
+            product as u64 ^ (product >> 64) as u64
+        };
+        mix(mix(self.code.body, self.code.method), mix(self.counter, parent.0.into()))
     }
 }
 
-#[derive(Clone, Copy)]
-struct Known {
-    id: u32,
-    file_key: u64,
-    name_key: u64,
-    first_line: u32,
-    in_scope: bool,
-    own: bool,
-    is_method: bool,
-    evaluates: bool,
+/// What only the VM knows of a raw frame. It is asked only about what is new.
+pub trait Inspector {
+    /// The lasting form of a code that is not in the table, or `None` if it cannot be trusted. It
+    /// must stay alive, and in its place, until the table has forgotten it.
+    fn vet(&mut self, code: Code) -> Option<Code>;
+    /// For a code that `vet` has returned.
+    fn line(&self, code: Code, counter: u64) -> u32;
+}
+
+/// A stack in the table, until it forgets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Path(pub u32);
+
+/// What holds for a whole stack.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resolved {
+    /// Its number in the recording.
+    pub stack: u32,
+    /// The innermost application line.
+    pub site: Site,
+    /// A wait here is for a lock, a queue or another thread.
+    pub synchronizes: bool,
+    /// A wait here only hands data over, so it is no round trip.
+    pub sends: bool,
+    /// The innermost Ruby code is the profiler's.
+    pub is_own: bool,
+}
+
+struct Node {
+    parent: Path,
+    code: u32,
+    line: u32,
+    resolved: Option<Resolved>,
+}
+
+struct Named {
+    /// `None` for the profiler's own frames, which recordings leave out.
+    number: Option<u32>,
+    keys: FrameKeys,
+    is_in_c: bool,
     synchronizes: bool,
     sends: bool,
 }
 
-/// What holds for a path from the root down to one frame.
-#[derive(Clone, Copy, Default)]
-struct Path {
-    parent: Option<u32>,
-    stack: u32,
-    site: Site,
-    name_key: u64,
-    /// The method whose binding the innermost `eval` runs in.
-    eval_host: u64,
-    evaluates: bool,
-    synchronizes: bool,
-    sends: bool,
-}
-
-/// A sample finds the caches cold, so a stack that has been seen costs one lookup, whatever its depth.
 #[derive(Default)]
 pub struct StackTable {
     scope: Scope,
-    frames: FxHashMap<u64, Known>,
-    paths: Vec<Path>,
-    path_by_hash: FxHashMap<u64, u32>,
+    named_targets: Vec<Target>,
+    codes: Vec<(Code, Option<Named>)>,
+    code_indexes: FxHashMap<Code, u32>,
+    unnamed: Vec<u32>,
+    nodes: Vec<Node>,
+    paths: FxHashMap<u64, Path>,
+    /// Most of a deep stack is as it was a moment ago, and comparing is cheaper than looking up.
+    last_stacks: Vec<Vec<(RawFrame, Path)>>,
+    queries: Vec<String>,
+    query_numbers: FxHashMap<String, u32>,
     frame_count: u32,
     stack_count: u32,
-    current: Option<u32>,
-    /// Of the current stack down to each depth.
-    hashes: Vec<u64>,
 }
 
 impl StackTable {
-    pub fn new(scope: Scope) -> Self {
-        Self { scope, ..Self::default() }
+    pub fn new(scope: Scope, named_targets: Vec<Target>) -> Self {
+        let last_stacks = vec![Vec::new(); REMEMBERED_STACKS];
+        Self { scope, named_targets, last_stacks, ..Self::default() }
     }
 
-    /// Makes `frames`, root first, the current stack. If one of them has not been learnt yet, this
-    /// returns false and the current stack is unfit for use.
-    pub fn enter(&mut self, frames: impl Iterator<Item = RawFrame> + Clone, events: &mut EventBuffer) -> bool {
-        let mut hash = u64::MAX;
-        self.hashes.clear();
-        self.hashes.extend(frames.clone().map(|raw| {
-            hash = raw.extend(hash);
-            hash
-        }));
-        let seen = self.hashes.iter().rposition(|hash| self.path_by_hash.contains_key(hash));
-        self.current = seen.map(|depth| self.path_by_hash[&self.hashes[depth]]);
-        let depths = seen.map_or(0, |depth| depth + 1)..self.hashes.len();
-        depths.is_empty() || frames.skip(depths.start).zip(depths).all(|(raw, depth)| self.descend(raw, depth, events))
+    /// `frames` come root first. The stack ends before any frame that cannot be trusted.
+    pub fn enter(&mut self, thread: u32, frames: &[RawFrame], vm: &mut impl Inspector) -> Path {
+        let mut last = std::mem::take(&mut self.last_stacks[thread as usize % REMEMBERED_STACKS]);
+        last.truncate(last.iter().zip(frames).take_while(|((old, _), new)| old == *new).count());
+        let mut path = last.last().map_or(Path::default(), |(_, path)| *path);
+        for &raw in &frames[last.len()..] {
+            let Some(next) = self.descend(path, raw, vm) else { break };
+            path = next;
+            last.push((raw, path));
+        }
+        self.last_stacks[thread as usize % REMEMBERED_STACKS] = last;
+        path
     }
 
-    pub fn knows(&self, address: u64) -> bool {
-        self.frames.contains_key(&address)
+    /// Numbers a fingerprint, from 1.
+    pub fn query(&mut self, fingerprint: &str) -> u32 {
+        let is_admitted = self.queries.len() < MOST_QUERIES || self.query_numbers.contains_key(fingerprint);
+        let name = if is_admitted { fingerprint } else { OTHER_QUERIES };
+        self.query_numbers.get(name).copied().unwrap_or_else(|| {
+            self.queries.push(name.into());
+            self.query_numbers.insert(name.into(), self.queries.len() as u32);
+            self.queries.len() as u32
+        })
     }
 
-    pub fn learn(&mut self, address: u64, mut frame: Frame, events: &mut EventBuffer) {
-        frame.file = self.scope.absolute(frame.file);
-        frame.in_scope = self.scope.contains(&frame.file);
-        let known = Known {
-            id: self.frame_count,
-            file_key: key_of(frame.file.as_bytes()),
-            name_key: key_of(frame.name.as_bytes()),
-            first_line: frame.line,
-            in_scope: frame.in_scope,
-            own: self.scope.is_own(&frame),
-            is_method: frame.is_method(),
-            evaluates: ["Kernel#eval", "Kernel.eval", "Binding#eval"].contains(&frame.name.as_str()),
-            synchronizes: SYNCHRONIZERS.iter().any(|prefix| frame.name.starts_with(prefix)),
+    /// The same stack with the frame of a query on top, unless `query` is 0.
+    pub fn in_query(&mut self, path: Path, query: u32, events: &mut EventBuffer) -> Path {
+        let Some(name) = self.queries.get((query as usize).wrapping_sub(1)) else { return path };
+        // No object is at an odd address.
+        let code = Code { body: 0, method: u64::from(query) << 1 | 1 };
+        let hash = RawFrame { code, counter: 0 }.hash_under(path);
+        if let Some(known) = self.paths.get(&hash) {
+            return *known;
+        }
+        if !self.code_indexes.contains_key(&code) {
+            let frame = Frame { name: name.clone(), file: QUERY_FILE.into(), ..Frame::default() };
+            let index = self.add_code(code);
+            self.name(index, frame, events);
+        }
+        self.add_path(hash, path, self.code_indexes[&code], 0)
+    }
+
+    pub fn has_unnamed(&self) -> bool {
+        !self.unnamed.is_empty()
+    }
+
+    pub fn name_all(&mut self, mut describe: impl FnMut(Code) -> Frame, events: &mut EventBuffer) {
+        for index in std::mem::take(&mut self.unnamed) {
+            let frame = match self.codes[index as usize].0 {
+                code if code == RawFrame::CUT.code => {
+                    events.push(&Event::Warning(&format!(
+                        "Stacks over {DEEPEST_STACK} frames deep lost their outermost frames, and start at {CUT_FRAME}."
+                    )));
+                    Frame::synthetic(CUT_FRAME)
+                }
+                code => self.scope.place(describe(code)),
+            };
+            self.name(index, frame, events);
+        }
+    }
+
+    /// `None` while one of its frames has no name.
+    pub fn resolve(&mut self, path: Path, events: &mut EventBuffer) -> Option<Resolved> {
+        let new: Vec<_> = self.outwards(path).take_while(|(_, node)| node.resolved.is_none()).map(|it| it.0).collect();
+        for path in new.into_iter().rev() {
+            let Node { parent, code, line, .. } = self.nodes[path.0 as usize - 1];
+            let (above, frame) = (self.resolved(parent)?, self.codes[code as usize].1.as_ref()?);
+            let mut resolved = Resolved { is_own: true, ..above };
+            if let Some(number) = frame.number {
+                events.push(&Event::Stack { parent: above.stack, frame: number, line });
+                self.stack_count += 1;
+                let Named { synchronizes, sends, is_in_c, .. } = *frame;
+                let site = frame.keys.site(line).unwrap_or(above.site);
+                resolved =
+                    Resolved { stack: self.stack_count, site, synchronizes, sends, is_own: is_in_c && above.is_own };
+            }
+            self.nodes[path.0 as usize - 1].resolved = Some(resolved);
+        }
+        self.resolved(path)
+    }
+
+    /// For a path that has been resolved.
+    pub fn matches(&self, path: Path, matcher: &Matcher, state: State) -> bool {
+        let frames =
+            self.outwards(path).filter_map(|(_, it)| Some((&self.codes[it.code as usize].1.as_ref()?.keys, it.line)));
+        matcher.matches(state, frames)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.codes.len() >= MOST_CODES || self.nodes.len() >= MOST_PATHS
+    }
+
+    /// No code and no path is remembered any more.
+    pub fn forget(&mut self) {
+        self.codes.clear();
+        self.code_indexes.clear();
+        self.unnamed.clear();
+        self.nodes.clear();
+        self.paths.clear();
+        self.last_stacks.iter_mut().for_each(Vec::clear);
+    }
+
+    fn descend(&mut self, parent: Path, raw: RawFrame, vm: &mut impl Inspector) -> Option<Path> {
+        let hash = raw.hash_under(parent);
+        if let Some(known) = self.paths.get(&hash) {
+            return Some(*known);
+        }
+        let known = self.code_indexes.get(&raw.code).copied();
+        let code = if known.is_some() || raw == RawFrame::CUT { raw.code } else { vm.vet(raw.code)? };
+        let hash = RawFrame { code, ..raw }.hash_under(parent);
+        if let Some(known) = self.paths.get(&hash).filter(|_| code != raw.code) {
+            return Some(*known);
+        }
+        let index = known.or_else(|| self.code_indexes.get(&code).copied()).unwrap_or_else(|| {
+            self.unnamed.push(self.codes.len() as u32);
+            self.add_code(code)
+        });
+        Some(self.add_path(hash, parent, index, if raw == RawFrame::CUT { 0 } else { vm.line(code, raw.counter) }))
+    }
+
+    fn add_code(&mut self, code: Code) -> u32 {
+        self.code_indexes.insert(code, self.codes.len() as u32);
+        self.codes.push((code, None));
+        self.codes.len() as u32 - 1
+    }
+
+    fn add_path(&mut self, hash: u64, parent: Path, code: u32, line: u32) -> Path {
+        self.nodes.push(Node { parent, code, line, resolved: None });
+        *self.paths.entry(hash).or_insert(Path(self.nodes.len() as u32))
+    }
+
+    fn name(&mut self, index: u32, frame: Frame, events: &mut EventBuffer) {
+        let number = (!self.scope.is_own(&frame)).then_some(self.frame_count);
+        self.codes[index as usize].1 = Some(Named {
+            number,
+            keys: FrameKeys::of(&frame, &self.named_targets),
+            is_in_c: frame.file.is_empty() || frame.file.starts_with("<internal:"),
+            synchronizes: frame.synchronizes(),
             sends: ["#write", "#syswrite", "#<<", "#send", "#flush"].iter().any(|name| frame.name.ends_with(name)),
-        };
-        if !known.own {
+        });
+        if number.is_some() {
             events.push(&Event::Frame(frame));
             self.frame_count += 1;
         }
-        self.frames.insert(address, known);
     }
 
-    pub fn stack(&self) -> u32 {
-        self.path().stack
+    fn resolved(&self, path: Path) -> Option<Resolved> {
+        self.outwards(path).next().map_or(Some(Resolved::default()), |(_, node)| node.resolved)
     }
 
-    /// The innermost application line.
-    pub fn site(&self) -> Site {
-        self.path().site
-    }
-
-    /// Whether a wait here is for a lock, a queue or another thread.
-    pub fn is_synchronizing(&self) -> bool {
-        self.path().synchronizes
-    }
-
-    /// Whether a wait here only hands data over, so that it is no round trip.
-    pub fn is_sending(&self) -> bool {
-        self.path().sends
-    }
-
-    pub fn runs_in(&self, treatment: &Treatment) -> bool {
-        self.is_in(treatment, TargetKind::Line)
-    }
-
-    pub fn waits_in(&self, treatment: &Treatment) -> bool {
-        !self.is_synchronizing() && self.is_in(treatment, TargetKind::Wait)
-    }
-
-    /// Starts afresh if a limit is reached. True means that no address is remembered any more.
-    pub fn make_room(&mut self) -> bool {
-        let full = self.frames.len() >= MOST_FRAMES;
-        if full {
-            self.frames.clear();
-        }
-        if full || self.paths.len() >= MOST_STACKS {
-            self.paths.clear();
-            self.path_by_hash.clear();
-            self.current = None;
-        }
-        full
-    }
-
-    fn path(&self) -> Path {
-        self.current.map_or_else(Path::default, |index| self.paths[index as usize])
-    }
-
-    fn is_in(&self, treatment: &Treatment, by_line: TargetKind) -> bool {
-        let mut outwards = successors(self.current, |&index| self.paths[index as usize].parent);
-        match treatment.kind {
-            TargetKind::Method => outwards.any(|index| self.paths[index as usize].name_key == treatment.site.key),
-            kind => kind == by_line && self.site() == treatment.site,
-        }
-    }
-
-    /// Adds the path from the current one to `raw`. False if that frame has not been learnt.
-    fn descend(&mut self, raw: RawFrame, depth: usize, events: &mut EventBuffer) -> bool {
-        if raw == RawFrame::CUT && !self.knows(raw.address) {
-            let text = format!(
-                "Stacks over {DEEPEST_STACK} frames deep lost their outermost frames, and start at {CUT_FRAME}."
-            );
-            events.push(&Event::Warning(&text));
-            self.learn(raw.address, Frame::synthetic(CUT_FRAME), events);
-        }
-        let (Some(&frame), parent) = (self.frames.get(&raw.address), self.path()) else { return false };
-        let eval_host = if parent.evaluates && frame.is_method { raw.address } else { parent.eval_host };
-        // CRuby reports evaluated code, such as an ERB template, as the method that lent its
-        // binding, but with the lines of the string. Those are no lines of the method's file.
-        let line = u32::try_from(raw.line).unwrap_or(0);
-        let evaluated = frame.is_method && (raw.address == eval_host || line < frame.first_line);
-        let line = if evaluated { 0 } else { line };
-
-        if !frame.own {
-            events.push(&Event::Stack { parent: parent.stack, frame: frame.id, line });
-            self.stack_count += 1;
-        }
-        self.paths.push(Path {
-            parent: self.current,
-            stack: if frame.own { parent.stack } else { self.stack_count },
-            site: if frame.in_scope && line > 0 { Site { key: frame.file_key, line } } else { parent.site },
-            name_key: frame.name_key,
-            eval_host,
-            evaluates: frame.evaluates,
-            // Under a fiber scheduler, our own hook is on top.
-            synchronizes: if frame.own { parent.synchronizes } else { frame.synchronizes },
-            sends: frame.sends,
-        });
-        let index = self.paths.len() as u32 - 1;
-        self.path_by_hash.insert(self.hashes[depth], index);
-        self.current = Some(index);
-        true
+    fn outwards(&self, path: Path) -> impl Iterator<Item = (Path, &Node)> {
+        let at = |path: Path| Some((path, self.nodes.get((path.0 as usize).checked_sub(1)?)?));
+        successors(at(path), move |(_, node)| at(node.parent))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Target;
+    use crate::key_of;
 
-    const FRAMES: [(&str, &str, u32); 5] = [
-        ("Shop#buy", "/app/shop.rb", 10),
-        ("ERB#result", "/lib/erb.rb", 1),
-        ("Kernel#eval", "", 0),
-        ("Thread::Mutex#lock", "", 0),
-        ("Shop#price", "/app/shop.rb", 30),
+    const FRAMES: [(&str, &str); 4] = [
+        ("Shop#buy", "/app/shop.rb"),
+        ("ERB#result", "/lib/erb.rb"),
+        ("Thread::Mutex#lock", ""),
+        ("Shop#price", "/app/shop.rb"),
     ];
 
-    fn enter(table: &mut StackTable, frames: &[(u64, i32)]) -> usize {
-        let mut events = EventBuffer::default();
-        for &(address, _) in frames {
-            let (name, file, line) = FRAMES[address as usize - 1];
-            if !table.knows(address) {
-                table.learn(
-                    address,
-                    Frame { name: name.into(), file: file.into(), line, in_scope: false },
-                    &mut events,
-                );
-            }
+    /// A code's body is one more than its place in `FRAMES`. Its method is a passing object, and its counter its line.
+    struct Vm;
+
+    impl Inspector for Vm {
+        fn vet(&mut self, code: Code) -> Option<Code> {
+            (code.body <= FRAMES.len() as u64).then_some(Code { method: 0, ..code })
         }
-        assert!(table.enter(frames.iter().map(|&(address, line)| RawFrame { address, line }), &mut events));
-        Event::decode(events.bytes()).count()
+
+        fn line(&self, _: Code, counter: u64) -> u32 {
+            counter as u32
+        }
     }
 
     fn table() -> StackTable {
-        StackTable::new(Scope { roots: vec!["/app".into()], ..Scope::default() })
+        StackTable::new(Scope { roots: vec!["/app".into()], ..Scope::default() }, Vec::new())
+    }
+
+    /// Also returns how many events it took.
+    fn enter(table: &mut StackTable, frames: &[(u64, u64)], method: u64) -> (Path, Resolved, usize) {
+        let mut events = EventBuffer::default();
+        let raw: Vec<_> =
+            frames.iter().map(|&(body, counter)| RawFrame { code: Code { body, method }, counter }).collect();
+        let path = table.enter(0, &raw, &mut Vm);
+        assert_eq!(table.has_unnamed(), table.resolve(path, &mut events).is_none());
+        let describe = |code: Code| {
+            let (name, file) = FRAMES[code.body as usize - 1];
+            Frame { name: name.into(), file: file.into(), ..Frame::default() }
+        };
+        table.name_all(describe, &mut events);
+        (path, table.resolve(path, &mut events).unwrap(), Event::decode(events.bytes()).count())
     }
 
     #[test]
-    fn frames_and_stacks_are_announced_once() {
+    fn frames_and_stacks_are_announced_once_whatever_passes_through_them() {
         let mut table = table();
-        assert_eq!(enter(&mut table, &[(1, 12), (2, 5)]), 4);
-        let first = table.stack();
-        assert_eq!(enter(&mut table, &[(1, 13)]), 1);
-        assert_eq!(enter(&mut table, &[(1, 12), (2, 5)]), 0);
-        assert_eq!(table.stack(), first);
+        let (_, first, events) = enter(&mut table, &[(1, 12), (2, 5)], 0);
+        assert_eq!((events, first.site), (4, Site { key: key_of(b"/app/shop.rb"), line: 12 }));
+        assert_eq!(enter(&mut table, &[(1, 13)], 0).2, 1);
+        let (_, again, events) = enter(&mut table, &[(1, 12), (2, 5)], 88);
+        assert_eq!((again.stack, events), (first.stack, 0));
     }
 
     #[test]
-    fn library_and_template_time_belongs_to_the_calling_line() {
+    fn a_stack_ends_before_a_frame_that_cannot_be_trusted() {
         let mut table = table();
-        enter(&mut table, &[(1, 12), (2, 5), (3, 0), (1, 40), (1, 41)]);
-        assert_eq!(table.site(), Site { key: key_of(b"/app/shop.rb"), line: 12 });
-        enter(&mut table, &[(1, 12), (2, 5), (3, 0), (1, 40), (5, 31)]);
-        assert_eq!(table.site().line, 31);
+        assert_eq!(enter(&mut table, &[(1, 12), (99, 5), (4, 1)], 0).0, enter(&mut table, &[(1, 12)], 0).0);
     }
 
     #[test]
-    fn a_wait_for_a_lock_is_in_no_target() {
-        let wait = Treatment::of(&Target::Wait { file: "/app/shop.rb".into(), line: 12 }, 50);
-        let method = Treatment::of(&Target::Method { name: "Shop#buy".into() }, 50);
-        let mut table = table();
-        enter(&mut table, &[(1, 12), (2, 5)]);
-        assert!(table.waits_in(&wait) && table.waits_in(&method));
-        assert!(!table.runs_in(&wait) && table.runs_in(&method));
-        enter(&mut table, &[(1, 12), (4, 0)]);
-        assert!(!table.waits_in(&wait) && !table.waits_in(&method));
+    fn a_query_is_a_frame_on_top() {
+        let (mut table, mut events) = (table(), EventBuffer::default());
+        let (path, query) = (enter(&mut table, &[(1, 12)], 0).0, table.query("SELECT ?"));
+        let inside = table.in_query(path, query, &mut events);
+        assert_eq!(table.resolve(inside, &mut events).unwrap().site.line, 12);
+        let matcher = Target::Query { name: "SELECT ?".into(), is_pattern: false }.matcher();
+        assert_eq!([inside, path].map(|path| table.matches(path, &matcher, State::OutsideWait)), [true, false]);
     }
 
     #[test]
@@ -295,16 +345,10 @@ mod tests {
         let (mut table, mut random, mut numbers) = (table(), fastrand::Rng::with_seed(1), FxHashMap::default());
         for _ in 0..5000 {
             let path: Vec<_> =
-                (0..random.usize(..7)).map(|_| ([1, 5][random.usize(..2)], random.i32(30..33))).collect();
-            enter(&mut table, &path);
-            assert_eq!(*numbers.entry(path).or_insert(table.stack()), table.stack());
+                (0..random.usize(..7)).map(|_| ([1, 4][random.usize(..2)], random.u64(30..33))).collect();
+            let stack = enter(&mut table, &path, 0).1.stack;
+            assert_eq!(*numbers.entry(path).or_insert(stack), stack);
         }
         assert_eq!(numbers.values().collect::<rustc_hash::FxHashSet<_>>().len(), numbers.len());
-    }
-
-    #[test]
-    fn an_unnamed_frame_fails_the_walk() {
-        let unknown = [RawFrame { address: 9, line: 1 }].into_iter();
-        assert!(!table().enter(unknown, &mut EventBuffer::default()));
     }
 }

@@ -3,34 +3,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
-use crate::model::Target;
-use crate::{Nanos, key_of};
-
-/// The numbers are public, through `Delay.set_experiment`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum TargetKind {
-    #[default]
-    None = 0,
-    Line = 1,
-    Gc = 2,
-    Wait = 3,
-    Method = 4,
-    /// The coordinator itself raises the delay.
-    Control = 5,
-}
-
-impl TargetKind {
-    pub fn from_number(number: u64) -> Option<Self> {
-        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Method, Self::Control].get(number as usize).copied()
-    }
-}
-
-/// A line, by the key of its file. For a method: the key of its name, and line 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Site {
-    pub key: u64,
-    pub line: u32,
-}
+use crate::Nanos;
+use crate::model::{Matcher, Site, Target, TargetKind};
 
 /// What to speed up, and by how many percent. The default is a baseline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,15 +16,12 @@ pub struct Treatment {
 
 impl Treatment {
     pub fn of(target: &Target, speedup: u8) -> Self {
-        let site = |name: &str, line| Site { key: key_of(name.as_bytes()), line };
-        let (kind, site) = match target {
-            Target::Line { file, line } => (TargetKind::Line, site(file, *line)),
-            Target::Wait { file, line } => (TargetKind::Wait, site(file, *line)),
-            Target::Method { name } => (TargetKind::Method, site(name, 0)),
-            Target::Gc => (TargetKind::Gc, Site::default()),
-            Target::Control => (TargetKind::Control, Site::default()),
-        };
+        let Matcher { kind, site } = target.matcher();
         Self { kind, site, speedup }
+    }
+
+    pub fn matcher(&self) -> Matcher {
+        Matcher { kind: self.kind, site: self.site }
     }
 
     pub fn is_active(&self) -> bool {

@@ -7,7 +7,7 @@ use crate::wire::record::Record;
 use crate::{Error, Result};
 
 pub const SIGNATURE: &[u8; 8] = b"\x89CORK\r\n\x1a";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 const BUFFERED: usize = 1 << 16;
 const LARGEST_CHUNK: usize = 64 << 20;
 /// The source of the coordinator's own chunks. Any other source is a process's number.
@@ -61,7 +61,12 @@ fn checksum(source: u32, payload: &[u8]) -> u32 {
 
 pub enum Chunk<'a> {
     Record(Record),
-    Events { process: u32, bytes: &'a [u8] },
+    Events {
+        process: u32,
+        bytes: &'a [u8],
+    },
+    /// A further recording follows, as when the program has become a daemon.
+    Continuation,
 }
 
 pub struct Reader<R> {
@@ -83,7 +88,11 @@ impl<R: Read> Reader<R> {
 
     /// `None` at the end of the file, or at a chunk that the end cuts short.
     pub fn chunk(&mut self) -> Result<Option<Chunk<'_>>> {
-        let &[length, source, sum] = self.read(12)?.as_chunks::<4>().0 else { return Ok(None) };
+        let head = self.read(12)?;
+        if head.len() == 12 && head.starts_with(SIGNATURE) {
+            return Ok(Some(Chunk::Continuation));
+        }
+        let &[length, source, sum] = head.as_chunks::<4>().0 else { return Ok(None) };
         let [length, source, sum] = [length, source, sum].map(u32::from_le_bytes);
         if length as usize > LARGEST_CHUNK {
             return Err(Error::damaged("a chunk claims to be over 64 MB"));

@@ -1,9 +1,11 @@
-//! Where a recording goes, without losing an earlier one to a command that never starts.
+//! Where a recording goes, without harm to a file that is there.
 
 use std::fs::{self, File, OpenOptions};
+use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use super::{cork, tch};
 use crate::{Error, Result};
 
 const DESCRIPTOR_NAMES: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd/*", "/proc/*/fd/*"];
@@ -16,6 +18,39 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// As `create`, but it refuses to take the place of anything other than a recording.
+    pub fn for_recording(path: &Path, unique: u64) -> Result<(Self, File)> {
+        let (destination, file) = Self::create(path, unique)?;
+        if destination.would_replace() {
+            let mut start = Vec::new();
+            File::open(&destination.path)
+                .and_then(|old| old.take(64).read_to_end(&mut start))
+                .map_err(Error::file("read", path))?;
+            if !start.starts_with(cork::SIGNATURE) && !tch::reader::is_tch(&start) {
+                return Err(Error::Usage(format!(
+                    "{} is no recording, so it is not replaced: name another output",
+                    path.display()
+                )));
+            }
+        }
+        Ok((destination, file))
+    }
+
+    /// For more of a recording that this program has begun.
+    pub fn continuing(path: &Path) -> Result<(Self, File)> {
+        let file = OpenOptions::new().append(true).open(path).map_err(Error::file("write", path))?;
+        Ok((Self { path: path.into(), draft: None }, file))
+    }
+
+    /// Whether `commit` would take the place of a file that holds something.
+    pub fn would_replace(&self) -> bool {
+        self.draft.is_some() && self.path.metadata().is_ok_and(|old| old.len() > 0)
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.draft.is_none()
+    }
+
     /// `unique` tells this run's draft from any other.
     pub fn create(path: &Path, unique: u64) -> Result<(Self, File)> {
         // What a descriptor's name leads to is open already, and may be a log that is being appended to.

@@ -2,6 +2,7 @@
 
 mod part;
 mod process;
+mod units;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,13 +16,14 @@ use rustc_hash::FxHashMap;
 use super::cork::{self, Chunk};
 use super::tch;
 use crate::experiment::times::StackTimes;
+use crate::model::schedule::Schedule;
 use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::store::call_tree::{CallTree, MOST_PATHS};
 use crate::wire::decoder::LONGEST_TIME;
 use crate::wire::record::{Header, Record};
 use crate::words::duration;
 use crate::{Error, Nanos, Result};
-use part::Part;
+use part::{Ending, Part};
 
 const MOST_WARNINGS: usize = 100;
 /// Of all threads together: about 36 years. With this bound, no sum of times overflows.
@@ -48,6 +50,12 @@ pub struct Recording {
     /// Each with its process's id.
     pub collections: Vec<(u32, Collection)>,
     pub stack_times: StackTimes,
+    pub schedule: Schedule,
+    /// Stretches of each process's time with the GVL, and its CPU time meanwhile.
+    pub usage: Vec<(Nanos, Nanos)>,
+    /// The most that any one process held.
+    pub resident_bytes: u64,
+    pub yjit: Option<String>,
     pub trials: Vec<Trial>,
     pub visits: BTreeMap<Point, VisitTotals>,
     /// The text of application files, as it was during the recording.
@@ -92,11 +100,15 @@ impl Recording {
         } else {
             let (header, mut reader) = start(input, path)?;
             self.adopt(header, path)?;
-            let (mut part, range) = (Part::after(self), self.range.clone());
-            let outcome = part.read(&mut reader, self);
-            part.finish(self)?;
-            self.range = range;
-            outcome
+            loop {
+                let (mut part, range) = (Part::after(self), self.range.clone());
+                let ending = part.read(&mut reader, self);
+                part.finish(self)?;
+                self.range = range;
+                if !matches!(ending, Ok(Ending::Continued)) || self.duration > LONGEST_TIME << 8 {
+                    break ending.map(|ending| ending == Ending::Whole);
+                }
+            }
         };
         let name = path.display();
         match outcome {

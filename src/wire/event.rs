@@ -2,11 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::schedule::Cause;
 use crate::model::{Collection, Frame, State, Tags};
 use crate::{Error, Nanos, Result};
 
-/// Recordings store a variant's position and its fields in order. Add variants at the end, and
-/// never change a released one.
+/// The position of `Event::Framed`, and one more than that of the last variant.
+const FRAMED: u8 = 12;
+const KNOWN: u8 = 21;
+
+/// Recordings store a variant's position and its fields in order. Add variants at the end, raise
+/// `KNOWN`, and never change a released one.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event<'a> {
     /// `at` is when it attached. Times count from the start of the recording.
@@ -57,18 +62,75 @@ pub enum Event<'a> {
     Detached {
         at: Nanos,
     },
+    /// Each later variant goes inside this one, whose length lets a reader skip what it does not know.
+    Framed(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// It ended `at`, after `held` with the GVL and `queued` for it.
+    Turn {
+        actor: u32,
+        at: Nanos,
+        held: Nanos,
+        queued: Nanos,
+        cause: Cause,
+        stack: u32,
+    },
+    /// Numbered from 0.
+    Point {
+        name: &'a str,
+        is_latency: bool,
+    },
+    Visits {
+        point: u32,
+        at: Nanos,
+        count: u32,
+    },
+    Span {
+        point: u32,
+        at: Nanos,
+        length: Nanos,
+    },
+    Query {
+        stack: u32,
+        at: Nanos,
+        is_cached: bool,
+    },
+    /// A request, job or example has ended.
+    Unit {
+        whole: &'a str,
+        part: &'a str,
+        thread: u32,
+        at: Nanos,
+        length: Nanos,
+        queries: u32,
+        objects: u64,
+    },
+    /// The process's time with the GVL since the last of these, and its CPU time meanwhile.
+    Usage {
+        held: Nanos,
+        cpu: Nanos,
+        resident_bytes: u64,
+    },
+    /// `on`, `off` or `not built`.
+    Yjit(&'a str),
 }
 
 impl<'a> Event<'a> {
     /// Stop at the first error: nothing after it has a meaning.
     pub fn decode(mut bytes: &'a [u8]) -> impl Iterator<Item = Result<Self>> {
+        let take = |bytes| postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("an event cannot be decoded"));
         std::iter::from_fn(move || {
-            (!bytes.is_empty()).then(|| {
-                let (event, rest) = postcard::take_from_bytes(std::mem::take(&mut bytes))
-                    .map_err(|_| Error::damaged("an event cannot be decoded"))?;
-                bytes = rest;
-                Ok(event)
-            })
+            while !bytes.is_empty() {
+                let event;
+                (event, bytes) = match take(std::mem::take(&mut bytes)) {
+                    Ok(taken) => taken,
+                    Err(error) => return Some(Err(error)),
+                };
+                match event {
+                    Self::Framed([position, ..]) if *position >= KNOWN => {}
+                    Self::Framed(inner) => return Some(take(inner).map(|(event, _later_fields)| event)),
+                    event => return Some(Ok(event)),
+                }
+            }
+            None
         })
     }
 }
@@ -79,7 +141,16 @@ pub struct EventBuffer(Vec<u8>);
 
 impl EventBuffer {
     pub fn push(&mut self, event: &Event) {
+        let start = self.0.len();
         postcard::to_io(event, &mut self.0).expect("writing to memory cannot fail");
+        match (self.0[start], self.0.len() - start) {
+            (..=FRAMED, _) => {}
+            (_, length @ ..0x80) => drop(self.0.splice(start..start, [FRAMED, length as u8])),
+            _ => {
+                let inner = self.0.split_off(start);
+                self.push(&Event::Framed(&inner));
+            }
+        }
     }
 
     /// Takes events that are encoded already.
@@ -93,5 +164,39 @@ impl EventBuffer {
 
     pub fn discard(&mut self, length: usize) {
         self.0.drain(..length);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn an_unknown_event_is_skipped_and_so_are_unknown_fields() {
+        let mut events = EventBuffer::default();
+        events.push(&Event::Framed(&[KNOWN, 1, 2, 3]));
+        events.push(&Event::Framed(&[KNOWN - 1, 2, b'o', b'n', 99]));
+        events.push(&Event::Detached { at: 5 });
+        let decoded: Vec<_> = Event::decode(events.bytes()).map(Result::unwrap).collect();
+        assert_eq!(decoded, [Event::Yjit("on"), Event::Detached { at: 5 }]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn events_of_any_length_come_back(name in ".{0,200}", at: i64) {
+            let sent = [Event::Point { name: &name, is_latency: true }, Event::Warning(&name), Event::Span { point: 1, at, length: at }];
+            let mut events = EventBuffer::default();
+            sent.iter().for_each(|event| events.push(event));
+            prop_assert!(Event::decode(events.bytes()).map(Result::unwrap).eq(sent));
+        }
+
+        #[test]
+        fn any_bytes_end_in_events_or_one_error(bytes: Vec<u8>) {
+            prop_assert!(Event::decode(&bytes).count() <= bytes.len());
+        }
     }
 }

@@ -12,6 +12,8 @@ const POSTED: usize = 0;
 /// A cache line away from `POSTED`.
 const COLLECTED: usize = 16;
 const CLOSED: usize = 32;
+const SENDER: usize = 33;
+const OPENED: usize = 34;
 const HEADER_WORDS: usize = 64;
 /// Collected at a time, so that a sender that is waiting soon gets room.
 const BATCH_WORDS: u64 = 1 << 15;
@@ -49,6 +51,15 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
         let size = (memory.as_ref().len() - HEADER_WORDS) as u64;
         assert!(size.is_power_of_two());
         Self { memory, mask: size - 1, posted: 0, limit: size }
+    }
+
+    pub fn sign(&self, pid: u32) {
+        self.memory.as_ref()[SENDER].store(pid.into(), Release);
+    }
+
+    /// Whether the receiver has the memory.
+    pub fn is_opened(&self) -> bool {
+        self.memory.as_ref()[OPENED].load(Acquire) != 0
     }
 
     /// Says that nothing more will be posted.
@@ -158,7 +169,12 @@ pub struct Receiver<M> {
 
 impl<M: AsRef<[AtomicU64]>> Receiver<M> {
     pub fn new(memory: M) -> Self {
+        memory.as_ref()[OPENED].store(1, Release);
         Self { memory, message: Vec::new(), long_gap: 0 }
+    }
+
+    pub fn sender_pid(&self) -> u32 {
+        self.memory.as_ref()[SENDER].load(Acquire) as u32
     }
 
     /// Says that nothing more will be collected.

@@ -5,4 +5,5 @@ pub mod decoder;
 pub mod event;
 pub mod mailbox;
 pub mod record;
+pub mod schedule;
 pub mod step;

@@ -41,6 +41,10 @@ pub enum Record {
         stage: Stage,
         at: Nanos,
     },
+    /// A warm-up has ended. Nothing of this run was recorded before.
+    Warm {
+        at: Nanos,
+    },
     Trial(Trial),
     /// Totals so far, which replace earlier ones.
     Visits {

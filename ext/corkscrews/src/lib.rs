@@ -1,12 +1,13 @@
-//! The native extension: `api` faces Ruby, `record` wires the VM to the core, and `vm` and `os`
-//! hold all of the unsafe code.
+//! The native extension: `api` faces Ruby, `agent` records this process, `coordinator` writes a
+//! recording, and `vm` and `os` hold all of the unsafe code.
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod agent;
 mod api;
+mod coordinator;
 #[allow(unsafe_code)]
 mod os;
-mod record;
 #[allow(unsafe_code)]
 mod vm;
 

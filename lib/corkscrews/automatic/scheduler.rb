@@ -4,63 +4,59 @@ module Corkscrews
   module Automatic
     # Reports each fiber's waits, which a fiber scheduler would merge into one poll.
     module Scheduler
-      WAITS = %i[io_wait io_read io_write io_select process_wait address_resolve kernel_sleep block].freeze
-
-      # Ruby asks a scheduler which hooks it has, so each is wrapped in a module of its own.
-      WRAPPERS = WAITS.to_h do |hook|
-        wrapper = Module.new
-        wrapper.define_method(hook) do |*arguments, **keywords|
-          Scheduler.around(self, hook, arguments.first) { super(*arguments, **keywords) }
-        end
-        [hook, wrapper]
-      end.freeze
-
-      # Sees each scheduler as it is set.
-      module Setting
-        def set_scheduler(scheduler) # rubocop:disable Naming/AccessorMethodName
-          Scheduler.wrap(scheduler) if Native.sampling? && Ractor.current == Ractor.main
-          super
-        end
-      end
+      # The last two are how the async gem's own semaphores, conditions and queues wait.
+      WAITS = %i[io_wait io_read io_write io_select process_wait address_resolve kernel_sleep block transfer
+                 yield].freeze
+      BY_PEER = %i[block transfer].freeze
+      Open = Struct.new(:wait, :depth, :duration)
 
       class << self
-        def watch
-          Fiber.singleton_class.prepend(Setting)
-          wrap(Fiber.scheduler)
-        end
-
-        def wrap(scheduler)
-          return if scheduler.frozen?
-
-          WRAPPERS.each { |hook, wrapper| scheduler.singleton_class.prepend(wrapper) if scheduler.respond_to?(hook) }
-        end
-
-        # One hook may call another, and a pause is a sleep too: only the outermost is a wait.
-        def around(scheduler, hook, argument)
-          wait = Thread.current[:corkscrews_wait] = Native::FiberWait.begin unless Thread.current[:corkscrews_wait]
-          result = yield
-          woken = wait && settle(scheduler, wait, hook == :block && result != false, length(hook, argument))
-          result
-        ensure
-          if wait
-            Thread.current[:corkscrews_wait] = nil
-            wait.wake(false, nil, false) unless woken
-          end
+        def watch(watch)
+          @known = nil
+          adopt(watch, Fiber.scheduler)
+          watch.on(:fiber_switch) { adopt(watch, Fiber.scheduler) }
         end
 
         private
 
-        def length(hook, argument)
-          return unless hook == :kernel_sleep
+        def adopt(watch, scheduler)
+          return if scheduler.nil? || (kind = Watch::CLASS.bind_call(scheduler)).equal?(@known)
 
-          argument.is_a?(Numeric) ? argument.to_f : Float::INFINITY
+          @known = kind
+          WAITS.each do |hook|
+            target = Watch.method_in(kind, hook) or next
+            watch.on(:call, :return, target:) { |event| event.event == :call ? enter(event, hook) : leave(event, hook) }
+          end
         end
 
-        def settle(scheduler, wait, by_peer, length)
-          while (debt = wait.wake(by_peer, length, true))
+        # One hook may call another: only the outermost is a wait.
+        def enter(event, hook)
+          open = Thread.current[:corkscrews_wait] ||= Open.new(Native::FiberWait.begin, 0, duration(event, hook))
+          open.depth += 1
+        end
+
+        def leave(event, hook)
+          open = Thread.current[:corkscrews_wait]
+          return unless open && (open.depth -= 1).zero?
+
+          Thread.current[:corkscrews_wait] = nil
+          settle(event.self, open, BY_PEER.include?(hook) && event.return_value != false) if open.wait
+        end
+
+        def duration(event, hook)
+          return unless hook == :kernel_sleep
+
+          seconds = Watch.argument(event)
+          seconds.is_a?(Numeric) ? seconds.to_f : Float::INFINITY
+        end
+
+        # No trace point fires inside another, so these sleeps are no waits themselves.
+        def settle(scheduler, open, by_peer)
+          while (debt = open.wait.wake(by_peer, open.duration, true))
             scheduler.kernel_sleep(debt)
           end
-          true
+        ensure
+          open.wait.wake(false, nil, false) if debt
         end
       end
     end

@@ -27,22 +27,28 @@ module Corkscrews
         @quiet, @output = given.values_at(:quiet, :output)
         @report = Options::Report.new(given.slice(:format), @output || $stdout).to_h
         Options::Checks.choice(:format, @report.fetch(:format, "text"), %w[text json])
-        @recording = given.except(:pairs, :quiet, :format).merge(experiments: false)
+        @recording = given.except(:pairs, :quiet, :format, :output).merge(experiments: false, schedule: false)
         Options.new(:causal, **@recording)
       end
 
       def call
-        # So that a bad path shows before the runs, and not after them.
-        File.open(@output, "a", &:close) if @output && !File.pipe?(@output)
+        check_output if @output
         Front.run do |relay|
           Dir.mktmpdir("corkscrews") do |folder|
-            text = Native.compare(Array.new(@pairs) { |pair| run_pair(pair, folder, relay) }, @report)
-            @output ? File.binwrite(@output, text) && 0 : CLI.show(text)
+            CLI.show(Native.compare(Array.new(@pairs) { |pair| run_pair(pair, folder, relay) }, @report, @output))
           end
         end
       end
 
       private
+
+      # So that a bad path shows before the runs, and not after them.
+      def check_output
+        place = File.exist?(@output) ? @output : File.dirname(@output)
+        return if File.writable?(place) && !File.directory?(@output)
+
+        raise Error, "cannot write #{@output}: #{File.exist?(place) ? "it is no writable file" : "there is no such folder"}"
+      end
 
       def variants(words)
         split = words.index("--")

@@ -35,6 +35,7 @@ module Corkscrews
       def imitate(ending)
         return ending unless ending.negative?
 
+        trap(-ending, "SYSTEM_DEFAULT") if Relay::SIGNALS.include?(-ending)
         exec("/bin/sh", "-c", "kill #{ending} $$; exit #{128 - ending}", rlimit_core: 0)
       end
     end

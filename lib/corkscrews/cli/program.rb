@@ -4,8 +4,8 @@ module Corkscrews
   module CLI
     # One run of the user's command, with the gem loaded into every Ruby that it starts.
     class Program
-      def initialize(command, invitation)
-        @pid = Process.spawn(environment(invitation), [command.first, command.first], *command.drop(1))
+      def initialize(command, request)
+        @pid = Relay.as_started { spawn(environment(request), [command.first, command.first], *command.drop(1)) }
       rescue SystemCallError => e
         raise Error, "cannot run #{command.first.inspect}: #{e.class.new.message}"
       end
@@ -16,8 +16,8 @@ module Corkscrews
           _, status = Process.wait2(@pid, Process::WNOHANG | Process::WUNTRACED)
           return status if status && !status.stopped?
 
-          @stopped ||= status
-          @stopped = nil if @stopped && relay.mirror_stop
+          @stopped = (status || @stopped) && Relay.stopped?(@pid)
+          relay.mirror(@stopped == true)
           relay.pass_on(@pid, 0.01)
           yield
         end
@@ -25,10 +25,10 @@ module Corkscrews
 
       private
 
-      def environment(invitation)
+      def environment(request)
         extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
         {
-          "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{invitation}",
+          "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{request}",
           "RUBYLIB" => [File.expand_path("../..", __dir__), *extension,
                         ENV.fetch("RUBYLIB", nil)].compact.map(&:b).join(":"),
           "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "").b} -r#{attachment}".strip

@@ -10,6 +10,7 @@ module Corkscrews
       COMMON = {
         "-o, --output FILE" => "where to save the recording (profile.cork)",
         "--warmup SECONDS" => "wait this long before recording",
+        "--warmup-from WHEN" => "count the warm-up from the start (the default) or the first-request",
         "--duration SECONDS" => "stop recording after this long; the program runs on",
         "--scope GLOB" => "what is application code (repeats)",
         "--repeat N" => "run the command N times into one recording",
@@ -21,6 +22,9 @@ module Corkscrews
           "--line FILE:LINE" => "try this line's running time (repeats)",
           "--wait FILE:LINE" => "try this line's I/O, sleep or native time (repeats)",
           "--method NAME" => "try all time under 'Owner#name' (repeats)",
+          "--query PATTERN" => "try the SQL statements that match (repeats)",
+          "--template PATH" => "try a view or partial, with what it renders (repeats)",
+          "--replay-only" => "run no experiment, so that the program is not slowed",
           "--gc" => "try garbage collection",
           "--speedup PERCENTS" => "speedups to try, such as 25,50 (repeats)",
           "--targets KINDS" => "choose only among lines, waits or both",

@@ -8,13 +8,32 @@ module Corkscrews
     # sent to the whole group, as a terminal does, reaches this process too, and the program has it,
     # unless it has left the group.
     class Relay
-      SIGNALS = %w[HUP INT QUIT TERM USR1 USR2 ALRM PROF ABRT PWR IO URG XCPU WINCH TSTP TTIN TTOU CONT].freeze
-      STOPPING = %w[TSTP TTIN TTOU].freeze
-      ENDING = %w[HUP INT QUIT TERM].freeze
+      # Ruby keeps some for itself, and the C library the first two real-time ones.
+      UNTRAPPABLE = %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM CHLD PIPE].freeze
+      SIGNALS = [*(Signal.list.values - Signal.list.values_at(*UNTRAPPABLE)).uniq, *34..64].freeze
+      ENDING = Signal.list.values_at("HUP", "INT", "QUIT", "TERM").freeze
 
-      # An ignored signal stays ignored, as under nohup, so that the program inherits that.
-      def self.trap_all
-        SIGNALS.each { |signal| trap(signal, "IGNORE") if trap(signal) { yield signal } == "IGNORE" }
+      class << self
+        # One that is ignored, as under nohup, is passed on too: the program may trap it all the same.
+        def trap_all
+          ignored = SIGNALS.select { |signal| trap(signal) { yield signal } == "IGNORE" }
+          @ignored ||= ignored
+          nil
+        end
+
+        def stopped?(pid)
+          File.binread("/proc/#{pid}/stat").rpartition(") ").last.start_with?("T")
+        rescue SystemCallError
+          false
+        end
+
+        # A program that the block starts inherits the signals that this command was told to ignore.
+        def as_started
+          handlers = @ignored.to_h { |signal| [signal, trap(signal, "IGNORE")] }
+          yield
+        ensure
+          handlers&.each { |signal, handler| trap(signal, handler) }
+        end
       end
 
       def initialize(from_front, to_front)
@@ -23,26 +42,31 @@ module Corkscrews
         @front = Process.ppid
         @from_group = []
         @received = []
-        Relay.trap_all { |signal| @from_group |= [signal] }
+        Relay.trap_all { |signal| @from_group << signal }
       end
 
       # Waits at most `seconds` for a signal, and passes it to `pid`.
       def pass_on(pid, seconds)
         return unless @from_front.wait_readable(seconds)
 
-        signal = @from_front.gets(chomp: true) or return @abandoned = true
-        @received = (@received - (signal == "CONT" ? STOPPING : [])) | [signal]
-        Process.kill(signal, pid) unless @from_group.delete(signal) && Process.getpgid(pid) == Process.getpgrp
+        signal = @from_front.gets&.to_i or return @abandoned = true
+        @received |= [signal]
+        Process.kill(signal, pid) unless take_from_group(signal) && Process.getpgid(pid) == Process.getpgrp
       rescue Errno::ESRCH, Errno::EPERM
         nil
       end
 
-      # The shell watches the front, so that has to stop when a signal has stopped the program.
-      def mirror_stop
-        return unless @received.intersect?(STOPPING)
+      # The shell watches the front, so that has to stop and go on as the program does.
+      def mirror(is_stopped)
+        return if abandoned? || is_stopped == (@mirrors_stop == true)
 
-        @received -= STOPPING
-        Process.kill("STOP", @front)
+        @mirrors_stop = is_stopped
+        return Process.kill("STOP", @front) if is_stopped
+        return unless Relay.stopped?(@front)
+
+        # This CONT is ours, and the program has had its own.
+        @from_group << Signal.list["CONT"]
+        Process.kill("CONT", @front)
       end
 
       def asked_to_end? = (@received + @from_group).intersect?(ENDING)
@@ -55,6 +79,10 @@ module Corkscrews
       rescue Errno::EPIPE
         nil
       end
+
+      private
+
+      def take_from_group(signal) = @from_group.index(signal)&.then { |index| @from_group.delete_at(index) }
     end
   end
 end

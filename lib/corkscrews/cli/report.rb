@@ -17,7 +17,7 @@ module Corkscrews
         "--tag KEY=VALUE" => "keep samples with this tag (repeats)",
         "--from SECONDS" => "leave out what came before",
         "--to SECONDS" => "leave out what came after",
-        "--group-by KEY" => "split by thread, process, state or a tag's key",
+        "--group-by KEY" => "split by thread, process, state, gem, file, route or a tag's key",
         "--weight MEASURE" => "weigh samples by wall, cpu or allocations",
         "--idle" => "count idle threads too",
         "--net" => "take the tracer's own cost out of a trace"
@@ -28,6 +28,14 @@ module Corkscrews
         "--html FILE" => "short for --format html --output FILE",
         "--firefox FILE" => "short for --format firefox --output FILE",
         "--view VIEW" => "text: flat, callers, tree or source; for gc, table or detail",
+        "--sort ORDER" => "list methods by self (the default) or total time",
+        "--line FILE:LINE" => "of a causal recording: what if this line ran faster? (repeats)",
+        "--wait FILE:LINE" => "or this line's waits were shorter? (repeats)",
+        "--method NAME" => "or all under 'Owner#name'? (repeats)",
+        "--query PATTERN" => "or the SQL statements that match? (repeats)",
+        "--template PATH" => "or a view or partial? (repeats)",
+        "--gc" => "or garbage collection?",
+        "--speedup PERCENTS" => "by this much, such as 50,100 (repeats)",
         **SHAPING
       }.freeze
       REPORT_EXAMPLES = ["report profile.cork", "report --html profile.html profile.cork",
@@ -37,6 +45,7 @@ module Corkscrews
         "-f, --format FORMAT" => "text, json or html",
         "--html FILE" => "short for --format html --output FILE",
         "--threshold PERCENT" => "exit 1 if the whole has grown by more than this",
+        "--per-request" => "hold the time for each request or job against the threshold",
         **SHAPING
       }.freeze
       DIFF_EXAMPLES = ["diff old.cork new.cork", "diff --html change.html --threshold 10 old.cork new.cork"].freeze
@@ -55,7 +64,7 @@ module Corkscrews
         given, paths = Flags.new("diff [options] OLD NEW", DIFF, DIFF_EXAMPLES).anywhere(arguments)
         raise UsageError, "name two recordings, the old and the new" unless paths.size == 2
 
-        limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..1e300) }
+        limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..) }
         growth = each_output(given, paths) do |options, file|
           Native.diff(*paths, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
         end.first

@@ -24,7 +24,7 @@ module Corkscrews
 
       # Returns the last run's exit status, or minus the signal that killed it.
       def record(command, runs)
-        @coordinator = Native::Coordinator.open(@options.to_h, @options.output)
+        @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
         @status_line = StatusLine.new(@coordinator) unless @quiet
         ending = repeat(command, runs)
         follow_daemons(ending) unless @relay.abandoned? || alone_within?(GRACE) || @within
@@ -39,7 +39,7 @@ module Corkscrews
       def repeat(command, runs)
         (1..runs).each do |number|
           status = run_once(command) or return abandoned
-          @coordinator.note("The program was killed by SIG#{Signal.signame(status.termsig)}.") if status.signaled?
+          note_signal(status.termsig) if status.signaled?
           @coordinator.end_run(status.success?)
           return status.exitstatus || -status.termsig if number == runs || !status.success? || @relay.asked_to_end?
         end
@@ -47,20 +47,20 @@ module Corkscrews
 
       def run_once(command)
         @coordinator.begin_run
-        program = Program.new(command, @coordinator.invitation)
-        commit
-        program.wait(@relay) { @status_line&.refresh }
+        Program.new(command, @coordinator.request).wait(@relay) do
+          @inode ||= inode if @coordinator.saved?
+          @status_line&.refresh
+        end
       ensure
         @status_line&.clear
       end
 
-      # The program is running by now, and its status must stay its own.
-      def commit
-        @coordinator.commit
-        @inode = inode
-      rescue Error => e
-        CLI.say(e.message)
-        @quiet = true
+      # A server that is asked to stop may clean up, and then die of the same signal.
+      def note_signal(number)
+        name = Signal.signame(number)
+        return if %w[INT TERM].include?(name)
+
+        @coordinator.note("The program was killed by #{name ? "SIG#{name}" : "signal #{number}"}.")
       end
 
       def abandoned
@@ -84,9 +84,9 @@ module Corkscrews
       def inode = (File.stat(@options.output).ino if File.file?(@options.output))
 
       def summarize
-        return CLI.say("#{@options.output} has been replaced or removed during the run") if inode != @inode
+        return CLI.say("#{@options.output} has been replaced or removed during the run") if @inode && inode != @inode
 
-        Recording.new(@options.output).report($stderr, **@summary) if @inode
+        Recording.new(@options.output).report($stderr, **@summary) if inode
         $stderr.write("\n#{JIT_NOTE}\n") if @options.mode == :trace
         $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output.scrub.shellescape}\n")
       rescue StandardError => e

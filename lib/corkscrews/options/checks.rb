@@ -8,10 +8,10 @@ module Corkscrews
 
       def number(name, given, range)
         value = Float(given, exception: false)
-        return value if value && range.cover?(value)
+        return value if value&.finite? && range.cover?(value)
 
-        low, high = range.minmax.map { |bound| bound == bound.to_i ? bound.to_i : bound }
-        refuse(name, "a number from #{low} to #{high}", given)
+        low, high = [range.begin, range.end].map { |bound| bound && bound == bound.to_i ? bound.to_i : bound }
+        refuse(name, high ? "a number from #{low} to #{high}" : "a number of #{low} or more", given)
       end
 
       def whole_number(name, given, range)

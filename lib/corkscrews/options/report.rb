@@ -13,11 +13,13 @@ module Corkscrews
         /\.(pprof|pb)(\.gz)?\z/ => "pprof", /\.(folded|collapsed)\z/ => "folded", /\.coz\z/ => "coz"
       }.freeze
       CHOICES = {
-        format: FORMATS, view: %w[flat callers tree source table detail], weight: %w[wall cpu allocations]
+        format: FORMATS, view: %w[flat callers tree source table detail], weight: %w[wall cpu allocations],
+        sort: %w[self total]
       }.freeze
-      SWITCHES = %i[fold idle net color].freeze
+      SWITCHES = %i[fold idle net color per_request].freeze
+      QUESTIONS = %i[line wait method query template gc speedup].freeze
       KNOWN = [*CHOICES.keys, *SWITCHES, :limit, :width, :focus, :hide, :thread, :process, :tag, :group_by, :from,
-               :to].freeze
+               :to, *QUESTIONS].freeze
 
       # `destination` is a path, or what the report is written to.
       def initialize(given, destination)
@@ -26,11 +28,12 @@ module Corkscrews
       end
 
       def to_h
-        options = @given.to_h { |name, value| [name, checked(name, value)] }
+        options = @given.except(*QUESTIONS).to_h { |name, value| [name, checked(name, value)] }
         from, to = options.values_at(:from, :to)
         raise UsageError, "--from must not be after --to" if from && to && from > to
 
-        { directory: Dir.pwd, **options }
+        asked = Causal.new(@given.slice(*QUESTIONS), [], checks_files: false)
+        { directory: Dir.pwd, targets: asked.targets, speedups: asked.speedups, **options }
       end
 
       private

@@ -79,6 +79,8 @@ pub(super) fn for_target(target: &Target, times: &TargetTimes) -> Option<String>
              that code's lines; --method counts it all."
         }
         Target::Method { .. } => "This method was never seen. Name it by the class or module that defines it.",
+        Target::Query { .. } => "No query matched. Patterns are tried on SQL with ? for each literal.",
+        Target::Template { .. } => "This template was never seen. Name it by the end of its path.",
         Target::Gc => "No garbage collection was seen.",
         Target::Control => return None,
     };

@@ -2,15 +2,20 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{GC_FRAME, Patterns, Shape};
+use super::{GC_FRAME, GVL_FRAME, Patterns, Shape};
 use crate::model::CUT_FRAME;
+use crate::model::naming::short_path;
 use crate::model::{Frame, FrameId, Kind, Node, Profile, StackId, Stacks, State};
+use crate::wire::record::Header;
 use crate::words::count;
 use crate::{Error, Result};
 
 const NO_FRAME: &str = "(no Ruby frame)";
 /// Each group has its own copy of the paths that it shares with others.
 const MOST_ADDED_PATHS: usize = 3_000_000;
+
+/// A thread, tags and a state.
+type Owner = (u32, u32, State);
 
 /// What becomes of an old stack.
 #[derive(Clone, Copy, Default)]
@@ -19,20 +24,24 @@ struct Fate {
     kept: StackId,
     is_in_focus: bool,
     is_under_application: bool,
+    /// Nothing above it stays.
+    is_root: bool,
+    /// Its innermost frame that has a file.
+    in_file: Option<FrameId>,
 }
 
 pub(super) struct Reshaper<'a> {
     shape: &'a Shape,
-    kind: Kind,
+    header: &'a Header,
     fates: Vec<Fate>,
     /// The new stack for an old one, under each group's root.
     copies: FxHashMap<(StackId, StackId), StackId>,
-    roots: FxHashMap<(u32, u32, State), StackId>,
+    roots: FxHashMap<(Owner, Option<FrameId>), StackId>,
     moves_frames: bool,
 }
 
 impl<'a> Reshaper<'a> {
-    pub fn new(shape: &'a Shape, kind: Kind, stacks: &Stacks, focus: &Patterns, hide: &Patterns) -> Self {
+    pub fn new(shape: &'a Shape, header: &'a Header, stacks: &Stacks, focus: &Patterns, hide: &Patterns) -> Self {
         let matches: Vec<_> = (stacks.frames().iter())
             .map(|frame| [focus, hide].map(|patterns| patterns.find(&[&frame.name, &frame.file])))
             .collect();
@@ -40,15 +49,18 @@ impl<'a> Reshaper<'a> {
         let fates = stacks.derive(at_root, |parent, id, node| {
             let (frame, [focused, hidden]) = (stacks.frame(node.frame), matches[node.frame.0 as usize]);
             // Library code that nothing of the application's called has nothing to be folded into.
-            let is_folded = shape.fold && !frame.in_scope && parent.is_under_application && frame.name != CUT_FRAME;
+            let is_kept_anyway = frame.in_scope || frame.is_query() || frame.name == CUT_FRAME;
+            let is_folded = shape.fold && !is_kept_anyway && parent.is_under_application;
             Fate {
                 kept: if hidden || is_folded { parent.kept } else { id },
                 is_in_focus: parent.is_in_focus || focused,
                 is_under_application: parent.is_under_application || frame.in_scope,
+                is_root: shape.fold && frame.in_scope && !parent.is_under_application,
+                in_file: if frame.file.starts_with('/') || frame.in_scope { Some(node.frame) } else { parent.in_file },
             }
         });
         let moves_frames = shape.fold || !shape.hide.is_empty() || shape.group_by.is_some();
-        Self { shape, kind, fates, copies: FxHashMap::default(), roots: FxHashMap::default(), moves_frames }
+        Self { shape, header, fates, copies: FxHashMap::default(), roots: FxHashMap::default(), moves_frames }
     }
 
     /// Stacks are only added, so ids held elsewhere stay valid.
@@ -58,12 +70,14 @@ impl<'a> Reshaper<'a> {
         samples.retain(|sample| self.fates[sample.stack.index()].is_in_focus);
         allocations.retain(|allocation| self.fates[allocation.stack.index()].is_in_focus);
         for sample in &mut samples {
-            if self.kind == Kind::Trace && self.fates[sample.stack.index()].kept != sample.stack {
+            if self.header.kind == Kind::Trace && self.fates[sample.stack.index()].kept != sample.stack {
                 sample.count = 0;
             }
             sample.stack = self.rebuild(profile, sample.stack, (sample.thread, sample.tags, sample.state))?;
             if sample.state == State::Collecting {
                 sample.stack = under(&mut profile.stacks, sample.stack, GC_FRAME);
+            } else if sample.state == State::GvlWait {
+                sample.stack = under(&mut profile.stacks, sample.stack, GVL_FRAME);
             } else if sample.stack == StackId::EMPTY {
                 sample.stack = under(&mut profile.stacks, StackId::EMPTY, NO_FRAME);
             }
@@ -76,7 +90,7 @@ impl<'a> Reshaper<'a> {
         Ok(())
     }
 
-    fn rebuild(&mut self, profile: &mut Profile, old: StackId, owner: (u32, u32, State)) -> Result<StackId> {
+    fn rebuild(&mut self, profile: &mut Profile, old: StackId, owner: Owner) -> Result<StackId> {
         if !self.moves_frames {
             return Ok(old);
         }
@@ -86,7 +100,7 @@ impl<'a> Reshaper<'a> {
                 count(MOST_ADDED_PATHS as u64)
             )));
         }
-        let root = self.root(profile, owner);
+        let root = self.root(profile, owner, self.fates[old.index()].in_file);
         let (mut missing, mut at) = (Vec::new(), self.fates[old.index()].kept);
         let mut new = loop {
             match (self.copies.get(&(root, at)), profile.stacks.node(at)) {
@@ -94,7 +108,11 @@ impl<'a> Reshaper<'a> {
                 (None, None) => break root,
                 (None, Some(&node)) => {
                     missing.push((at, node));
-                    at = self.fates[node.parent.index()].kept;
+                    at = if self.fates[at.index()].is_root {
+                        StackId::EMPTY
+                    } else {
+                        self.fates[node.parent.index()].kept
+                    };
                 }
             }
         };
@@ -105,15 +123,27 @@ impl<'a> Reshaper<'a> {
         Ok(new)
     }
 
-    fn root(&mut self, profile: &mut Profile, owner @ (thread, tags, state): (u32, u32, State)) -> StackId {
+    fn root(
+        &mut self,
+        profile: &mut Profile,
+        owner @ (thread, tags, state): Owner,
+        in_file: Option<FrameId>,
+    ) -> StackId {
         let Some(key) = &self.shape.group_by else { return StackId::EMPTY };
-        *self.roots.entry(owner).or_insert_with(|| {
+        let in_file = in_file.filter(|_| ["gem", "file"].contains(&key.as_str()));
+        *self.roots.entry((owner, in_file)).or_insert_with(|| {
             let thread = &profile.threads[thread as usize];
             let tag = profile.tags_of(tags).iter().find(|(name, _)| name == key).map(|(_, value)| value.clone());
+            let frame = in_file.map(|frame| profile.stacks.frame(frame));
+            let path = frame.map_or("(none)", |frame| short_path(&frame.file, &self.header.directory));
             let value = tag.unwrap_or_else(|| match key.as_str() {
                 "thread" => thread.name.clone(),
                 "process" => thread.pid.to_string(),
                 "state" => state.key().into(),
+                "file" => path.into(),
+                "gem" if frame.is_some_and(|frame| frame.in_scope) => "(application)".into(),
+                "gem" if path.starts_with(|first: char| first.is_ascii_digit()) => "(standard library)".into(),
+                "gem" => path.split('/').next().filter(|it| !it.is_empty()).unwrap_or("(other)").into(),
                 _ => "(none)".into(),
             });
             under(&mut profile.stacks, StackId::EMPTY, &format!("{key}={value}"))

@@ -11,16 +11,27 @@ use crate::words::{self, count, counted, duration};
 
 pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut page = Page::new(options, out);
-    let (whole, amount) = (&diff.whole, |weight: Nanos| page.amount(weight));
-    let headline =
-        format!("{}: {} to {} ({:+.1}%)", whole.name, amount(whole.before_ns), amount(whole.after_ns), whole.percent());
+    let (whole, changes) = match &diff.per_request {
+        Some(each) => {
+            page.line(Style::Faint, &headline(&diff.whole, &page))?;
+            (&each.whole, &each.changes)
+        }
+        None => (&diff.whole, &diff.changes),
+    };
+    let (headline, amount) = (headline(whole, &page), |weight: Nanos| page.amount(weight));
     let row = |it: &Change| {
         let difference = it.after_ns - it.before_ns;
         let (style, sign) = if difference > 0 { (Style::Bad, '+') } else { (Style::Good, '-') };
+        let style = if it.within_noise { Style::Faint } else { style };
         let percent = if it.before_ns == 0 { "new".into() } else { format!("{:+.0}%", it.percent()) };
         let counts = (it.before_count != it.after_count)
             .then(|| format!("  ({} to {} times)", count(it.before_count), count(it.after_count)));
-        let name = format!("{}{}", it.name, counts.unwrap_or_default());
+        let name = format!(
+            "{}{}{}",
+            it.name,
+            counts.unwrap_or_default(),
+            if it.within_noise { "  (within the noise)" } else { "" }
+        );
         (
             style,
             vec![
@@ -32,7 +43,7 @@ pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result
             ],
         )
     };
-    let changed = diff.changes.iter().filter(|it| (it.before_ns, it.before_count) != (it.after_ns, it.after_count));
+    let changed = changes.iter().filter(|it| (it.before_ns, it.before_count) != (it.after_ns, it.after_count));
     let rows: Vec<_> = changed.clone().take(page.rows()).map(row).collect();
     page.line(Style::Strong, &headline)?;
     if !rows.is_empty() {
@@ -41,6 +52,16 @@ pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result
         page.left_out(changed.count(), page.rows())?;
     }
     page.warnings(&diff.warnings)
+}
+
+fn headline(whole: &Change, page: &Page) -> String {
+    let [before, after] = [whole.before_ns, whole.after_ns].map(|weight| page.amount(weight));
+    let change = if whole.before_ns == 0 { "new".into() } else { format!("{:+.1}%", whole.percent()) };
+    let noise = whole
+        .noise_ns
+        .filter(|_| whole.within_noise)
+        .map(|noise| format!(", within the noise of ±{}", page.amount(noise)));
+    format!("{}: {before} to {after} ({change}{})", whole.name, noise.unwrap_or_default())
 }
 
 pub fn write_comparison(comparison: &Comparison, options: &Options, out: &mut dyn Write) -> Result<()> {

@@ -47,6 +47,7 @@ impl<'a> Page<'a> {
 
     pub fn method(&self, name: &str, file: Option<&str>, line: u32) -> String {
         match file {
+            Some(file) if file.ends_with(name) => name.into(),
             Some(file) if line > 0 => format!("{name}  {}", self.location(file, line)),
             _ => name.into(),
         }
@@ -61,7 +62,8 @@ impl<'a> Page<'a> {
         self.line(Style::Strong, &if command.is_empty() { what.into() } else { format!("{what} of {command}") })?;
         let processes = Some(recording.pids.len() as u64).filter(|count| *count > 1);
         let processes = processes.map_or_else(String::new, |count| format!(", {}", counted(count, "process")));
-        self.paragraph(Style::Plain, "", &format!("{}{processes}, {facts}", duration(recording.duration)))
+        let yjit = recording.yjit.as_ref().map_or_else(String::new, |state| format!(", YJIT {state}"));
+        self.paragraph(Style::Plain, "", &format!("{}{processes}, {facts}{yjit}", duration(recording.duration)))
     }
 
     pub fn heading(&mut self, text: &str) -> Result<()> {

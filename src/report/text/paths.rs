@@ -6,7 +6,8 @@ use std::io::Result;
 use rustc_hash::FxHashMap;
 
 use super::page::{Page, Style, percent};
-use crate::analysis::totals::{self, Edge};
+use crate::Nanos;
+use crate::analysis::totals;
 use crate::analysis::tree::{Tree, Visit};
 use crate::model::{FrameId, Kind};
 use crate::store::load::Recording;
@@ -18,7 +19,7 @@ const DEFAULT_PATHS: usize = 100;
 const DEEPEST_INDENT: usize = 30;
 
 fn calls(recording: &Recording, calls: u64) -> String {
-    if recording.header.kind == Kind::Trace { count(calls) } else { String::new() }
+    if recording.header.kind == Kind::Trace && calls > 0 { count(calls) } else { String::new() }
 }
 
 fn calls_heading(recording: &Recording) -> &'static str {
@@ -26,14 +27,13 @@ fn calls_heading(recording: &Recording) -> &'static str {
 }
 
 pub fn write_callers(recording: &Recording, tree: &Tree, page: &mut Page) -> Result<()> {
-    let (mut methods, mut edges) = (totals::methods(tree), totals::edges(tree, false));
+    let (mut methods, edges) = (totals::methods(tree), totals::edges(tree, false));
     page.title("Callers and callees", recording, &counted(methods.len() as u64, "method"))?;
     methods.sort_by_key(|method| Reverse(method.total.weight));
-    edges.sort_by_key(|edge| Reverse(edge.weight));
-    let mut neighbours = FxHashMap::<FrameId, [Vec<(FrameId, &Edge)>; 2]>::default();
+    let mut neighbours = FxHashMap::<FrameId, [Vec<(Nanos, FrameId, u64)>; 2]>::default();
     for (caller, edge) in edges.iter().filter_map(|edge| Some((edge.caller?, edge))) {
-        neighbours.entry(edge.callee).or_default()[0].push((caller, edge));
-        neighbours.entry(caller).or_default()[1].push((edge.callee, edge));
+        neighbours.entry(edge.callee).or_default()[0].push((edge.of_callee, caller, edge.calls));
+        neighbours.entry(caller).or_default()[1].push((edge.of_caller, edge.callee, edge.calls));
     }
     let mut rows = Vec::new();
     for method in methods.iter().take(page.rows()) {
@@ -45,12 +45,18 @@ pub fn write_callers(recording: &Recording, tree: &Tree, page: &mut Page) -> Res
             (Style::Plain, Vec::new()),
             row(Style::Strong, method.total.weight, page.amount(method.own.weight), method.own.count, name),
         ]);
-        for (relation, edges) in
+        for (relation, mut edges) in
             ["called by", "calls"].into_iter().zip(neighbours.remove(&method.frame).unwrap_or_default())
         {
-            for (other, edge) in edges.into_iter().take(MOST_NEIGHBOURS) {
+            edges.sort_by_key(|(weight, ..)| Reverse(*weight));
+            for (weight, other, count) in edges.into_iter().take(MOST_NEIGHBOURS) {
                 let text = format!("  {relation} {}", tree.stacks.frame(other).name);
-                rows.push(row(Style::Plain, edge.weight, String::new(), edge.calls, text));
+                let (style, mut cells) = row(Style::Plain, weight, String::new(), count, text);
+                // All of its time is in a deeper call of the same method, and counts there.
+                if weight == 0 {
+                    cells[..2].clone_from_slice(&[String::new(), "recursive".into()]);
+                }
+                rows.push((style, cells));
             }
         }
     }

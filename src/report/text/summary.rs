@@ -7,24 +7,35 @@ use super::page::{Page, Style, percent};
 use crate::Nanos;
 use crate::analysis::summary::{self, AllocationRow, LineRow, MethodRow, Sampled, Summary};
 use crate::analysis::tree::Tree;
+use crate::analysis::units::UnitRow;
 use crate::model::State;
 use crate::report::Report;
 use crate::store::load::Recording;
 use crate::words::{count, counted, duration};
 
+/// The queue for the GVL is in the headline from one part in this many of the time.
+const NOTABLE_QUEUE: Nanos = 20;
 const MOST_THREADS: usize = 8;
 const CONTEXT_LINES: u32 = 2;
 
 pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
-    let (recording, summary) = (&report.recording, Summary::of(&report.recording, tree, &report.idle));
+    let (recording, summary) = (&report.recording, report.summary(tree));
     let threads = counted(summary.threads.len() as u64, "thread");
     let Some(sampled) = &summary.sampled else {
         let calls = counted(summary.calls.unwrap_or(0), "call");
         page.title("Trace", recording, &format!("{threads}, {calls}, {} clock", summary.clock))?;
+        per_request(&summary.per_request, false, page)?;
         methods(&summary, page)?;
         return call_cost(&summary, page);
     };
     page.title("Samples", recording, &format!("{threads}, {} of CPU", duration(sampled.cpu_ns)))?;
+    let queued = sampled.states.of(State::GvlWait);
+    if queued > summary.total_ns / NOTABLE_QUEUE {
+        let text =
+            "of the time is in the queue for the GVL, behind other threads. It is billed to no method's self time.";
+        page.paragraph(Style::Plain, "", &format!("{} {text}", percent(queued, summary.total_ns)))?;
+    }
+    per_request(&summary.per_request, true, page)?;
     methods(&summary, page)?;
     lines(sampled, summary.total_ns, page)?;
     if !page.options.counts_objects() {
@@ -46,19 +57,43 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
     allocations(&sampled.allocations, page)
 }
 
+fn per_request(units: &[UnitRow], is_sampled: bool, page: &mut Page) -> Result<()> {
+    let row = |it: &UnitRow| {
+        let sampled = [
+            duration(it.gvl_ns),
+            duration(it.cpu_ns),
+            duration(it.gc_ns),
+            format!("{:.1}", it.queries),
+            count(it.objects),
+        ];
+        let name = it.name.clone().unwrap_or_else(|| format!("(all {})", it.of));
+        let figures = if is_sampled { &sampled[..] } else { &[] };
+        (Style::Plain, [&[count(it.count), duration(it.time_ns)], figures, &[name]].concat())
+    };
+    let Some(first) = units.first() else { return Ok(()) };
+    page.heading(&format!("For each {}", first.of.trim_end_matches('s')))?;
+    let sampled = if is_sampled { &["GVL wait", "CPU", "GC", "Queries", "Objects"][..] } else { &[] };
+    let rows: Vec<_> = units.iter().take(page.rows()).map(row).collect();
+    page.table(&[&["Count", "Time"], sampled, &["Route or job"]].concat(), rows)?;
+    page.left_out(units.len(), page.rows())
+}
+
 fn methods(summary: &Summary, page: &mut Page) -> Result<()> {
     if summary.methods.is_empty() {
         return Ok(());
     }
     let row = |it: &MethodRow| {
-        let last = it.calls.map_or_else(|| duration(it.self_cpu_ns.unwrap_or(0)), count);
+        let sampled = || [it.gvl_ns, it.self_cpu_ns].map(|time| duration(time.unwrap_or(0))).into();
+        let last: Vec<_> =
+            it.calls.map_or_else(sampled, |calls| vec![if calls == 0 { String::new() } else { count(calls) }]);
         let [own, total] =
             [it.self_ns, it.total_ns].map(|weight| [percent(weight, summary.total_ns), page.amount(weight)]);
-        (Style::Plain, [&own[..], &total, &[last, page.method(it.name, it.file, it.line)]].concat())
+        (Style::Plain, [&own[..], &total, &last, &[page.method(it.name, it.file, it.line)]].concat())
     };
     let rows: Vec<_> = summary.methods.iter().take(page.rows()).map(row).collect();
     page.heading("Methods")?;
-    page.table(&["", "Self", "", "Total", if summary.calls.is_some() { "Calls" } else { "Self CPU" }, "Method"], rows)?;
+    let last = if summary.calls.is_some() { &["Calls"][..] } else { &["of it GVL wait", "Self CPU"] };
+    page.table(&[&["", "Self", "", "Total"], last, &["Method"]].concat(), rows)?;
     page.left_out(summary.methods.len(), page.rows())
 }
 
@@ -72,14 +107,14 @@ fn call_cost(summary: &Summary, page: &mut Page) -> Result<()> {
 fn lines(sampled: &Sampled, whole: Nanos, page: &mut Page) -> Result<()> {
     let row = |it: &LineRow| {
         let place = format!("{}  {}", page.location(it.file, it.line), it.source.unwrap_or_default());
-        (Style::Plain, vec![percent(it.self_ns, whole), page.amount(it.self_ns), place])
+        (Style::Plain, vec![percent(it.self_ns, whole), page.amount(it.self_ns), duration(it.gvl_ns), place])
     };
     let rows: Vec<_> = sampled.lines.iter().filter(|it| it.self_ns > 0).take(page.rows()).map(row).collect();
     if rows.is_empty() {
         return Ok(());
     }
     page.heading("Application lines, with the library time below them")?;
-    page.table(&["", "Self", "Line"], rows)
+    page.table(&["", "Self", "GVL wait", "Line"], rows)
 }
 
 fn states(summary: &Summary, sampled: &Sampled, page: &mut Page) -> Result<()> {

@@ -5,13 +5,26 @@ use std::io::Read;
 
 use super::Recording;
 use super::process::Process;
+use super::units::tag_by_unit;
 use crate::model::{Kind, Stage, Trial};
 use crate::store::cork::{Chunk, Reader};
 use crate::wire::decoder::time;
 use crate::wire::record::{Record, Visits};
 use crate::{Nanos, Result};
 
+#[derive(PartialEq, Eq)]
+pub enum Ending {
+    Whole,
+    Cut,
+    /// Another part follows in the same file.
+    Continued,
+}
+
 pub struct Part {
+    /// Where its units, samples and allocations start in the profile.
+    firsts: [usize; 3],
+    /// When the warm-up ended.
+    warm_at: Nanos,
     offset: Nanos,
     first_block: u32,
     processes: BTreeMap<u32, Process>,
@@ -21,7 +34,10 @@ pub struct Part {
 
 impl Part {
     pub fn after(recording: &Recording) -> Self {
+        let profile = &recording.profile;
         Self {
+            firsts: [profile.units.len(), profile.samples.len(), profile.allocations.len()],
+            warm_at: 0,
             offset: recording.duration,
             first_block: recording.trials.last().map_or(0, |trial| trial.block.wrapping_add(1)),
             processes: BTreeMap::new(),
@@ -30,16 +46,16 @@ impl Part {
         }
     }
 
-    /// True if the file is complete.
-    pub fn read(&mut self, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<bool> {
+    pub fn read(&mut self, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<Ending> {
         while let Some(chunk) = reader.chunk()? {
             match chunk {
                 Chunk::Events { process, bytes } => self.process(process).read(bytes, into)?,
-                Chunk::Record(Record::End { at, late }) => return self.end(at, late, reader, into).map(|()| true),
+                Chunk::Record(Record::End { at, late }) => return self.end(at, late, reader, into),
                 Chunk::Record(record) => self.record(record, into)?,
+                Chunk::Continuation => return Ok(Ending::Continued),
             }
         }
-        Ok(false)
+        Ok(Ending::Cut)
     }
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
@@ -56,22 +72,37 @@ impl Part {
             tally.time = tally.time.saturating_add(time);
         }
         into.trials.append(&mut self.trials);
+        tag_by_unit(&mut into.profile, self.firsts);
         self.processes.into_values().try_for_each(|process| process.finish(into))
     }
 
     fn process(&mut self, number: u32) -> &mut Process {
-        self.processes.entry(number).or_insert_with(|| Process::new(self.offset))
+        self.processes.entry(number).or_insert_with(|| Process::new(self.offset, self.warm_at))
     }
 
     /// What `late` processes send afterwards counts only up to the end.
-    fn end(&mut self, at: Nanos, late: Vec<u32>, reader: &mut Reader<impl Read>, into: &mut Recording) -> Result<()> {
+    fn end(
+        &mut self,
+        at: Nanos,
+        late: Vec<u32>,
+        reader: &mut Reader<impl Read>,
+        into: &mut Recording,
+    ) -> Result<Ending> {
         self.reach(at, into)?;
+        let mut ending = Ending::Whole;
         let (duration, mut unheard) = (into.duration, BTreeSet::from_iter(late));
         into.range.end = into.range.end.min(duration - self.offset);
         while let Some(chunk) = reader.chunk()? {
-            if let Chunk::Events { process, bytes } = chunk {
-                unheard.remove(&process);
-                self.process(process).read(bytes, into)?;
+            match chunk {
+                Chunk::Events { process, bytes } => {
+                    unheard.remove(&process);
+                    self.process(process).read(bytes, into)?;
+                }
+                Chunk::Record(_) => {}
+                Chunk::Continuation => {
+                    ending = Ending::Continued;
+                    break;
+                }
             }
         }
         into.duration = duration;
@@ -80,7 +111,7 @@ impl Part {
                 "A process was waiting when the recording ended, and has not woken since. Its last wait is missing.",
             );
         }
-        Ok(())
+        Ok(ending)
     }
 
     fn record(&mut self, record: Record, into: &mut Recording) -> Result<()> {
@@ -95,6 +126,10 @@ impl Part {
                 trial.started = self.reach(trial.started, into)?;
                 trial.ended = self.reach(trial.ended, into)?;
                 self.trials.extend(is_wanted.then_some(trial));
+            }
+            Record::Warm { at } => {
+                self.warm_at = time(at)?;
+                self.processes.values_mut().for_each(|process| process.warm_up_until(at));
             }
             Record::Visits { points } => self.visits = points,
             Record::Source { file, text } => {

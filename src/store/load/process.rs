@@ -3,10 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::Recording;
+use crate::model::schedule::Unit;
 use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample};
 use crate::store::call_tree::CallTree;
 use crate::wire::decoder::{Decoder, Item, time};
 use crate::wire::event::Event;
+use crate::wire::schedule::ScheduleReader;
 use crate::wire::step::{self, Step};
 use crate::{Error, Nanos, Result};
 
@@ -15,7 +17,11 @@ pub struct Process {
     /// Where its file starts, among those being merged.
     offset: Nanos,
     attached_at: Nanos,
+    /// Nothing was recorded before this.
+    warm_at: Nanos,
     last_seen: Nanos,
+    is_detached: bool,
+    schedule: ScheduleReader,
     decoder: Decoder,
     threads: Threads,
     tags: Vec<u32>,
@@ -42,13 +48,24 @@ impl Threads {
 }
 
 impl Process {
-    pub fn new(offset: Nanos) -> Self {
-        Self { offset, tags: vec![0], ..Self::default() }
+    pub fn new(offset: Nanos, warm_at: Nanos) -> Self {
+        Self { offset, warm_at, tags: vec![0], ..Self::default() }
+    }
+
+    /// A process of an earlier run has had its own warm-up.
+    pub fn warm_up_until(&mut self, at: Nanos) {
+        if self.warm_at <= self.attached_at && !self.is_detached {
+            self.warm_at = at;
+        }
     }
 
     pub fn read(&mut self, bytes: &[u8], into: &mut Recording) -> Result<()> {
         for event in Event::decode(bytes) {
-            match self.decoder.follow(event?, &mut into.profile.stacks)? {
+            let item = self.decoder.follow(event?, &mut into.profile.stacks)?;
+            if into.header.kind == Kind::Causal {
+                self.schedule.follow(&item, &self.decoder, self.offset, &mut into.schedule)?;
+            }
+            match item {
                 Item::Sample(sample) => self.sample(sample, into)?,
                 Item::Other(event) => self.event(event, into)?,
                 Item::Frame(_) | Item::Stack => {}
@@ -59,7 +76,8 @@ impl Process {
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
         into.pids.push(self.threads.pid);
-        let life = into.within_range(self.last_seen) - into.within_range(self.attached_at);
+        let life = into.within_range(self.last_seen) - into.within_range(self.attached_at.max(self.warm_at));
+        into.schedule.processes.extend(Some(self.schedule.process).filter(|it| !it.turns.is_empty()));
         into.lives.push((self.threads.pid, life.max(0)));
         if let Some(calls) = self.calls {
             into.add_calls(calls, self.offset, |profile, number| self.threads.index(profile, number))?;
@@ -110,7 +128,26 @@ impl Process {
                 self.last_seen = self.last_seen.max(collection.at + collection.time());
                 into.collections.push((self.threads.pid, Collection { at, ..collection }));
             }
-            Event::Detached { at } => self.last_seen = time(at)?,
+            Event::Detached { at } => (self.last_seen, self.is_detached) = (time(at)?, true),
+            Event::Unit { whole, part, thread, at, length, queries, objects } if into.range.contains(&at) => {
+                let (thread, ended) = (self.threads.index(profile, Some(thread)), self.offset + time(at)?);
+                let began = ended - time(length)?;
+                profile.units.push(Unit {
+                    whole: whole.into(),
+                    part: part.into(),
+                    thread,
+                    began,
+                    ended,
+                    queries,
+                    objects,
+                });
+            }
+            Event::Usage { held, cpu, resident_bytes } => {
+                into.usage.push((time(held)?, time(cpu)?));
+                into.resident_bytes = into.resident_bytes.max(resident_bytes);
+            }
+            // An application turns it on as it boots.
+            Event::Yjit(state) if into.yjit.as_deref() != Some("on") => into.yjit = Some(state.into()),
             Event::Steps(bytes) => self.steps(bytes, into)?,
             _ => {}
         }

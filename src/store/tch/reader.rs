@@ -27,7 +27,7 @@ pub fn is_tch(start: &[u8]) -> bool {
 
 /// What the last call with some method id said, and the frame that this makes.
 #[derive(Default)]
-struct TargetTime {
+struct LastCall {
     name: Vec<u8>,
     path: Vec<u8>,
     line: u32,
@@ -39,7 +39,7 @@ pub struct Reader<R> {
     pub tree: CallTree,
     text: Vec<u8>,
     path: Vec<u8>,
-    sightings: FxHashMap<u32, TargetTime>,
+    sightings: FxHashMap<u32, LastCall>,
     ids: FxHashMap<FrameId, u64>,
     fibers: FxHashMap<(u32, u32), u32>,
     /// Each thread's last time and fiber. The file does not say whether threads share a clock.
@@ -205,7 +205,7 @@ impl<R: BufRead> Reader<R> {
         if self.ids.insert(frame, id.into()).is_none() | last.frame.is_none() {
             self.name_bytes += self.text.len() + self.path.len();
         }
-        *last = TargetTime { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
+        *last = LastCall { name: self.text.clone(), path: self.path.clone(), line, frame: Some(frame) };
         let refusal = || Error::damaged("its methods' names and paths come to over 64 MB");
         (self.name_bytes <= MOST_NAME_BYTES).then_some(frame).ok_or_else(refusal)
     }

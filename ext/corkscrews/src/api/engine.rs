@@ -2,14 +2,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::runtime::treatment::{Site, TargetKind, Treatment};
+use corkscrews_core::model::{Site, TargetKind};
+use corkscrews_core::runtime::treatment::Treatment;
 use corkscrews_core::{Nanos, SECOND};
 use magnus::{Error, Integer, Module, Object, RArray, RHash, RModule, Ruby, function};
 
-use super::safepoint;
-use crate::record::threads::{CONTEXTS, Context};
-use crate::record::{ENGINE, pause};
-use crate::vm::{FrameBuffer, Pins, Safepoint, Thread};
+use super::errors::safepoint;
+use crate::agent::globals::{ENGINE, PROCESS};
+use crate::agent::{Context, pause};
+use crate::vm::{self, Safepoint, Thread};
 
 const FRAMES_RETURNED: usize = 64;
 
@@ -34,7 +35,7 @@ pub fn define(corkscrews: RModule) -> Result<(), Error> {
 
 fn with_context<R>(ruby: &Ruby, work: impl FnOnce(Safepoint, &Context) -> R) -> Result<R, Error> {
     let at = safepoint(ruby)?;
-    Ok(work(at, CONTEXTS.get_or_create(at, Thread::current(&at.gvl()))?))
+    Ok(work(at, PROCESS.contexts.get_or_create(at, Thread::current(&at.gvl()))?))
 }
 
 fn record_site(ruby: &Ruby, key: u64, line: u32) -> Result<(), Error> {
@@ -46,22 +47,14 @@ fn record_line(ruby: &Ruby, line: u32) -> Result<(), Error> {
 }
 
 fn sample_current(ruby: &Ruby) -> Result<RArray, Error> {
-    let at = safepoint(ruby)?;
-    let (gvl, pins, mut buffer) = (at.gvl(), Pins::new(at), FrameBuffer::new());
-    let capture = buffer.capture_current(&gvl).innermost(1..FRAMES_RETURNED + 1);
-    let names = capture.describe_new(at, &pins, |_| false);
-    pins.release(gvl);
-
-    let frames = ruby.ary_new();
-    for raw in capture.root_first().rev() {
-        let name = names.iter().find(|(address, _)| *address == raw.address).map(|(_, frame)| frame.name.as_str());
-        let frame = ruby.hash_new();
-        frame.aset(ruby.sym_new("frame"), name)?;
-        frame.aset(ruby.sym_new("line"), raw.line)?;
-        frames.push(frame)?;
-    }
-    let line = capture.root_first().rev().find(|raw| raw.line > 0).map_or(0, |raw| raw.line as u32);
-    record_line(ruby, line).map(|()| frames)
+    // The first is this method's own.
+    let frames = &vm::innermost_frames(safepoint(ruby)?, FRAMES_RETURNED + 1)[1..];
+    record_line(ruby, frames.iter().map(|(_, line)| *line).find(|line| *line > 0).unwrap_or(0))?;
+    ruby.ary_try_from_iter(frames.iter().map(|(frame, line)| {
+        let hash = ruby.hash_new();
+        hash.aset(ruby.sym_new("frame"), frame.name.as_str())?;
+        hash.aset(ruby.sym_new("line"), *line).map(|()| hash)
+    }))
 }
 
 fn hash_of(ruby: &Ruby, figures: impl IntoIterator<Item = (&'static str, i128)>) -> Result<RHash, Error> {
@@ -98,7 +91,7 @@ fn within(ruby: &Ruby, name: &str, value: Integer, least: i64, most: i64) -> Res
 }
 
 fn set_experiment(ruby: &Ruby, kind: Integer, key: u64, line: u32, speedup: Integer) -> Result<(), Error> {
-    let kind = within(ruby, "kind", kind, 0, TargetKind::Method as i64)?;
+    let kind = within(ruby, "kind", kind, 0, TargetKind::Frame as i64)?;
     let kind = TargetKind::from_number(kind as u64).unwrap_or_default();
     let speedup = within(ruby, "speedup_pct", speedup, 0, 100)? as u8;
     ENGINE.shared.begin(Treatment { kind, site: Site { key, line }, speedup });

@@ -1,7 +1,6 @@
 //! `Corkscrews::GCProfiler`.
 
 use std::io::{self, BufWriter, Write};
-use std::sync::Arc;
 
 use corkscrews_core::model::Collection;
 use corkscrews_core::report::gc_table::{self, seconds};
@@ -11,9 +10,9 @@ use magnus::scan_args::{get_kwargs, scan_args};
 use magnus::value::ReprValue;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, RString, Ruby, Value, function};
 
-use super::safepoint;
+use super::errors::safepoint;
+use crate::agent::collections::Collections;
 use crate::os;
-use crate::record::collections::Collections;
 use crate::vm::{GcFigures, GvlCell, Listener};
 
 static HOOK: GvlCell<Option<Listener<Collections>>> = GvlCell::new(None);
@@ -43,7 +42,7 @@ fn is_enabled(ruby: &Ruby) -> Result<bool, Error> {
 }
 
 fn enable(ruby: &Ruby) -> Result<(), Error> {
-    let (at, figures) = (safepoint(ruby)?, Arc::new(GcFigures::new(ruby)?));
+    let (at, figures) = (safepoint(ruby)?, GcFigures::new(ruby)?);
     if !is_enabled(ruby)? {
         let log = KEPT.with(at.gvl(), Option::take).flatten().unwrap_or_default();
         HOOK.with(at.gvl(), |hook| *hook = Some(Collections::listen(at, log, figures, os::process_cpu)));

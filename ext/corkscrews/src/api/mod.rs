@@ -1,6 +1,7 @@
 //! The classes and methods that Ruby sees.
 
 mod engine;
+mod errors;
 mod gc_profiler;
 mod options;
 mod progress;
@@ -9,12 +10,9 @@ mod sampling;
 mod session;
 mod tacho;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use magnus::{Error, Module, Ruby};
 
-use magnus::{Error, ExceptionClass, Module, RModule, Ruby};
-
-use crate::record::ENGINE;
-use crate::vm::Safepoint;
+use crate::agent::globals::ENGINE;
 
 pub fn define(ruby: &Ruby) -> Result<(), Error> {
     std::sync::LazyLock::force(&ENGINE);
@@ -27,41 +25,4 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     tacho::define(ruby, native)?;
     gc_profiler::define(corkscrews)?;
     report::define(native)
-}
-
-/// Methods are confined to the main Ractor unless they are defined otherwise.
-fn safepoint(ruby: &Ruby) -> Result<Safepoint, Error> {
-    Safepoint::of(ruby).ok_or_else(|| failure(ruby, "Error", "Corkscrews is controlled from the main Ractor"))
-}
-
-/// Runs core code, turning its errors and panics into exceptions that Ruby can rescue.
-fn attempt<T>(ruby: &Ruby, work: impl FnOnce() -> corkscrews_core::Result<T>) -> Result<T, Error> {
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(corkscrews_core::Error::Usage(message))) => Err(failure(ruby, "UsageError", message)),
-        Ok(Err(error)) => Err(failure(ruby, "Error", error)),
-        Err(_) => Err(failure(ruby, "Error", "internal error")),
-    }
-}
-
-fn failure(ruby: &Ruby, class: &str, message: impl ToString) -> Error {
-    let corkscrews = ruby.class_object().const_get::<_, RModule>("Corkscrews");
-    match corkscrews.and_then(|corkscrews| corkscrews.const_get::<_, ExceptionClass>(class)) {
-        Ok(class) => Error::new(class, message.to_string()),
-        Err(error) => error,
-    }
-}
-
-/// For work that has to be done, and may wait for another Ruby thread, as a write to a pipe can. An
-/// interrupt is raised once it is done. `None` if it panicked.
-fn blocking<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<Option<T>, Error> {
-    let (at, mut work, mut result) = (safepoint(ruby)?, Some(work), None);
-    let mut run = || result = work.take().map(|work| work());
-    while !crate::vm::without_gvl(at, |_| run()) {
-        if let Err(interrupt) = ruby.thread_check_ints() {
-            run();
-            return Err(interrupt);
-        }
-    }
-    Ok(result)
 }

@@ -10,7 +10,7 @@ use crate::vm;
 
 pub fn parse<T: DeserializeOwned>(ruby: &Ruby, options: RHash) -> Result<T, Error> {
     let json = to_json(options.as_value())?;
-    serde_json::from_value(json).map_err(|error| super::failure(ruby, "UsageError", error))
+    serde_json::from_value(json).map_err(|error| super::errors::failure(ruby, "UsageError", error))
 }
 
 /// Of a string or a symbol, with any invalid bytes replaced.

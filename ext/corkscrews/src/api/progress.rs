@@ -2,12 +2,13 @@
 
 use corkscrews_core::Nanos;
 use corkscrews_core::model::PointType;
+use corkscrews_core::model::sql::{self, Dialect};
 use corkscrews_core::runtime::points::Counter;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
 use super::options;
-use crate::record::progress;
-use crate::record::threads::is_recording;
+use crate::agent::globals::PROCESS;
+use crate::agent::{lifecycle, progress};
 use crate::vm::{self, Gvl, Safepoint};
 
 pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), Error> {
@@ -16,6 +17,9 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         corkscrews.define_singleton_method("latency_begin", function!(latency_begin, -1))?;
         corkscrews.define_singleton_method("latency_end", function!(latency_end, -1))?;
         native.define_singleton_method("span_start", function!(span_start, 1))?;
+        native.define_singleton_method("begin_query", function!(begin_query, 3))?;
+        native.define_singleton_method("end_query", function!(end_query, 0))?;
+        native.define_singleton_method("begin_unit", function!(begin_unit, 1))?;
         native.define_singleton_method("finish_unit", function!(finish_unit, 3))?;
         native.define_singleton_method("span_finish", function!(span_finish, 2))
     })
@@ -26,9 +30,9 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
 fn counter(ruby: &Ruby, arguments: &[Value], kind: PointType) -> Result<Option<&'static Counter>, Error> {
     let find = |name: &[u8]| progress::counter(name, kind);
     match *arguments {
-        [] => Ok(is_recording().then(|| find(b"default")).flatten()),
+        [] => Ok(PROCESS.follows_threads().then(|| find(b"default")).flatten()),
         [name] if Symbol::from_value(name).is_some() || RString::from_value(name).is_some() => {
-            Ok(is_recording().then(|| vm::with_name(name, find)?).flatten())
+            Ok(PROCESS.follows_threads().then(|| vm::with_name(name, find)?).flatten())
         }
         _ => Err(misuse(ruby, arguments.len())),
     }
@@ -78,13 +82,30 @@ fn span_start(ruby: &Ruby, name: Value) -> Result<Option<Nanos>, Error> {
 
 fn span_finish(ruby: &Ruby, name: Value, began: Nanos) -> Result<(), Error> {
     if let Some(counter) = counter(ruby, &[name], PointType::Latency)? {
-        counter.end_span(began, progress::virtual_now(gvl(ruby)));
+        progress::finish_span(gvl(ruby), counter, began);
     }
     Ok(())
 }
 
+fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
+    progress::begin_unit(gvl(ruby), lifecycle::is_attached().then(|| options::text(whole))??.as_bytes())
+}
+
 fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Nanos) {
-    if let Some(whole) = options::text(whole).filter(|_| is_recording()) {
-        progress::finish_unit(gvl(ruby), whole.as_bytes(), options::text(part).as_deref().map(str::as_bytes), began);
+    if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
+        progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began);
     }
+}
+
+fn begin_query(ruby: &Ruby, statement: Value, is_cached: bool, is_mysql: bool) {
+    let dialect = if is_mysql { Dialect::MySql } else { Dialect::Standard };
+    if let Some(gvl) = gvl(ruby).filter(|_| PROCESS.follows_threads())
+        && let Some(fingerprint) = vm::with_name(statement, |bytes| sql::fingerprint(bytes, dialect))
+    {
+        progress::begin_query(gvl, &fingerprint, is_cached);
+    }
+}
+
+fn end_query(ruby: &Ruby) {
+    gvl(ruby).into_iter().for_each(progress::end_query);
 }

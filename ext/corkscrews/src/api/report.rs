@@ -10,7 +10,8 @@ use corkscrews_core::store::Destination;
 use corkscrews_core::store::load::{self, Recording};
 use magnus::{Error, Object, RHash, RModule, RString, Ruby, function};
 
-use super::{attempt, options, safepoint};
+use super::errors::{attempt, safepoint};
+use super::options;
 use crate::{os, vm};
 use bar::Bar;
 
@@ -20,7 +21,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("kind_of_recording", function!(kind_of_recording, 1))?;
     native.define_singleton_method("report", function!(render, 4))?;
     native.define_singleton_method("diff", function!(diff, 5))?;
-    native.define_singleton_method("compare", function!(compare, 2))
+    native.define_singleton_method("compare", function!(compare, 3))
 }
 
 fn kind_of_recording(ruby: &Ruby, path: PathBuf) -> Result<&'static str, Error> {
@@ -61,11 +62,17 @@ fn diff(
     })
 }
 
-fn compare(ruby: &Ruby, pairs: Vec<(PathBuf, PathBuf)>, options: RHash) -> Result<RString, Error> {
-    let write = |options: &Options, out: &mut Vec<u8>| {
+fn compare(
+    ruby: &Ruby,
+    pairs: Vec<(PathBuf, PathBuf)>,
+    options: RHash,
+    output: Option<PathBuf>,
+) -> Result<RString, Error> {
+    let write = |options: &Options, text: &mut Vec<u8>| {
         let run = |path: PathBuf| read(&[path], options, &Bar::new(false, &[]));
         let pairs = pairs.into_iter().map(|(old, new)| Ok([run(old)?, run(new)?]));
-        report::write_comparison(&pairs.collect::<Outcome<Vec<_>>>()?, options, out)
+        let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
+        deliver(output, text, |out| report::write_comparison(&pairs, options, out))
     };
     produce(ruby, options, write).map(|(text, ())| text)
 }
@@ -86,7 +93,7 @@ fn deliver<T>(
 ) -> Outcome<T> {
     let Some(path) = &file else { return write(text) };
     let (mut destination, file) = Destination::create(path, os::unique())?;
-    let mut out = BufWriter::with_capacity(1 << 16, file);
+    let mut out = BufWriter::with_capacity(1 << 16, os::OwnFile::new(file, path)?);
     let result = write(&mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
     let result = result.map_err(|error| error.while_writing(path))?;
     destination.commit().map(|()| result)

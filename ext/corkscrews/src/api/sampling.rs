@@ -5,7 +5,8 @@ use corkscrews_core::{Nanos, SECOND};
 use magnus::{Error, Module, Object, RHash, RModule, Ruby, Value, function, method};
 
 use super::options;
-use crate::record::{fibers, lifecycle, threads};
+use crate::agent::globals::PROCESS;
+use crate::agent::{self, fibers, lifecycle};
 use crate::vm::{self, Safepoint};
 
 const LONGEST_TAG: usize = 200;
@@ -14,7 +15,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let wait = native.define_class("FiberWait", ruby.class_object())?;
     vm::ractor_safe(ruby, || {
         native.define_singleton_method("tag", function!(tag, 1))?;
-        native.define_singleton_method("paused", function!(set_paused, 1))?;
+        native.define_singleton_method("paused", function!(set_paused, 2))?;
         native.define_singleton_method("sampling?", function!(is_sampling, 0))?;
         wait.define_singleton_method("begin", function!(FiberWait::begin, 0))?;
         wait.define_method("wake", method!(FiberWait::wake, 3))
@@ -23,10 +24,10 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 
 /// A forked child can get here before it runs any job.
 fn is_sampling(ruby: &Ruby) -> bool {
-    threads::is_recording()
+    PROCESS.follows_threads()
         || (lifecycle::is_attached()
             && Safepoint::of(ruby).is_some_and(lifecycle::follow_fork)
-            && threads::is_recording())
+            && PROCESS.follows_threads())
 }
 
 /// Keys and values are strings or symbols.
@@ -38,18 +39,17 @@ fn tag(ruby: &Ruby, given: RHash) -> Result<(), Error> {
         tags.push((text(key), text(value)));
         Ok(magnus::r_hash::ForEach::Continue)
     })?;
-    if let Some(context) = threads::current(&gvl) {
-        lifecycle::with_sampler(gvl, |sampler| sampler.set_tags(context, tags));
+    if let Some(context) = PROCESS.current(&gvl) {
+        agent::with_sampler(gvl, |sampler| sampler.set_tags(context, tags));
     }
     Ok(())
 }
 
-/// True if that changed anything.
-fn set_paused(ruby: &Ruby, is_paused: bool) -> bool {
-    Safepoint::of(ruby).is_some_and(|at| {
-        lifecycle::tend(at);
-        lifecycle::with_sampler(at.gvl(), |sampler| sampler.set_paused(at, is_paused)) == Some(true)
-    })
+fn set_paused(ruby: &Ruby, is_paused: bool, is_block: bool) {
+    if let Some(at) = Safepoint::of(ruby) {
+        lifecycle::poll(at);
+        agent::with_sampler(at.gvl(), |sampler| sampler.set_paused(at, is_paused, is_block));
+    }
 }
 
 #[magnus::wrap(class = "Corkscrews::Native::FiberWait", free_immediately)]

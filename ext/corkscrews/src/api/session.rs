@@ -2,28 +2,31 @@
 
 use std::cell::RefCell;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use corkscrews_core::model::settings::AttachRequest;
+use corkscrews_core::wire::event::Event;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
-use super::{attempt, blocking, failure, options, safepoint};
-use crate::record::recorder::Ticket;
-use crate::record::{coordinator, lifecycle};
+use super::errors::{attempt, blocking, failure, safepoint};
+use super::options;
+use crate::agent::globals::ENGINE;
+use crate::agent::{self, Enrolment, lifecycle};
+use crate::coordinator;
 use crate::vm::{GcFigures, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    native.define_singleton_method("wishes", function!(wishes, 1))?;
+    native.define_singleton_method("set_up_for", function!(set_up_for, 1))?;
     native.define_singleton_method("attach", function!(attach, 4))?;
     native.define_singleton_method("name_threads", function!(name_threads, 1))?;
     native.define_singleton_method("detach", function!(detach, 1))?;
     native.define_singleton_method("recording?", function!(lifecycle::is_attached, 0))?;
     native.define_singleton_method("note", function!(note, 1))?;
+    native.define_singleton_method("note_yjit", function!(note_yjit, 1))?;
 
     let class = native.define_class("Coordinator", ruby.class_object())?;
-    class.define_singleton_method("open", function!(Coordinator::open, 2))?;
-    class.define_method("invitation", method!(Coordinator::invitation, 0))?;
-    class.define_method("commit", method!(Coordinator::commit, 0))?;
+    class.define_singleton_method("open", function!(Coordinator::open, 3))?;
+    class.define_method("request", method!(Coordinator::request, 0))?;
+    class.define_method("saved?", method!(Coordinator::is_saved, 0))?;
     class.define_method("begin_run", method!(Coordinator::begin_run, 0))?;
     class.define_method("end_run", method!(Coordinator::end_run, 1))?;
     class.define_method("resume_run", method!(Coordinator::resume_run, 0))?;
@@ -42,14 +45,14 @@ struct Host {
     own: Vec<String>,
 }
 
-fn read(ruby: &Ruby, invitation: magnus::Value) -> Result<AttachRequest, Error> {
-    let invitation = serde_json::from_str(&options::text(invitation).unwrap_or_default());
-    invitation.map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
+fn read(ruby: &Ruby, request: magnus::Value) -> Result<AttachRequest, Error> {
+    let request = serde_json::from_str(&options::text(request).unwrap_or_default());
+    request.map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
 }
 
 /// What Ruby has to set up: the mode, the progress methods, and the names of threads to trace.
-fn wishes(ruby: &Ruby, invitation: magnus::Value) -> Result<(&'static str, Vec<String>, Vec<String>), Error> {
-    let settings = read(ruby, invitation)?.settings;
+fn set_up_for(ruby: &Ruby, request: magnus::Value) -> Result<(&'static str, Vec<String>, Vec<String>), Error> {
+    let settings = read(ruby, request)?.settings;
     Ok((settings.kind.name(), settings.causal.progress_methods, settings.trace.thread_names))
 }
 
@@ -59,16 +62,16 @@ fn threads_in(array: RArray) -> Result<Vec<magnus::Thread>, Error> {
 }
 
 /// False if the recording is over.
-fn attach(ruby: &Ruby, invitation: magnus::Value, host: RHash, living: RArray, chosen: RArray) -> Result<bool, Error> {
-    let (at, host, mut invitation) = (safepoint(ruby)?, options::parse::<Host>(ruby, host)?, read(ruby, invitation)?);
-    let scope = &mut invitation.settings.scope;
+fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chosen: RArray) -> Result<bool, Error> {
+    let (at, host, mut request) = (safepoint(ruby)?, options::parse::<Host>(ruby, host)?, read(ruby, request)?);
+    let scope = &mut request.settings.scope;
     scope.roots.extend(host.roots);
     (scope.libraries, scope.own) = (host.libraries, host.own);
-    let ticket = Ticket { invitation, ruby: host.ruby, figures: Arc::new(GcFigures::new(ruby)?) };
+    let enrolment = Enrolment { request, ruby: host.ruby, figures: GcFigures::new(ruby)? };
     let (living, chosen) = (threads_in(living)?, threads_in(chosen)?);
     let is_attached =
-        attempt(ruby, || Ok(lifecycle::attach(at, ticket, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;
-    lifecycle::with_tracer(at.gvl(), |tracer| chosen.iter().for_each(|thread| tracer.choose(Thread::of(thread))));
+        attempt(ruby, || Ok(lifecycle::attach(at, enrolment, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;
+    agent::with_tracer(at.gvl(), |tracer| chosen.iter().for_each(|thread| tracer.choose(Thread::of(thread))));
     Ok(is_attached)
 }
 
@@ -82,7 +85,7 @@ fn name_threads(ruby: &Ruby, living: RArray) -> Result<(), Error> {
 
 fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
     let at = safepoint(ruby)?;
-    lifecycle::with_tracer(at.gvl(), |tracer| tracer.end(at.gvl()));
+    agent::with_tracer(at.gvl(), |tracer| tracer.end(at.gvl()));
     let named = name_threads(ruby, living);
     attempt(ruby, || {
         lifecycle::detach(at);
@@ -93,7 +96,12 @@ fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
 
 /// Adds a warning to the recording.
 fn note(ruby: &Ruby, text: magnus::Value) -> Result<(), Error> {
-    lifecycle::warn(safepoint(ruby)?.gvl(), &options::text(text).unwrap_or_default());
+    lifecycle::announce(safepoint(ruby)?.gvl(), &Event::Warning(&options::text(text).unwrap_or_default()));
+    Ok(())
+}
+
+fn note_yjit(ruby: &Ruby, state: String) -> Result<(), Error> {
+    lifecycle::announce(safepoint(ruby)?.gvl(), &Event::Yjit(&state));
     Ok(())
 }
 
@@ -101,9 +109,10 @@ fn note(ruby: &Ruby, text: magnus::Value) -> Result<(), Error> {
 struct Coordinator(RefCell<Option<coordinator::Session>>);
 
 impl Coordinator {
-    fn open(ruby: &Ruby, settings: RHash, output: PathBuf) -> Result<Self, Error> {
+    fn open(ruby: &Ruby, settings: RHash, output: PathBuf, continues: bool) -> Result<Self, Error> {
         let settings = options::parse(ruby, settings)?;
-        attempt(ruby, || coordinator::Session::open(settings, &output)).map(|it| Self(Some(it).into()))
+        attempt(ruby, || coordinator::Session::open(settings, &output, continues, ENGINE.shared))
+            .map(|it| Self(Some(it).into()))
     }
 
     fn with<T>(&self, ruby: &Ruby, work: impl FnOnce(&mut coordinator::Session) -> T) -> Result<T, Error> {
@@ -113,13 +122,12 @@ impl Coordinator {
         }
     }
 
-    fn invitation(ruby: &Ruby, this: &Self) -> Result<Option<String>, Error> {
-        this.with(ruby, |session| serde_json::to_string(&session.invitation).ok())
+    fn request(ruby: &Ruby, this: &Self) -> Result<Option<String>, Error> {
+        this.with(ruby, |session| serde_json::to_string(&session.request).ok())
     }
 
-    fn commit(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        let outcome = this.with(ruby, coordinator::Session::commit)?;
-        attempt(ruby, || outcome)
+    fn is_saved(ruby: &Ruby, this: &Self) -> Result<Option<bool>, Error> {
+        this.with(ruby, |session| session.is_saved())
     }
 
     fn begin_run(ruby: &Ruby, this: &Self) -> Result<(), Error> {

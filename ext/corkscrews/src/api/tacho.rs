@@ -1,7 +1,6 @@
 //! `Tacho::Profile`, and what all tracers share: sections and chosen threads.
 
-use std::fs::{self, OpenOptions};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,13 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use corkscrews_core::model::Clock;
 use corkscrews_core::model::scope::Scope;
 use corkscrews_core::model::settings::TraceSettings;
+use corkscrews_core::store::Destination;
 use magnus::scan_args::scan_args;
 use magnus::value::ReprValue;
 use magnus::{Class, Error, Module, Object, RModule, RString, Ruby, Symbol, Value, function, method};
 
-use super::{blocking, options, safepoint};
-use crate::record::{lifecycle, tacho};
-use crate::vm::{Safepoint, Thread};
+use super::errors::{blocking, safepoint};
+use super::options;
+use crate::agent::{self, lifecycle, tacho};
+use crate::os::{self, OwnFile};
+use crate::vm::{GcFigures, Safepoint, Thread};
 
 #[magnus::wrap(class = "Tacho::Profile", free_immediately)]
 struct Profile(u64);
@@ -77,14 +79,15 @@ impl Profile {
             // A failure shows when the file is opened.
             let _ = fs::create_dir_all(DEFAULT_FOLDER);
         }
-        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
-        let file = file.map_err(|_| refuse(format!("Could not open file {}", path.display())))?;
-        if file.metadata().is_ok_and(|existing| existing.is_file()) {
-            // It fails for another user's file, whose mode is theirs to choose.
-            let _ = file.set_permissions(fs::Permissions::from_mode(0o600));
-        }
+        let unopened = |reason: &str| refuse(format!("Could not open file {}{reason}", path.display()));
+        let (destination, file) = Destination::for_recording(&path, os::unique()).map_err(|error| match error {
+            corkscrews_core::Error::Usage(_) => unopened(": it is no recording, so it is not replaced"),
+            _ => unopened(""),
+        })?;
+        let (file, figures) =
+            (OwnFile::new(file, destination.path()).map_err(|_| unopened(""))?, GcFigures::new(ruby)?);
         let name = name.and_then(|name| options::text(name.as_value())).unwrap_or_default();
-        let request = tacho::Request { owner: self.0, file, path, name, settings, scope };
+        let request = tacho::Request { owner: self.0, file, destination, figures, name, settings, scope };
         tacho::start(safepoint(ruby)?, request).map_err(|error| refuse(format!("Could not start recording: {error}")))
     }
 }
@@ -131,7 +134,7 @@ fn is_tracing(ruby: &Ruby) -> Result<bool, Error> {
 }
 
 fn choose_thread(ruby: &Ruby, thread: magnus::Thread) -> Result<(), Error> {
-    lifecycle::with_tracer(safepoint(ruby)?.gvl(), |tracer| tracer.choose(Thread::of(&thread)));
+    agent::with_tracer(safepoint(ruby)?.gvl(), |tracer| tracer.choose(Thread::of(&thread)));
     Ok(())
 }
 
@@ -144,7 +147,7 @@ fn section(ruby: &Ruby, profile: Option<&Profile>, name: Value) -> Result<(), Er
     if let Some(gvl) = Safepoint::of(ruby).map(Safepoint::gvl) {
         tacho::with_tracers(gvl, profile.map(|profile| profile.0), |tracer| tracer.section(gvl, text.as_deref()));
         if profile.is_none() {
-            lifecycle::with_tracer(gvl, |tracer| tracer.section(gvl, text.as_deref()));
+            agent::with_tracer(gvl, |tracer| tracer.section(gvl, text.as_deref()));
         }
     }
     Ok(())

@@ -19,6 +19,23 @@ pub fn thread_cpu() -> Nanos {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+/// A thread's CPU clock, which any other thread can read. It reads 0 once that thread has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CpuClock(pub libc::clockid_t);
+
+impl CpuClock {
+    pub fn of_calling_thread() -> Self {
+        let mut clock = 0;
+        // SAFETY: the thread is alive, and the pointer is to a live integer.
+        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock) };
+        Self(clock)
+    }
+
+    pub fn read(self) -> Nanos {
+        read(self.0)
+    }
+}
+
 pub fn duration(time: Nanos) -> Duration {
     Duration::from_nanos(time.max(0) as u64)
 }

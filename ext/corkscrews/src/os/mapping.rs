@@ -20,12 +20,15 @@ unsafe impl Sync for Mapping {}
 pub struct Segment(pub u32);
 
 impl Segment {
-    /// Zeroed, and private to the user.
+    /// Zeroed, and private to the user. It goes with its last mapping, and until then others can map it.
     pub fn create(length: usize) -> io::Result<(Self, Mapping)> {
         // SAFETY: it takes only integers.
         let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, 0o600) };
         let segment = Self(u32::try_from(id).map_err(|_| io::Error::last_os_error())?);
-        Ok((segment, segment.map().inspect_err(|_| segment.remove_when_unused())?))
+        let mapping = segment.map();
+        // SAFETY: this command reads no buffer.
+        unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
+        Ok((segment, mapping?))
     }
 
     /// `NotFound` if it is gone.
@@ -36,15 +39,21 @@ impl Segment {
         Ok(Mapping { address, length })
     }
 
-    /// Linux still lets others map it until then.
-    pub fn remove_when_unused(self) {
-        // SAFETY: this command reads no buffer.
-        unsafe { libc::shmctl(self.0 as i32, libc::IPC_RMID, std::ptr::null_mut()) };
+    /// Lets that user map it too. Its maker still can.
+    pub fn give_to(self, user: u32) -> io::Result<()> {
+        let mut facts = self.facts()?;
+        facts.shm_perm.uid = user;
+        // SAFETY: the buffer has the right type.
+        let is_given = unsafe { libc::shmctl(self.0 as i32, libc::IPC_SET, &raw mut facts) } == 0;
+        is_given.then_some(()).ok_or_else(io::Error::last_os_error)
     }
 
-    /// A mapping ends with an exit, a kill or an `exec`.
-    pub fn mappings(self) -> u64 {
-        self.facts().map_or(0, |facts| facts.shm_nattch)
+    /// A mapping ends with an exit, a kill or an `exec`. `None` if this user may not know.
+    pub fn mappings(self) -> Option<u64> {
+        match self.facts() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+            facts => Some(facts.map_or(0, |facts| facts.shm_nattch)),
+        }
     }
 
     fn facts(self) -> io::Result<libc::shmid_ds> {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use corkscrews_core::runtime::shared::SharedState;
 
-use super::{Mapping, Segment};
+use super::mapping::{Mapping, Segment};
 
 const LENGTH: usize = size_of::<SharedState>();
 
@@ -25,7 +25,6 @@ pub struct SharedSegment {
 impl SharedSegment {
     pub fn create() -> io::Result<Self> {
         let (segment, mapping) = Segment::create(LENGTH)?;
-        segment.remove_when_unused();
         Ok(Self { id: segment.0, mapping })
     }
 }

@@ -1,22 +1,25 @@
 //! Call and return events, read straight from the VM's structures, which is several times cheaper
 //! than through its API. The few words used lie alike in Ruby 3.3, 3.4 and 4.0, and
-//! `CallEvent::check_layout` holds them against the API before a tracer trusts them.
+//! a listener gets a `CallEvent` only from a fiber whose events have been held against the API.
 
+use std::num::NonZeroU64;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use corkscrews_core::model::Frame;
 use rb_sys::{VALUE, rb_trace_arg_t};
 
 use super::control::ControlFrame;
+use super::gvl::{Gvl, Safepoint};
 use super::listener::{Listener, with_state};
-use super::names::{method_name, text};
-use super::{Gvl, Pins, Safepoint, Thread};
+use super::names::{defining_class, method_name, text};
+use super::pins::Pins;
+use super::threads::Thread;
 
 /// The start of `rb_trace_arg_t`.
 #[repr(C)]
 struct Argument {
     event: u32,
-    context: u64,
+    context: NonZeroU64,
     frame: *const ControlFrame,
     receiver: VALUE,
 }
@@ -33,14 +36,28 @@ pub enum CallKind {
     ThreadEnd,
 }
 
+/// A fiber that has had an event, whose layout has been checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Fiber(NonZeroU64);
+
+impl Fiber {
+    /// That of its execution context.
+    pub fn address(self) -> u64 {
+        self.0.get()
+    }
+}
+
+/// Gets an event that the listener could not take. The listener is not in use, so this may remove it.
+pub type Refusal = fn(CallEvent);
+
 /// It must call no Ruby method, and keep the GVL.
 pub trait CallListener: Send + 'static {
+    /// The fiber whose events go to `try_event` first.
+    fn usual_fiber(&self) -> Option<Fiber>;
     /// Takes the usual event, and must not panic. If it calls no function, the hook saves no register.
     fn try_event(&mut self, event: CallEvent) -> bool;
-    /// For the rest. False if it could not take the event, which then goes to `on_refused`.
-    fn on_event(&mut self, event: CallEvent) -> bool;
-    /// The listener is not in use, so this may remove it.
-    fn on_refused(event: CallEvent);
+    /// For the rest.
+    fn on_event(&mut self, event: CallEvent) -> Result<(), Refusal>;
     /// Comes before the event itself, with the name that the thread has.
     fn on_thread_name(&mut self, thread: Thread, name: &str);
 }
@@ -53,7 +70,8 @@ pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: boo
         // SAFETY: these events fire on a running thread of the Ractor that installed the hook.
         unsafe {
             let event = CallEvent(&*argument.cast(), Safepoint::assume());
-            if with_state(data, event.1.gvl(), |listener: &mut L| listener.try_event(event)) != Some(true) {
+            let take = |listener: &mut L| listener.usual_fiber() == Some(event.fiber()) && listener.try_event(event);
+            if with_state(data, event.1.gvl(), take) != Some(true) {
                 unusual::<L>(data, argument);
             }
         }
@@ -63,11 +81,14 @@ pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: boo
         // SAFETY: as in the callback.
         let _ = catch_unwind(AssertUnwindSafe(|| unsafe {
             let event = CallEvent(&*argument.cast(), Safepoint::assume());
+            if with_state(data, event.1.gvl(), |listener: &mut L| listener.usual_fiber()) != Some(Some(event.fiber())) {
+                event.check_layout();
+            }
             if event.0.event == rb_sys::RUBY_EVENT_THREAD_END {
                 return end_thread::<L>(data, event);
             }
-            if with_state(data, event.1.gvl(), |listener: &mut L| listener.on_event(event)) == Some(false) {
-                L::on_refused(event);
+            if let Some(Err(refusal)) = with_state(data, event.1.gvl(), |listener: &mut L| listener.on_event(event)) {
+                refusal(event);
             }
         }));
     }
@@ -116,10 +137,9 @@ impl CallEvent<'_> {
         self.1
     }
 
-    /// The address of the fiber's execution context.
     #[inline(always)]
-    pub fn context(self) -> u64 {
-        self.0.context
+    pub fn fiber(self) -> Fiber {
+        Fiber(self.0.context)
     }
 
     /// Where the frame is on the VM's stack. For a C call, it is the caller's.
@@ -143,8 +163,8 @@ impl CallEvent<'_> {
         (name.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ owner) | 1
     }
 
-    /// Panics on a Ruby whose structures differ. Call it before `method_key`.
-    pub fn check_layout(self) {
+    /// Panics on a Ruby whose structures differ.
+    fn check_layout(self) {
         // SAFETY: the API vouches for the fourth word before the third is followed.
         let is_known = unsafe {
             self.0.event == rb_sys::rb_tracearg_event_flag(self.raw())
@@ -191,19 +211,5 @@ impl CallEvent<'_> {
 
     fn raw(self) -> *mut rb_trace_arg_t {
         std::ptr::from_ref(self.0).cast_mut().cast()
-    }
-}
-
-/// The API gives an alias's owner, which can be a subclass. A method entry keeps the class that
-/// defined the method where other objects keep their own.
-///
-/// # Safety
-/// `entry` is the live method entry of a running method.
-unsafe fn defining_class(entry: VALUE) -> VALUE {
-    // SAFETY: that word holds a class, or for a module's method, the proxy whose class is the module.
-    unsafe {
-        let class_of = |object: VALUE| (*(object as *const rb_sys::RBasic)).klass;
-        let class = class_of(entry);
-        if rb_sys::RB_TYPE_P(class, rb_sys::ruby_value_type::RUBY_T_ICLASS) { class_of(class) } else { class }
     }
 }

@@ -7,9 +7,11 @@ use magnus::rb_sys::AsRawValue;
 use magnus::value::ReprValue;
 use rb_sys::{VALUE, rb_trace_arg_t};
 
+use super::guard::contain;
+use super::gvl::{Gvl, Safepoint};
 use super::listener::{Listener, with_state};
 use super::names::class_name;
-use super::{Gvl, Pins, Safepoint, contain};
+use super::pins::Pins;
 
 pub enum GcEvent {
     Enter,
@@ -26,9 +28,8 @@ pub trait GcListener: Send + 'static {
 pub trait AllocationListener: Send + 'static {
     /// Comes first, for every object of every Ractor.
     fn wants_next() -> bool;
-    fn on_allocation(gvl: Gvl, class: Class);
-    /// The object that it wanted is one of the VM's own.
-    fn on_skipped(gvl: Gvl);
+    /// `class` is `None` if the object is one of the VM's own.
+    fn on_allocation(gvl: Gvl, class: Option<Class>);
 }
 
 /// A class that is alive during the event, and after that for as long as it is pinned.
@@ -72,11 +73,9 @@ pub fn listen_to_allocations<L: AllocationListener>(at: Safepoint) -> Listener<(
             let class = (*(object as *const rb_sys::RBasic)).klass;
             let is_internal =
                 class == 0 || matches!(rb_sys::RB_BUILTIN_TYPE(object), RUBY_T_IMEMO | RUBY_T_NODE | RUBY_T_ICLASS);
-            match Gvl::if_main_ractor() {
-                Some(gvl) if is_internal => L::on_skipped(gvl),
-                Some(gvl) => L::on_allocation(gvl, Class(class)),
-                None => {}
-            }
+            Gvl::if_main_ractor()
+                .into_iter()
+                .for_each(|gvl| L::on_allocation(gvl, (!is_internal).then_some(Class(class))));
         });
     }
     // SAFETY: the callback uses no state.
@@ -106,8 +105,9 @@ impl PinnedClass {
 
 /// The symbols that name the collector's figures. Making them allocates, and so does the VM's
 /// first look at each, so both happen before any event.
+#[derive(Clone, Copy)]
 pub struct GcFigures {
-    stats: [VALUE; 7],
+    stats: [VALUE; 8],
     facts: [VALUE; 4],
     triggers: [VALUE; Trigger::ALL.len()],
     major_causes: [VALUE; MajorCause::ALL.len()],
@@ -124,6 +124,7 @@ impl GcFigures {
             "total_moved_objects",
             "malloc_increase_bytes",
             "malloc_increase_bytes_limit",
+            "major_gc_count",
         ];
         let figures = Self {
             stats: stats.map(symbol),
@@ -140,7 +141,15 @@ impl GcFigures {
     }
 
     pub fn objects(&self, gvl: Gvl) -> Objects {
-        Objects { allocated: self.stat(gvl, 2), freed: self.stat(gvl, 3), moved: self.stat(gvl, 4) }
+        Objects { allocated: self.allocated(gvl), freed: self.stat(gvl, 3), moved: self.stat(gvl, 4) }
+    }
+
+    pub fn allocated(&self, gvl: Gvl) -> u64 {
+        self.stat(gvl, 2)
+    }
+
+    pub fn major_collections(&self, gvl: Gvl) -> u64 {
+        self.stat(gvl, 7)
     }
 
     /// Bytes from `malloc` since the last collection, and how many set off the next.

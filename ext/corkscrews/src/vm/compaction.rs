@@ -10,26 +10,34 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use corkscrews_core::{Nanos, Tally};
 use rb_sys::VALUE;
 
-use super::Thread;
+use super::threads::Thread;
 
 /// Past this many in one pause, a thread's whole wait counts as queueing for the GVL.
 const MOST_PUT_OFF: usize = 1024;
 
-static MAY_COMPACT: AtomicBool = AtomicBool::new(false);
-static COUNT: AtomicUsize = AtomicUsize::new(0);
-static PUT_OFF: [(AtomicU64, Tally); MOST_PUT_OFF] = [const { (AtomicU64::new(0), Tally::new(0)) }; MOST_PUT_OFF];
+struct Pause {
+    may_compact: AtomicBool,
+    count: AtomicUsize,
+    put_off: [(AtomicU64, Tally); MOST_PUT_OFF],
+}
+
+static PAUSE: Pause = Pause {
+    may_compact: AtomicBool::new(false),
+    count: AtomicUsize::new(0),
+    put_off: [const { (AtomicU64::new(0), Tally::new(0)) }; MOST_PUT_OFF],
+};
 
 pub(super) fn marking_ended() {
     // One that came just too late for the last pause may name a thread that is gone by now.
-    PUT_OFF.iter().take(COUNT.swap(0, SeqCst)).for_each(|(thread, _)| thread.store(0, SeqCst));
-    MAY_COMPACT.store(true, SeqCst);
+    PAUSE.put_off.iter().take(PAUSE.count.swap(0, SeqCst)).for_each(|(thread, _)| thread.store(0, SeqCst));
+    PAUSE.may_compact.store(true, SeqCst);
 }
 
 /// False if the thread's object is safe to read.
 pub(super) fn put_off(thread: VALUE, now: Nanos) -> bool {
     // SAFETY: it reads a flag of the VM. Ours alone could stick, if Ruby dropped the hook in mid-pause.
-    let is_risky = MAY_COMPACT.load(SeqCst) && unsafe { rb_sys::rb_during_gc() } != 0;
-    if let Some((slot, time)) = is_risky.then(|| PUT_OFF.get(COUNT.fetch_add(1, SeqCst))).flatten() {
+    let is_risky = PAUSE.may_compact.load(SeqCst) && unsafe { rb_sys::rb_during_gc() } != 0;
+    if let Some((slot, time)) = is_risky.then(|| PAUSE.put_off.get(PAUSE.count.fetch_add(1, SeqCst))).flatten() {
         time.set(now);
         slot.store(thread, SeqCst);
     }
@@ -37,8 +45,8 @@ pub(super) fn put_off(thread: VALUE, now: Nanos) -> bool {
 }
 
 pub(super) fn pause_ended(ready: impl Fn(Thread, Nanos)) {
-    if MAY_COMPACT.load(Relaxed) && MAY_COMPACT.swap(false, SeqCst) {
-        for (slot, time) in PUT_OFF.iter().take(COUNT.load(SeqCst)) {
+    if PAUSE.may_compact.load(Relaxed) && PAUSE.may_compact.swap(false, SeqCst) {
+        for (slot, time) in PAUSE.put_off.iter().take(PAUSE.count.load(SeqCst)) {
             // SAFETY: it became ready during this pause, and cannot run before the pause is over.
             let thread = Some(slot.swap(0, SeqCst)).filter(|it| *it != 0).map(|it| unsafe { Thread::from_raw(it) });
             thread.into_iter().for_each(|thread| ready(thread, time.get()));

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use magnus::Ruby;
 
+use super::guard::contain;
+
 /// A Ractor-local key that only the main Ractor has a value for.
 static MAIN_RACTOR: AtomicPtr<rb_sys::rb_ractor_local_key_struct> = AtomicPtr::new(ptr::null_mut());
 
@@ -105,7 +107,7 @@ pub fn without_gvl<F: FnOnce(&AtomicBool) + Send>(_: Safepoint, work: F) -> bool
     unsafe extern "C" fn run<F: FnOnce(&AtomicBool)>(call: *mut c_void) -> *mut c_void {
         // SAFETY: it is the pair below, which nothing else uses during the call.
         let (work, interrupted) = unsafe { &mut *call.cast::<(Option<F>, &AtomicBool)>() };
-        super::contain(|| work.take().into_iter().for_each(|work| work(interrupted)));
+        contain(|| work.take().into_iter().for_each(|work| work(interrupted)));
         ptr::null_mut()
     }
     unsafe extern "C" fn interrupt(flag: *mut c_void) {
@@ -118,4 +120,18 @@ pub fn without_gvl<F: FnOnce(&AtomicBool) + Send>(_: Safepoint, work: F) -> bool
     // SAFETY: both pointers outlive the call, and `Send` keeps any proof of the GVL out of `work`.
     unsafe { rb_sys::rb_thread_call_without_gvl2(Some(run::<F>), (&raw mut call).cast(), Some(interrupt), flag) };
     call.0.is_none()
+}
+
+/// It must use nothing of the VM's, which is being destroyed.
+pub trait AtVmExit {
+    fn run(gvl: Gvl);
+}
+
+pub fn after_last_ruby_code<T: AtVmExit>(_: Safepoint) {
+    unsafe extern "C" fn run<T: AtVmExit>(_: *mut rb_sys::ruby_vm_t) {
+        // SAFETY: every other Ruby thread has ended.
+        contain(|| T::run(unsafe { Gvl::assume() }));
+    }
+    // SAFETY: the callback is static.
+    unsafe { rb_sys::ruby_vm_at_exit(Some(run::<T>)) };
 }

@@ -6,7 +6,12 @@ use std::marker::PhantomData;
 use corkscrews_core::Nanos;
 use rb_sys::{ID, VALUE, rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t};
 
-use super::{Gvl, Receiver, Safepoint, Thread, ThreadSlot, compaction, contain};
+use super::compaction;
+use super::copier::Holder;
+use super::guard::contain;
+use super::gvl::{Gvl, Safepoint};
+use super::threads::{Thread, ThreadSlot};
+use super::waits;
 
 /// Only those with a `Safepoint` may allocate Ruby objects. The others must not block: the scheduler's lock or the VM's
 /// is held, so a pause there would stop every thread.
@@ -14,9 +19,10 @@ pub trait Observer: 'static {
     /// What is kept for each thread. Threads that have none, as in other Ractors, are not reported.
     type State: Default + Send + Sync;
     fn slot() -> &'static ThreadSlot<Self::State>;
+    fn holder() -> &'static Holder;
 
     /// On the creator's native thread.
-    fn thread_created(creator: Receiver);
+    fn thread_created(is_for_ractor: bool);
     /// On the new thread, before its block.
     fn thread_began(at: Safepoint);
     /// On the thread, after its block, however that ended.
@@ -27,7 +33,7 @@ pub trait Observer: 'static {
     fn suspended(gvl: Gvl, thread: Thread, state: &Self::State);
     /// On any native thread, without the GVL, and during a collection perhaps a little after `at`.
     fn ready(thread: Thread, state: &Self::State, at: Nanos);
-    fn resumed(gvl: Gvl, state: &Self::State);
+    fn resumed(gvl: Gvl, thread: Thread, state: &Self::State);
     /// One pause of the collector.
     fn gc_entered(gvl: Gvl);
     fn gc_exited(gvl: Gvl);
@@ -75,10 +81,13 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
 ) {
     contain(|| match event {
         rb_sys::RUBY_INTERNAL_THREAD_EVENT_STARTED => {
-            // SAFETY: the creator holds its own Ractor's GVL, which is all that reading its frame takes.
-            O::thread_created(super::receiver(unsafe { Gvl::assume() }));
+            // SAFETY: the creator is running, in whichever Ractor.
+            O::thread_created(unsafe { waits::innermost_receiver() == Some(rb_sys::rb_cRactor) });
         }
-        rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED => O::thread_exited(),
+        rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED => {
+            O::holder().note_ending();
+            O::thread_exited();
+        }
         rb_sys::RUBY_INTERNAL_THREAD_EVENT_READY => {
             // SAFETY: the VM passes a thread that is being scheduled, and so is pinned.
             let (thread, now) = (unsafe { Thread::from_raw((*data).thread) }, crate::os::now());
@@ -95,7 +104,7 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
             let gvl = || unsafe { Gvl::assume() };
             match event {
                 rb_sys::RUBY_INTERNAL_THREAD_EVENT_SUSPENDED => O::suspended(gvl(), thread, state),
-                rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED => O::resumed(gvl(), state),
+                rb_sys::RUBY_INTERNAL_THREAD_EVENT_RESUMED => O::resumed(gvl(), thread, state),
                 _ => {}
             }
         }

@@ -3,8 +3,12 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
+use super::guard::contain;
+use super::gvl::Safepoint;
+use super::listener::Listener;
 use super::listener::with_state;
-use super::{Listener, PinnedThreads, Safepoint, Thread, contain};
+use super::pins::PinnedThreads;
+use super::threads::Thread;
 
 /// It must call no Ruby method. That would check for interrupts, and the VM discards whatever a
 /// job raises, so a `Thread#raise` or a timeout would be lost.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rb_sys::{VALUE, rb_event_flag_t, rb_event_hook_flag_t, rb_trace_arg_t};
 
-use super::{Gvl, GvlCell, Safepoint};
+use super::gvl::{Gvl, GvlCell, Safepoint};
 
 /// What the VM calls, with the state as a Fixnum, since the VM marks a hook's data.
 pub(super) type Callback = unsafe extern "C" fn(VALUE, *mut rb_trace_arg_t);

@@ -64,3 +64,17 @@ pub(super) unsafe fn method_name(owner: VALUE, name: VALUE) -> String {
         }
     }
 }
+
+/// The API gives an alias's owner, which can be a subclass. A method entry keeps the class that
+/// defined the method where other objects keep their own.
+///
+/// # Safety
+/// `entry` is the live method entry of a method that has run.
+pub(super) unsafe fn defining_class(entry: VALUE) -> VALUE {
+    // SAFETY: that word holds a class, or for a module's method, the proxy whose class is the module.
+    unsafe {
+        let class_of = |object: VALUE| (*(object as *const rb_sys::RBasic)).klass;
+        let class = class_of(entry);
+        if rb_sys::RB_TYPE_P(class, rb_sys::ruby_value_type::RUBY_T_ICLASS) { class_of(class) } else { class }
+    }
+}

@@ -2,29 +2,44 @@
 
 use std::ffi::c_void;
 use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rb_sys::VALUE;
 
-use super::{Gvl, GvlCell, Safepoint, Thread};
+use super::gvl::{Gvl, GvlCell, Safepoint};
+use super::threads::Thread;
 
-static SETS: GvlCell<Vec<Option<Vec<VALUE>>>> = GvlCell::new(Vec::new());
+struct Root {
+    sets: GvlCell<Vec<Option<Vec<VALUE>>>>,
+    is_registered: Once,
+    markings: AtomicU64,
+}
+
+static ROOT: Root = Root { sets: GvlCell::new(Vec::new()), is_registered: Once::new(), markings: AtomicU64::new(0) };
+
+/// Rises before any object can be found dead, whichever Ractor collects, once there are `Pins`.
+pub(super) fn markings() -> u64 {
+    ROOT.markings.load(SeqCst)
+}
 
 /// One set of objects. Dropping it without `release` keeps them for good.
 pub struct Pins(usize);
 
 impl Pins {
     pub fn new(at: Safepoint) -> Self {
-        static ROOTED: Once = Once::new();
         unsafe extern "C" fn mark(_: *mut c_void) {
+            ROOT.markings.fetch_add(1, SeqCst);
             // SAFETY: while the collector marks, every other Ruby thread is stopped at a safepoint,
             // and the cell is never borrowed across one.
             unsafe {
-                SETS.with(Gvl::assume(), |sets| sets.iter().flatten().flatten().for_each(|it| rb_sys::rb_gc_mark(*it)))
+                ROOT.sets
+                    .with(Gvl::assume(), |sets| sets.iter().flatten().flatten().for_each(|it| rb_sys::rb_gc_mark(*it)))
             };
         }
         // SAFETY: we may allocate here, and the pointer is never followed. An object with no write
         // barrier is marked again by every collection.
-        ROOTED.call_once(|| unsafe {
+        ROOT.is_registered.call_once(|| unsafe {
             rb_sys::rb_gc_register_mark_object(rb_sys::rb_data_object_wrap(
                 0,
                 std::ptr::dangling_mut(),
@@ -38,20 +53,20 @@ impl Pins {
             sets[index] = Some(Vec::new());
             index
         };
-        Self(SETS.with(at.gvl(), claim).expect("the sets are never borrowed across a safepoint"))
+        Self(ROOT.sets.with(at.gvl(), claim).expect("the sets are never borrowed across a safepoint"))
     }
 
     /// Allocates no Ruby object. `objects` must be live now.
     pub(super) fn pin(&self, gvl: Gvl, objects: impl IntoIterator<Item = VALUE>) {
-        SETS.with(gvl, |sets| sets[self.0].get_or_insert_default().extend(objects));
+        ROOT.sets.with(gvl, |sets| sets[self.0].get_or_insert_default().extend(objects));
     }
 
     pub fn clear(&self, gvl: Gvl) {
-        SETS.with(gvl, |sets| sets[self.0] = Some(Vec::new()));
+        ROOT.sets.with(gvl, |sets| sets[self.0] = Some(Vec::new()));
     }
 
     pub fn release(self, gvl: Gvl) {
-        SETS.with(gvl, |sets| sets[self.0] = None);
+        ROOT.sets.with(gvl, |sets| sets[self.0] = None);
     }
 }
 
@@ -69,11 +84,11 @@ impl PinnedThreads {
 
     /// `keep` may allocate. Returns how many are left.
     pub fn retain(&mut self, gvl: Gvl, mut keep: impl FnMut(Thread) -> bool) -> usize {
-        let mut threads = SETS.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();
+        let mut threads = ROOT.sets.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();
         // SAFETY: only threads are added, and they stay pinned until the set is replaced below.
         threads.retain(|&thread| keep(unsafe { Thread::from_raw(thread) }));
         let left = threads.len();
-        SETS.with(gvl, |sets| sets[self.0.0] = Some(threads));
+        ROOT.sets.with(gvl, |sets| sets[self.0.0] = Some(threads));
         left
     }
 

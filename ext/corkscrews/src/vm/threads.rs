@@ -9,7 +9,7 @@ use magnus::rb_sys::{AsRawValue, protect};
 use magnus::value::ReprValue;
 use rb_sys::VALUE;
 
-use super::{Gvl, Safepoint};
+use super::gvl::{Gvl, Safepoint};
 
 static NAME_METHOD: OnceLock<VALUE> = OnceLock::new();
 
@@ -49,6 +49,11 @@ impl<'a> Thread<'a> {
     pub fn is_main(self) -> bool {
         // SAFETY: it reads a field of the calling thread's Ractor.
         self.0 == unsafe { rb_sys::rb_thread_main() }
+    }
+
+    /// For the calling thread, with no call into Ruby: the kernel's 15 bytes of its name.
+    pub fn short_name(self) -> String {
+        if self.is_main() { "main".into() } else { crate::os::thread_name() }
     }
 
     /// Through `Thread#name` as it was when we were loaded. Like any call it can switch threads and

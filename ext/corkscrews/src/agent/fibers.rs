@@ -1,0 +1,91 @@
+//! The waits of fibers. A scheduler merges them into one poll, so Ruby reports each one.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use corkscrews_core::Nanos;
+use corkscrews_core::model::schedule::Cause;
+use corkscrews_core::runtime::ledger::{Account, Waker};
+use corkscrews_core::runtime::unsampled::Unsampled;
+
+use super::attachment::with_sampler;
+use super::context::Context;
+use super::globals::{ENGINE, PROCESS};
+use super::hooks;
+use crate::os;
+use crate::vm::{self, Gvl, Safepoint, Thread};
+
+pub struct FiberWait {
+    account: Account,
+    began: Nanos,
+    actor: u32,
+    query: u32,
+    /// How often its thread had moved on from a fiber by then.
+    moves: i64,
+}
+
+impl FiberWait {
+    pub fn begin(at: Safepoint) -> Option<Self> {
+        let (gvl, ledger) = (at.gvl(), ENGINE.ledger());
+        let context = PROCESS.current(&gvl).filter(|_| !vm::is_between_fibers(gvl))?;
+        let mut in_target = hooks::waits_in_target(gvl, context, &ledger);
+        if context.is_unplaced.swap(false, Relaxed) {
+            with_sampler(gvl, |sampler| sampler.poll(at, context));
+            in_target = hooks::waits_in_target(gvl, context, &ledger);
+        }
+        let began = os::now();
+        let turn = context.turn.end(began, || Some(PROCESS.next_number()))?;
+        with_sampler(gvl, |sampler| sampler.mark_turn(gvl, context, turn));
+        context.turn.leave_actor();
+        context.turn.begin(began);
+        let (query, moves) = (context.query.swap(0, Relaxed), context.fibers.begin_wait());
+        PROCESS.running.relabel(context);
+        let wait = Self { account: Account::default(), began, actor: turn.actor, query, moves };
+        ledger.copy(&context.account, &wait.account);
+        ledger.at(&context.fibers.turnstile).suspend(&wait.account, began, in_target);
+        Some(wait)
+    }
+
+    /// Returns how long the fiber should sleep before it asks again, if it is early. `length` is
+    /// that of a sleep.
+    pub fn wake(&self, at: Safepoint, by_peer: bool, length: Option<Nanos>, may_pause: bool) -> Option<Nanos> {
+        let gvl = at.gvl();
+        let (context, now, account) = (PROCESS.current(&gvl)?, os::now(), &self.account);
+        let (host, of_threads) = (&context.fibers, ENGINE.ledger());
+        // A pause must not switch fibers where the scheduler did not.
+        let (ledger, has_switched) = (of_threads.at(&host.turnstile), host.end_wait(self.moves));
+        host.release(&of_threads, &context.account, now);
+        // The fiber before it has ended, with no wait to say so.
+        if let Some(turn) = context.turn.end(now, || None) {
+            with_sampler(gvl, |sampler| sampler.mark_turn(gvl, context, turn));
+        }
+        context.query.store(self.query, Relaxed);
+        if account.is_stepping_aside() {
+            ledger.ready(account, now, Waker::Outside);
+        } else {
+            let due = length.map(|length| self.began.saturating_add(length));
+            let by_peer = by_peer || due.is_some_and(|due| now < due);
+            let ready_at = if has_switched { due.unwrap_or(host.ready_at()).clamp(self.began, now) } else { now };
+            ledger.ready(account, ready_at, if by_peer { Waker::Peer } else { Waker::Outside });
+            let (ready_at, cause) = if by_peer { (now, Cause::Peer { ago: 1 }) } else { (ready_at, Cause::Outside) };
+            context.turn.ready(ready_at, cause);
+            self.report(gvl, context, ready_at, by_peer);
+        }
+        if ledger.resume(account, now) && may_pause && has_switched {
+            ledger.step_aside(account, now);
+            ledger.suspend(account, now, false);
+            context.turn.leave_actor();
+            return Some(ledger.debt(account, now));
+        }
+        ledger.copy(account, &context.account);
+        host.note_work();
+        context.turn.enter_actor(self.actor, now);
+        PROCESS.running.relabel(context);
+        None
+    }
+
+    fn report(&self, gvl: Gvl, context: &Context, ready_at: Nanos, woken_by_peer: bool) {
+        let (waiting, waits) = ENGINE.activity.weigh_wait(self.began, ready_at);
+        let time = Unsampled { waiting, waits: waits as u32, woken_by_peer, ..Unsampled::default() };
+        with_sampler(gvl, |sampler| sampler.add(gvl, Thread::current(&gvl), context, time, ready_at));
+    }
+}

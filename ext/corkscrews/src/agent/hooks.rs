@@ -1,0 +1,249 @@
+//! Thread, GC and allocation events, and the job: booked in the ledger, the activity and the sampler.
+
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::fence;
+
+use corkscrews_core::Nanos;
+use corkscrews_core::model::schedule::Cause;
+use corkscrews_core::model::{State, TargetKind};
+use corkscrews_core::runtime::activity::Phase;
+use corkscrews_core::runtime::channels::{End, Use};
+use corkscrews_core::runtime::ledger::{Ledger, Waker};
+
+use super::attachment::{with_attachment, with_sampler};
+use super::context::Context;
+use super::globals::{ENGINE, PROCESS};
+use super::{channels, pause};
+use crate::os;
+use crate::vm::{self, AllocationListener, Class, Gvl, Holder, Observer, Receiver, Safepoint, Thread, ThreadSlot};
+
+pub struct Events;
+
+impl Observer for Events {
+    type State = Context;
+
+    fn slot() -> &'static ThreadSlot<Context> {
+        &PROCESS.contexts
+    }
+
+    fn holder() -> &'static Holder {
+        &PROCESS.running.holder
+    }
+
+    fn thread_created(is_for_ractor: bool) {
+        ENGINE.counters.threads_started.add(PROCESS.follows_threads().into());
+        PROCESS.saw_ractor.fetch_or(PROCESS.follows_threads() && is_for_ractor, Relaxed);
+    }
+
+    fn thread_began(at: Safepoint) {
+        let gvl = at.gvl();
+        // A thread that cannot be followed, being frozen, runs unprofiled.
+        if PROCESS.follows_threads() && PROCESS.follow(at, Thread::current(&gvl), Phase::Running).is_ok() {
+            with_sampler(gvl, |sampler| sampler.enrol(gvl, Thread::current(&gvl)));
+            wake_monitor(gvl);
+        }
+    }
+
+    fn thread_ended(at: Safepoint, context: &Context) {
+        let gvl = at.gvl();
+        let name = PROCESS.follows(context).then(|| Thread::current(&gvl).last_name(at)).flatten();
+        if let Some(name) = name.filter(|_| PROCESS.follows(context)) {
+            with_sampler(gvl, |sampler| sampler.name_thread(context, &name));
+        }
+    }
+
+    fn thread_exited() {
+        ENGINE.counters.threads_exited.add(PROCESS.follows_threads().into());
+    }
+
+    fn suspended(gvl: Gvl, thread: Thread, context: &Context) {
+        if !PROCESS.follows(context) {
+            return;
+        }
+        ENGINE.counters.threads_suspended.add(1);
+        let (ledger, receiver, began) = (ENGINE.ledger(), vm::receiver(gvl), os::now());
+        // THREAD_END would not do: a thread can still wait after it, and Ruby may have dropped that hook.
+        let is_ending = receiver == Receiver::None && !thread.is_main();
+        let is_polling = !is_ending && context.fibers.has_fibers() && vm::is_between_fibers(gvl);
+        let turn = context.turn.end(began, || (!is_polling).then(|| PROCESS.next_number()));
+        with_sampler(gvl, |sampler| {
+            sampler.add_own_time(gvl, context, began);
+            turn.into_iter().for_each(|turn| sampler.mark_turn(gvl, context, turn));
+            if context.units.get() > 0 {
+                sampler.count_objects(gvl, Some(context));
+            }
+        });
+        let in_target = !is_ending && !is_polling && waits_in_target(gvl, context, &ledger);
+        let now = os::now();
+        context.early.store(false, Relaxed);
+        context.fibers.set_polling(is_polling);
+        if is_polling {
+            context.turn.leave_actor();
+            context.fibers.release(&ledger, &context.account, now);
+        }
+        watch_channel(gvl, context, &ledger, receiver, now);
+        if ledger.is_active() && !context.account.is_stepping_aside() {
+            let may_be_preempted = !is_ending && !matches!(receiver, Receiver::Io { .. });
+            ENGINE.timeslice.suspend(context.turn(&ledger, now), ledger.experiment.floor, may_be_preempted);
+        }
+        ledger.suspend(&context.account, now, in_target);
+        ENGINE.activity.suspend(&context.activity, now);
+        PROCESS.running.holder.clear();
+        if is_ending {
+            ENGINE.activity.exit(&context.activity, now);
+            context.epoch.store(0, Release);
+        }
+    }
+
+    fn ready(thread: Thread, context: &Context, now: Nanos) {
+        if !PROCESS.follows(context) {
+            return;
+        }
+        ENGINE.counters.threads_ready.add(1);
+        let (ledger, since, is_polling) = (ENGINE.ledger(), context.activity.since(), context.fibers.is_polling());
+        let (waker, cause) = if is_polling {
+            context.fibers.end_poll(since, now);
+            // Its fibers owe, and it does not.
+            (Waker::Stamped(ledger.delay(now)), Cause::Outside)
+        } else if thread.is_interrupted() {
+            (Waker::Peer, Cause::Peer { ago: 0 })
+        } else {
+            match context.channel.get().and_then(|end| ENGINE.shared.channels.waker(end, since, now)) {
+                Some(Use { at, paid, process }) if process == PROCESS.pid.load(Relaxed) => {
+                    (Waker::Stamped(paid), Cause::Peer { ago: (now - at).max(0) })
+                }
+                Some(Use { paid, .. }) => (Waker::Stamped(paid), Cause::OtherProcess),
+                None => (Waker::Outside, Cause::Outside),
+            }
+        };
+        let is_own_pause = is_polling || context.account.is_stepping_aside();
+        ENGINE.activity.ready(&context.activity, now, waker != Waker::Outside, is_own_pause);
+        context.turn.ready(now, cause);
+        ledger.ready(&context.account, now, waker);
+        ENGINE.timeslice.ready(context.turn(&ledger, now));
+    }
+
+    fn resumed(gvl: Gvl, thread: Thread, context: &Context) {
+        if !PROCESS.follows(context) {
+            return;
+        }
+        ENGINE.counters.threads_resumed.add(1);
+        let (now, ledger) = (os::now(), ENGINE.ledger());
+        let early = ledger.resume(&context.account, now) && !context.fibers.is_polling();
+        let out_of_turn = ENGINE.timeslice.resume(context.turn(&ledger, now));
+        context.early.store(early, Relaxed);
+        context.out_of_turn.store(out_of_turn, Relaxed);
+        context.turn.begin(now);
+        PROCESS.running.set(thread, context);
+        let has_waited = ENGINE.activity.resume(&context.activity, now);
+        // The stack of the wait is still in place.
+        with_sampler(gvl, |sampler| {
+            if has_waited {
+                sampler.add_own_time(gvl, context, now);
+            }
+            if context.units.get() > 0 {
+                sampler.count_objects(gvl, None);
+            }
+        });
+        wake_monitor(gvl);
+        if early || out_of_turn || (ledger.is_active() && (has_waited || context.is_unplaced.load(Relaxed))) {
+            PROCESS.job.trigger();
+        }
+    }
+
+    fn gc_entered(gvl: Gvl) {
+        if PROCESS.follows_threads() {
+            ENGINE.counters.gc_enters.add(1);
+            with_sampler(gvl, |sampler| sampler.take_ticks(gvl));
+            ENGINE.activity.collecting_since.set(os::now());
+        }
+    }
+
+    fn gc_exited(gvl: Gvl) {
+        let since = ENGINE.activity.collecting_since.take();
+        if since == 0 || !PROCESS.follows_threads() {
+            return;
+        }
+        let (now, ledger) = (os::now(), ENGINE.ledger());
+        ENGINE.counters.gc_exits.add(1);
+        ENGINE.counters.gc_pause.add(now - since);
+        let Some(context) = PROCESS.current(&gvl) else { return };
+        // The stack that set the collector off is still in place.
+        with_sampler(gvl, |sampler| sampler.add_own_time(gvl, context, now));
+        if ledger.experiment.treatment.kind == TargetKind::Gc {
+            ENGINE.counters.gc_credit.add(ledger.credit(&context.account, now - since));
+        }
+    }
+}
+
+impl AllocationListener for Events {
+    #[inline(always)]
+    fn wants_next() -> bool {
+        let left = &PROCESS.until_next_allocation;
+        left.set(left.get() - 1);
+        left.get() <= 0
+    }
+
+    fn on_allocation(gvl: Gvl, class: Option<Class>) {
+        with_sampler(gvl, |sampler| sampler.save_allocation(gvl, class));
+    }
+}
+
+/// Where a thread reports what has been gathered, and pays its debt.
+pub fn in_job(at: Safepoint) {
+    let gvl = at.gvl();
+    let Some(context) = PROCESS.current(&gvl) else { return };
+    if context.activity.phase() != Phase::Running {
+        // CRuby announced a wait and then abandoned it, with no event to say so.
+        let (now, ledger) = (os::now(), ENGINE.ledger());
+        ledger.ready(&context.account, now, Waker::Peer);
+        ledger.resume(&context.account, now);
+        context.turn.ready(now, Cause::Outside);
+        context.turn.begin(now);
+        PROCESS.running.set(Thread::current(&gvl), context);
+        ENGINE.activity.resume(&context.activity, now);
+    }
+    ENGINE.activity.interrupt(|| {
+        with_sampler(gvl, |sampler| sampler.poll(at, context));
+        os::now()
+    });
+    pause::pay_due(at, context);
+}
+
+/// Settles the turn that ends with the experiment, and says whether the wait that follows is in its target.
+pub fn waits_in_target(gvl: Gvl, context: &Context, ledger: &Ledger) -> bool {
+    if !ledger.is_active() || context.account.is_stepping_aside() {
+        return false;
+    }
+    let (began, concerns_waits) = (os::now(), ledger.experiment.treatment.matcher().admits(State::OutsideWait));
+    let answer = with_sampler(gvl, |sampler| {
+        sampler.take_ticks(gvl);
+        sampler.credit(context, ledger);
+        concerns_waits && sampler.begins_wait_in(gvl, context, ledger)
+    });
+    // Baselines do without this, so it counts as a pause.
+    ledger.pay(&context.account, os::now() - began);
+    answer == Some(true)
+}
+
+fn wake_monitor(gvl: Gvl) {
+    fence(SeqCst);
+    if PROCESS.is_monitor_asleep.load(Relaxed) && PROCESS.is_monitor_asleep.swap(false, Relaxed) {
+        with_attachment(gvl, |attachment| attachment.monitor.wake());
+        // A burst may be over before the first tick, and what it gathered must not wait for the next.
+        PROCESS.job.trigger();
+    }
+}
+
+fn watch_channel(gvl: Gvl, context: &Context, ledger: &Ledger, receiver: Receiver, now: Nanos) {
+    let is_a_wait = PROCESS.is_causal() && !context.account.is_stepping_aside();
+    let end = is_a_wait.then(|| channels::end_of(gvl, receiver, now)).flatten();
+    context.channel.set(end);
+    if let Some(end) = end {
+        let used = Use { at: now, paid: ledger.paid(&context.account), process: PROCESS.pid.load(Relaxed) };
+        ENGINE.shared.channels.stamp(end, used);
+        if matches!(receiver, Receiver::Io { .. }) && !channels::is_standard_stream(receiver) {
+            ENGINE.shared.channels.stamp(End::ANY_WRITER, used);
+        }
+    }
+}

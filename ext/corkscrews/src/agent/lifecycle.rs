@@ -1,0 +1,231 @@
+//! The owner of this process's recording: attaching, following a fork, and detaching.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::{AttachRequest, Settings};
+use corkscrews_core::runtime::activity;
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::wire::event::Event;
+
+use super::attachment::{self, ATTACHMENT, Attachment, Recorder, with_sampler, with_tracer};
+use super::context::Enrolment;
+use super::globals::{ENGINE, PROCESS, SHARED};
+use super::hooks::{self, Events};
+use super::monitor::{self, Ticks};
+use super::outbox::{self, Outbox, WORDS_FOR_CALLS, WORDS_FOR_SAMPLES};
+use super::phase::{Change, Phase};
+use super::sampler::Sampler;
+use super::tracer::{Tracer, TracerHost};
+use crate::os::{self, Segment};
+use crate::vm::{self, CallEvent, EndedThreads, Gvl, GvlCell, Hooks, Safepoint, Thread};
+
+/// With the process that installed them.
+static HOOKS: GvlCell<Option<(Hooks<Events>, u32)>> = GvlCell::new(None);
+
+pub fn is_attached() -> bool {
+    PROCESS.phase.get() != Phase::Idle
+}
+
+/// Joins a recording, with the `others` threads that exist already. False if it is over.
+pub fn attach(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<bool> {
+    poll(at);
+    if !PROCESS.phase.apply(Change::Attach) {
+        return Err(io::Error::other("this process is being recorded already"));
+    }
+    let joined = SHARED.join(Segment(enrolment.request.shared)).and_then(|()| begin(at, enrolment, others));
+    joined.map(|()| true).or_else(|error| give_up(at, error).map(|()| false))
+}
+
+pub fn detach(at: Safepoint) {
+    let Some(mut attachment) = take_attachment(at) else { return };
+    attachment.monitor.stop();
+    let is_inherited = attachment.monitor.is_inherited();
+    let (_, recorder) = dismantle(at, attachment);
+    if is_inherited {
+        recorder.discard(at)
+    } else {
+        recorder.finish(at)
+    }
+    release(at);
+}
+
+/// Does what a fork handler or the monitor could only ask for.
+pub fn poll(at: Safepoint) {
+    let is_heard = |attachment: &mut Attachment| {
+        attachment.ended_threads.let_go(at);
+        attachment.recorder.poll(at)
+    };
+    match PROCESS.phase.get() {
+        Phase::Forked => drop(follow_fork(at)),
+        Phase::Ending => detach(at),
+        Phase::Recording if attachment::with_attachment(at.gvl(), is_heard) == Some(false) => {
+            if ENGINE.shared.status() != Status::Ended {
+                os::warn("stopped recording this process, because the recording is not being written");
+            }
+            detach(at);
+        }
+        Phase::Idle | Phase::Attaching | Phase::Recording => {}
+    }
+}
+
+/// Attaches a forked child in its turn. False if there was no fork to follow.
+pub fn follow_fork(at: Safepoint) -> bool {
+    let Some(attachment) = (PROCESS.phase.get() == Phase::Forked).then(|| take_attachment(at)).flatten() else {
+        return false;
+    };
+    PROCESS.phase.apply(Change::Attach);
+    let (enrolment, mut recorder) = dismantle(at, attachment);
+    let inherited = recorder.sampler().map(|sampler| sampler.bequeath(at.gvl()));
+    recorder.discard(at);
+    match begin(at, enrolment, &[]).or_else(|error| give_up(at, error)) {
+        Ok(()) => drop(with_sampler(at.gvl(), |sampler| inherited.map(|it| sampler.inherit(at.gvl(), it)))),
+        Err(error) => os::warn(&format!("process {} runs unprofiled: {error}", std::process::id())),
+    }
+    true
+}
+
+pub fn name_thread(gvl: Gvl, thread: Thread, name: &str) {
+    if let Some(context) = PROCESS.context_of(thread) {
+        with_sampler(gvl, |sampler| sampler.name_thread(context, name));
+    }
+    with_tracer(gvl, |tracer| vm::CallListener::on_thread_name(tracer, thread, name));
+}
+
+pub fn announce(gvl: Gvl, event: &Event) {
+    attachment::announce(gvl, event);
+}
+
+/// Notices every fork, `Process.daemon` included, which `Process._fork` does not see.
+pub(super) fn set_up(at: Safepoint) {
+    /// A daemon's parent can be gone before the daemon attaches, and the coordinator must wait.
+    extern "C" fn before_fork() {
+        ENGINE.shared.expect_child(os::now());
+    }
+    /// A child that goes straight to `exec` never runs the job.
+    extern "C" fn in_child() {
+        PROCESS.forks.fetch_add(1, Relaxed);
+        if PROCESS.phase.apply(Change::Fork) {
+            PROCESS.end_epoch();
+            PROCESS.job.trigger();
+        }
+    }
+    PROCESS.set_up.call_once(|| {
+        os::around_every_fork(before_fork, in_child);
+        vm::after_last_ruby_code::<StopMonitor>(at);
+    });
+}
+
+/// A forked child can make a call before it runs any job.
+#[cold]
+pub(super) fn trace_in_child(event: CallEvent) {
+    if follow_fork(event.safepoint()) {
+        with_tracer(event.safepoint().gvl(), |tracer| tracer.take_first(event));
+    }
+}
+
+fn begin(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<()> {
+    set_up(at);
+    let AttachRequest { settings, coordinator_pid, origin, .. } = &enrolment.request;
+    if ENGINE.shared.status() == Status::Ended || !ENGINE.shared.was_made_at(*origin) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    if !PROCESS.job.register::<Job>(at) {
+        return Err(io::Error::other("Ruby has no free slot for a postponed job"));
+    }
+    vm::take_panic();
+    PROCESS.pid.store(std::process::id(), Relaxed);
+    let is_trace = settings.kind == Kind::Trace;
+    let sender = outbox::offer(if is_trace { WORDS_FOR_CALLS } else { WORDS_FOR_SAMPLES })?;
+    if !is_trace {
+        follow_threads(at, settings, others).map_err(|error| io::Error::other(error.to_string()))?;
+    }
+    let ticks = Ticks::default();
+    let takes_samples = matches!(settings.kind, Kind::Causal | Kind::Sample);
+    let monitor = monitor::start(*coordinator_pid, takes_samples.then(|| ticks.clone()))?;
+    ENGINE.counters.job_registered.store(takes_samples, Relaxed);
+    let hello = Event::Process { pid: std::process::id(), ruby: &enrolment.ruby, at: os::now() - origin };
+    let mut recorder = if is_trace {
+        let host =
+            TracerHost { wait: |_| outbox::await_coordinator(), in_child: trace_in_child, figures: enrolment.figures };
+        let mut tracer = Tracer::new(at, sender, host, &settings.trace, settings.scope.clone());
+        tracer.announce(&hello);
+        Recorder::WarmingUp(Some(Box::new(tracer)))
+    } else {
+        let mut outbox = Outbox::new(sender);
+        outbox.send(&hello);
+        Recorder::Sampling(Box::new(Sampler::new(at, outbox, &enrolment, ticks, others)))
+    };
+    let allocation_hook =
+        settings.allocations.filter(|every| *every > 0).map(|_| vm::listen_to_allocations::<Events>(at));
+    let ended_threads = EndedThreads::keep(at);
+    recorder.poll(at);
+    let attachment = Attachment { enrolment, recorder, monitor, ended_threads, allocation_hook };
+    ATTACHMENT.with(at.gvl(), |place| *place = Some(attachment));
+    PROCESS.phase.apply(Change::Attached);
+    Ok(())
+}
+
+/// Follows the calling thread, the `others` that exist already, and all that begin from now on.
+fn follow_threads(at: Safepoint, settings: &Settings, others: &[Thread]) -> Result<(), magnus::Error> {
+    let gvl = at.gvl();
+    ENGINE.activity.reset(os::now());
+    ENGINE.books.forget_waiters();
+    ENGINE.set_rate(settings.sample_period, settings.kind);
+    PROCESS.begin_epoch(settings.kind == Kind::Causal);
+    PROCESS.follow(at, Thread::current(&gvl), activity::Phase::Running)?;
+    // A thread that cannot be followed, being frozen, runs unprofiled.
+    others.iter().for_each(|&thread| drop(PROCESS.follow(at, thread, activity::Phase::Suspended)));
+    HOOKS.with(gvl, |hooks| _ = hooks.get_or_insert_with(|| (Hooks::install(at), std::process::id())));
+    Ok(())
+}
+
+fn take_attachment(at: Safepoint) -> Option<Attachment> {
+    ATTACHMENT.with(at.gvl(), Option::take).flatten()
+}
+
+fn dismantle(at: Safepoint, attachment: Attachment) -> (Enrolment, Recorder) {
+    attachment.allocation_hook.into_iter().for_each(|hook| _ = hook.remove(at));
+    attachment.ended_threads.release(at);
+    (attachment.enrolment, attachment.recorder)
+}
+
+/// Undoes a failed `begin`. A recording that has ended meanwhile is no error.
+fn give_up(at: Safepoint, error: io::Error) -> io::Result<()> {
+    release(at);
+    if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
+}
+
+fn release(at: Safepoint) {
+    PROCESS.end_epoch();
+    // A child keeps the hooks that it inherited, idle: the fork may have left their lock held.
+    let own = HOOKS.with(at.gvl(), |hooks| hooks.take_if(|(_, pid)| *pid == std::process::id()));
+    own.flatten().into_iter().for_each(|(hooks, _)| hooks.remove(at));
+    ENGINE.counters.job_registered.store(false, Relaxed);
+    ENGINE.counters.monitor_running.store(false, Relaxed);
+    if let Err(error) = SHARED.leave() {
+        os::warn(&format!("cannot release shared memory: {error}"));
+    }
+    PROCESS.phase.apply(Change::Detached);
+}
+
+struct Job;
+
+impl vm::Task for Job {
+    fn run(at: Safepoint) {
+        PROCESS.is_requested.store(false, Relaxed);
+        poll(at);
+        hooks::in_job(at);
+    }
+}
+
+/// Ruby skips the finalizer that detaches in a child that was forked during another finalizer, and
+/// the monitor must not outlive the VM.
+struct StopMonitor;
+
+impl vm::AtVmExit for StopMonitor {
+    fn run(gvl: Gvl) {
+        ATTACHMENT.with(gvl, |attachment| attachment.as_mut().map(|it| it.monitor.stop()));
+    }
+}

@@ -1,0 +1,127 @@
+//! Visits, spans, units and queries, stamped with the calling thread's virtual clock. `gvl` is `None`
+//! in other Ractors, whose threads keep no account.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use corkscrews_core::Nanos;
+use corkscrews_core::model::PointType;
+use corkscrews_core::runtime::points::Counter;
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::runtime::spans::MOST_OPEN_SPANS;
+use corkscrews_core::wire::event::Event;
+
+use super::attachment::{announce, with_attachment, with_sampler};
+use super::context::Context;
+use super::globals::{ENGINE, PROCESS};
+use crate::os;
+use crate::vm::Gvl;
+
+pub fn counter(name: &[u8], kind: PointType) -> Option<&'static Counter> {
+    let shared = ENGINE.shared;
+    if shared.first_progress.get() == 0 {
+        shared.first_progress.set(os::now());
+    }
+    (shared.status() == Status::Recording).then(|| shared.points.counter(name, kind)).flatten()
+}
+
+pub fn virtual_now(gvl: Option<Gvl>) -> Nanos {
+    clock_of(context(&gvl))
+}
+
+pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
+    count_visit(context(&gvl), counter);
+    gvl.filter(|_| PROCESS.is_causal()).and_then(|gvl| with_sampler(gvl, |sampler| sampler.mark_visit(counter)));
+}
+
+pub fn finish_span(gvl: Option<Gvl>, counter: &Counter, began: Nanos) {
+    let now = virtual_now(gvl);
+    counter.end_span(began, now);
+    gvl.and_then(|gvl| with_sampler(gvl, |sampler| sampler.mark_span(counter, now - began)));
+}
+
+/// A request, job or example begins. Returns what `finish_unit` takes, unless nothing counts it.
+pub fn begin_unit(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
+    counter(whole, PointType::Latency)?;
+    if let Some((gvl, context)) = gvl.zip(context(&gvl))
+        && context.units.add(1) == 1
+    {
+        with_sampler(gvl, |sampler| sampler.count_objects(gvl, None));
+        [&context.queries, &context.objects].iter().for_each(|tally| tally.set(0));
+        PROCESS.running.relabel(context);
+    }
+    Some(virtual_now(gvl))
+}
+
+/// `part` is its route or class.
+pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Nanos) {
+    let context = context(&gvl);
+    if let Some((gvl, context)) = gvl.zip(context) {
+        with_sampler(gvl, |sampler| sampler.count_objects(gvl, Some(context)));
+        context.units.set((context.units.get() - 1).max(0));
+        PROCESS.running.relabel(context);
+    }
+    let Some(visits) = counter(whole.as_bytes(), PointType::Throughput) else { return };
+    count_visit(context, visits);
+    let (now, part) =
+        (clock_of(context), part.and_then(|it| ENGINE.shared.points.part(whole.as_bytes(), it.as_bytes())));
+    counter(whole.as_bytes(), PointType::Latency).into_iter().chain(part).for_each(|spans| spans.end_span(began, now));
+
+    let Some((gvl, origin)) = gvl.and_then(|gvl| Some((gvl, with_attachment(gvl, |it| it.enrolment.request.origin)?)))
+    else {
+        return;
+    };
+    let name = part.and_then(Counter::point).map(|point| point.name).unwrap_or_default();
+    let (thread, queries, objects) =
+        context.map_or((u32::MAX, 0, 0), |it| (it.number(), it.queries.take() as u32, it.objects.take() as u64));
+    let part = name.get(whole.len() + 2..).unwrap_or_default();
+    announce(
+        gvl,
+        &Event::Unit { whole, part, thread, at: os::now() - origin, length: (now - began).max(0), queries, objects },
+    );
+}
+
+pub fn begin_query(gvl: Gvl, fingerprint: &str, is_cached: bool) {
+    if let Some(context) = PROCESS.current(&gvl) {
+        with_sampler(gvl, |sampler| sampler.begin_query(gvl, context, fingerprint, is_cached));
+    }
+}
+
+pub fn end_query(gvl: Gvl) {
+    if let Some(context) = PROCESS.current(&gvl) {
+        context.query.store(0, Relaxed);
+        PROCESS.running.relabel(context);
+    }
+}
+
+pub fn begin_span(gvl: Gvl, counter: &Counter) {
+    let context = PROCESS.current(&gvl);
+    let (thread, now) = (context.map_or(0, Context::number), clock_of(context));
+    if with_sampler(gvl, |sampler| sampler.open_spans().begin(counter.key(), thread, now)) == Some(1) {
+        let text = format!(
+            "Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end."
+        );
+        announce(gvl, &Event::Warning(&text));
+    }
+}
+
+pub fn end_span(gvl: Gvl, counter: &Counter) {
+    let thread = PROCESS.current(&gvl).map_or(0, Context::number);
+    if let Some(began) = with_sampler(gvl, |sampler| sampler.open_spans().end(counter.key(), thread)).flatten() {
+        finish_span(Some(gvl), counter, began);
+    }
+}
+
+fn context(gvl: &Option<Gvl>) -> Option<&Context> {
+    gvl.as_ref().and_then(|gvl| PROCESS.current(gvl))
+}
+
+fn count_visit(context: Option<&Context>, counter: &Counter) {
+    let now = clock_of(context);
+    counter.visit(now);
+    context.into_iter().for_each(|context| context.cycles.note(counter, now));
+}
+
+fn clock_of(context: Option<&Context>) -> Nanos {
+    let (ledger, now) = (ENGINE.ledger(), os::now());
+    now - context.map_or_else(|| ledger.delay(now), |context| ledger.paid(&context.account))
+}

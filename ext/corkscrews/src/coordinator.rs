@@ -1,0 +1,222 @@
+//! The coordinator's thread: it empties the mailboxes, runs the experiments and writes the file.
+
+mod inboxes;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use corkscrews_core::coordinator::session::{Coordinator, LARGEST_SOURCE};
+use corkscrews_core::coordinator::status;
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::{AttachRequest, Settings};
+use corkscrews_core::runtime::shared::{SharedState, Status};
+use corkscrews_core::store::Destination;
+use corkscrews_core::{Error, MILLISECOND, Nanos, Result};
+use parking_lot::Mutex;
+
+use crate::os::{self, OwnFile, SharedSegment, Stop, Ticker, Worker};
+use inboxes::Inboxes;
+
+/// How long processes get to send their last samples.
+const FAREWELL: Nanos = 250 * MILLISECOND;
+
+struct Writing {
+    coordinator: Coordinator<OwnFile>,
+    destination: Destination,
+    shared: Arc<SharedSegment>,
+    inboxes: Inboxes,
+    has_failed: bool,
+}
+
+/// A forked child must not use one: the fork may have caught its lock held.
+pub struct Session {
+    worker: Worker,
+    writing: Arc<Mutex<Writing>>,
+    shared: Arc<SharedSegment>,
+    pub request: AttachRequest,
+}
+
+impl Session {
+    /// Running totals go on from `before`. With `continues`, it adds to the recording at `output`.
+    pub fn open(settings: Settings, output: &Path, continues: bool, before: &SharedState) -> Result<Self> {
+        settings.scope.check()?;
+        let unique = os::unique();
+        let (destination, file) =
+            if continues { Destination::continuing(output) } else { Destination::for_recording(output, unique) }?;
+        let file = OwnFile::new(file, destination.path()).map_err(Error::file("write", output))?;
+        let shared = Arc::new(SharedSegment::create().map_err(Error::file("get shared memory for", output))?);
+        shared.continue_from(before);
+        shared.user.store(os::user(), Relaxed);
+        let (origin, is_trace) = (os::now(), settings.kind == Kind::Trace);
+        let request = AttachRequest::new(&settings, shared.id, std::process::id(), origin);
+        let inboxes = Inboxes::new(is_trace.then(|| Ticker::of(settings.trace.clock)));
+        let interval = match settings.kind {
+            Kind::Trace => 2 * MILLISECOND,
+            Kind::Causal => 5 * MILLISECOND,
+            Kind::Sample | Kind::Gc => 20 * MILLISECOND,
+        };
+        let mut coordinator =
+            Coordinator::new(settings, file, origin, unique, read_source).map_err(Error::file("write", output))?;
+        shared.set_origin(origin);
+        coordinator.begin_if_warm(&shared, origin);
+
+        let path = destination.path().to_owned();
+        let writing = Writing { coordinator, destination, shared: Arc::clone(&shared), inboxes, has_failed: false };
+        let writing = Arc::new(Mutex::new(writing));
+        let for_worker = Arc::clone(&writing);
+        let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
+        Ok(Self { worker, writing, shared, request })
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.worker.is_inherited()
+    }
+
+    /// Whether the recording has its name, which it gets once a Ruby process is in it. `None` until that is settled.
+    pub fn is_saved(&self) -> Option<bool> {
+        let writing = self.writing.lock();
+        let is_saved = writing.destination.is_committed();
+        (is_saved || self.shared.status() == Status::Ended).then_some(is_saved)
+    }
+
+    pub fn begin_run(&self) {
+        let Writing { coordinator, shared, .. } = &mut *self.writing.lock();
+        coordinator.begin_run(shared, os::now());
+    }
+
+    pub fn end_run(&self, completed: bool) {
+        let Writing { coordinator, shared, .. } = &mut *self.writing.lock();
+        coordinator.end_run(shared, os::now(), completed);
+    }
+
+    pub fn resume_run(&self) {
+        self.writing.lock().coordinator.resume_run();
+    }
+
+    /// Whether no process is attached, or about to be.
+    pub fn is_alone(&self) -> bool {
+        let Writing { shared, inboxes, .. } = &*self.writing.lock();
+        shared.status() == Status::Ended || (inboxes.is_empty(shared) && !shared.is_expecting_child(os::now()))
+    }
+
+    pub fn warn(&self, text: String) {
+        self.writing.lock().coordinator.warn(text);
+    }
+
+    /// In a causal run the visits so far, and a line of text. `None` once the recording has ended.
+    pub fn standing(&self, directory: &str) -> Option<(Option<u64>, String)> {
+        let Writing { coordinator, shared, .. } = &*self.writing.lock();
+        let standing = coordinator.standing();
+        let line = status::line(shared.status(), standing.as_ref(), coordinator.bytes_written(), directory)?;
+        Some((standing.filter(|_| shared.status() == Status::Recording).map(|it| it.visits), line))
+    }
+
+    /// Completes the file. False if it is not saved whole, which has been reported already.
+    pub fn finish(mut self) -> bool {
+        self.worker.announce_stop();
+        os::ring_bell(&self.shared.bell);
+        self.worker.stop_writing() && !self.writing.lock().has_failed
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // A child must not remove its parent's draft, nor close a descriptor in mid-write.
+        if self.is_inherited() {
+            std::mem::forget(Arc::clone(&self.writing));
+        }
+    }
+}
+
+fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
+    let shared = Arc::clone(&writing.lock().shared);
+    // A process that attaches rings the bell, and waits.
+    let repeat = |step: fn(&mut Writing) -> Result<bool>| loop {
+        let (rung, is_last) = (shared.bell.load(Acquire), stop.is_due());
+        if !step(&mut writing.lock())? || is_last {
+            return Ok::<_, Error>(());
+        }
+        os::await_bell(&shared.bell, rung, interval);
+    };
+    let record = || {
+        repeat(Writing::poll)?;
+        writing.lock().finish()?;
+        repeat(Writing::hear_late_processes)?;
+        Ok::<_, Error>(())
+    };
+    // The panic hook has warned already.
+    let outcome = catch_unwind(AssertUnwindSafe(record));
+    let Writing { inboxes, has_failed, destination, .. } = &mut *writing.lock();
+    let (path, is_saved) = (path.display(), destination.is_committed());
+    match &outcome {
+        Ok(Err(error)) if is_saved => {
+            os::warn(&format!("stopped recording, and kept what was saved: cannot write {path}: {error}"))
+        }
+        Ok(Err(error)) => os::warn(&format!("nothing was recorded, and {path} is as it was: {error}")),
+        Ok(Ok(())) if !is_saved => os::warn(&format!("no Ruby process was recorded, so {path} is as it was")),
+        _ => {}
+    }
+    *has_failed = !is_saved || !matches!(outcome, Ok(Ok(())));
+    shared.experiment.clear();
+    shared.advance_to(Status::Ended);
+    inboxes.close(&shared);
+}
+
+impl Writing {
+    /// An earlier recording goes only once a Ruby process has been written to this one.
+    fn collect(&mut self) -> Result<()> {
+        self.inboxes.collect(&self.shared, &mut self.coordinator)?;
+        if !self.destination.is_committed() && self.coordinator.has_heard_a_process() {
+            self.coordinator.flush()?;
+            self.destination.commit()?;
+        }
+        Ok(())
+    }
+
+    /// False when it is time to finish.
+    fn poll(&mut self) -> Result<bool> {
+        self.shared.user.store(os::user(), Relaxed);
+        self.collect()?;
+        Ok(self.shared.status() != Status::Ended && self.coordinator.poll(&self.shared, os::now())?)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let ended = os::now();
+        self.coordinator.end_run(&self.shared, ended, false);
+        self.shared.advance_to(Status::Ended);
+        loop {
+            self.collect()?;
+            if self.inboxes.is_empty(&self.shared) || os::now() > ended + FAREWELL {
+                self.coordinator.finish(&self.shared, ended, self.inboxes.processes())?;
+                return if self.destination.would_replace() { Ok(()) } else { self.destination.commit() };
+            }
+            std::thread::sleep(os::duration(MILLISECOND));
+        }
+    }
+
+    /// False when none is left.
+    fn hear_late_processes(&mut self) -> Result<bool> {
+        self.collect()?;
+        self.coordinator.flush()?;
+        Ok(!self.inboxes.is_empty(&self.shared))
+    }
+}
+
+/// Only plain files: reading a pipe that a script came from would take the program's input.
+fn read_source(name: &str) -> Option<Vec<u8>> {
+    let path = name.starts_with('/').then(|| path_named(name))??;
+    let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
+    is_plain.then(|| OwnFile::read_whole(&path).ok())?
+}
+
+/// A recording's names are text, so one that was not UTF-8 has to be looked up in its folder.
+fn path_named(name: &str) -> Option<PathBuf> {
+    name.split('/').try_fold(PathBuf::from("/"), |folder, part| {
+        if !part.contains(char::REPLACEMENT_CHARACTER) {
+            return Some(folder.join(part));
+        }
+        Some(folder.read_dir().ok()?.flatten().find(|it| it.file_name().to_string_lossy() == part)?.path())
+    })
+}

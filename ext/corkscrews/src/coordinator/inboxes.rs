@@ -1,0 +1,84 @@
+//! The coordinator's ends of the mailboxes of all attached processes.
+
+use std::io::Write;
+
+use corkscrews_core::coordinator::session::Coordinator;
+use corkscrews_core::runtime::shared::SharedState;
+use corkscrews_core::wire::batch::EventBatch;
+use corkscrews_core::wire::mailbox::Receiver;
+use corkscrews_core::{Nanos, Result, SECOND};
+
+use crate::os::{self, Mapping, Segment, Ticker};
+
+struct Inbox {
+    process: u32,
+    segment: Segment,
+    receiver: Receiver<Mapping>,
+    batch: EventBatch,
+}
+
+pub struct Inboxes {
+    ticker: Option<Ticker>,
+    admitted: u32,
+    open: Vec<Inbox>,
+    next_roll_call: Nanos,
+}
+
+impl Inboxes {
+    /// `ticker` is the clock of a trace.
+    pub fn new(ticker: Option<Ticker>) -> Self {
+        Self { ticker, admitted: 0, open: Vec::new(), next_roll_call: 0 }
+    }
+
+    pub fn collect(&mut self, shared: &SharedState, coordinator: &mut Coordinator<impl Write>) -> Result<()> {
+        for error in self.admit(shared) {
+            coordinator.warn(format!("A process could not be recorded: its memory could not be shared ({error})."));
+        }
+        let is_roll_call = os::now() >= self.next_roll_call;
+        if is_roll_call {
+            self.next_roll_call = os::now() + SECOND / 20;
+        }
+        let rate = self.ticker.map_or(1.0, Ticker::nanoseconds_per_tick);
+        for index in (0..self.open.len()).rev() {
+            let Inbox { process, segment, receiver, batch } = &mut self.open[index];
+            // Asked before collecting, so that a last message is not missed.
+            let has_left =
+                || segment.mappings().map_or_else(|| !os::is_alive(receiver.sender_pid()), |count| count < 2);
+            let is_gone = receiver.is_closed() || (is_roll_call && has_left());
+            let posted = receiver.posted();
+            batch.ticks.set_rate(rate);
+            while receiver.collect(posted, batch) {
+                batch.open(|events| if events.is_empty() { Ok(()) } else { coordinator.receive(*process, events) })?;
+            }
+            if is_gone {
+                receiver.close();
+                coordinator.forget(self.open.swap_remove(index).process);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self, shared: &SharedState) -> bool {
+        self.open.is_empty() && !shared.has_mailboxes()
+    }
+
+    pub fn processes(&self) -> Vec<u32> {
+        self.open.iter().map(|inbox| inbox.process).collect()
+    }
+
+    pub fn close(&mut self, shared: &SharedState) {
+        self.admit(shared);
+        self.open.drain(..).for_each(|inbox| inbox.receiver.close());
+    }
+
+    /// Returns why any could not be admitted.
+    fn admit(&mut self, shared: &SharedState) -> Vec<std::io::Error> {
+        let admit = |segment: Segment| {
+            let receiver = Receiver::new(segment.map()?);
+            self.open.push(Inbox { process: self.admitted, segment, receiver, batch: EventBatch::default() });
+            self.admitted += 1;
+            Ok(())
+        };
+        shared.take_mailboxes().map(Segment).map(admit).filter_map(std::io::Result::err).collect()
+    }
+}

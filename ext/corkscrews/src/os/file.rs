@@ -1,0 +1,106 @@
+//! Writes from inside a program, which may close any descriptor and set any limit.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::mem::{ManuallyDrop, zeroed};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::path::{Path, PathBuf};
+
+/// A program's new files get the lowest free numbers, so one this high is not given out again soon.
+const HIGH_DESCRIPTORS: [RawFd; 2] = [900, 200];
+
+/// A file that is used, and closed, only while its descriptor still leads to it.
+pub struct OwnFile {
+    file: ManuallyDrop<File>,
+    identity: (u64, u64),
+    path: PathBuf,
+}
+
+impl OwnFile {
+    /// It is opened again by `path`, should the program close it.
+    pub fn new(file: File, path: &Path) -> io::Result<Self> {
+        let copy = |least: RawFd| {
+            // SAFETY: it takes only integers.
+            Some(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least) }).filter(|it: &RawFd| *it >= 0)
+        };
+        // SAFETY: the copy is new, and so has no other owner.
+        let file = HIGH_DESCRIPTORS.into_iter().find_map(copy).map_or(file, |high| unsafe { File::from_raw_fd(high) });
+        let identity = identity(file.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
+        Ok(Self { file: ManuallyDrop::new(file), identity, path: path.into() })
+    }
+
+    pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        Self::new(File::open(path)?, path)?.file.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    fn is_own(&self) -> bool {
+        identity(self.file.as_raw_fd()) == Some(self.identity)
+    }
+
+    fn open_again(&mut self) -> Option<()> {
+        // Opening a pipe could wait for ever.
+        let file = self.path.is_file().then(|| OpenOptions::new().append(true).open(&self.path))?.ok()?;
+        *self = Self::new(file, &self.path).ok().filter(|it| it.identity == self.identity)?;
+        Some(())
+    }
+}
+
+impl Write for OwnFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_own() {
+            self.open_again().ok_or_else(|| io::Error::other("the program has closed its descriptor"))?;
+        }
+        if is_at_size_limit(self.file.as_raw_fd()) {
+            return Err(io::Error::from_raw_os_error(libc::EFBIG));
+        }
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for OwnFile {
+    fn drop(&mut self) {
+        if self.is_own() {
+            // SAFETY: the file is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.file) };
+        }
+    }
+}
+
+pub fn warn(message: &str) {
+    write_error(&format!("corkscrews: {message}\n"));
+}
+
+/// Straight to the descriptor: the program's `$stderr` is its own, and a lock could be a fork's ghost.
+pub fn write_error(text: &str) {
+    if !is_at_size_limit(libc::STDERR_FILENO) {
+        // SAFETY: the pointer and length are those of a live string.
+        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    }
+}
+
+fn facts(descriptor: RawFd) -> Option<libc::stat> {
+    // SAFETY: the buffer is a zeroed C struct, and a stale descriptor only makes the call fail.
+    unsafe {
+        let mut facts = zeroed();
+        (libc::fstat(descriptor, &raw mut facts) == 0).then_some(facts)
+    }
+}
+
+fn identity(descriptor: RawFd) -> Option<(u64, u64)> {
+    facts(descriptor).map(|facts| (facts.st_dev, facts.st_ino))
+}
+
+/// A write that starts there would raise SIGXFSZ, which kills.
+fn is_at_size_limit(descriptor: RawFd) -> bool {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the pointer is to a live struct.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    limit.rlim_cur != libc::RLIM_INFINITY
+        && facts(descriptor)
+            .is_some_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG && it.st_size as u64 >= limit.rlim_cur)
+}

@@ -1,0 +1,134 @@
+//! Checks and names the code of a raw frame, from the VM's own tables. It calls no Ruby method.
+
+use corkscrews_core::model::Frame;
+use corkscrews_core::model::naming::split_block;
+use corkscrews_core::runtime::stack_table::Code;
+use rb_sys::VALUE;
+
+use super::control::{Definition, IS_METHOD_BODY, Layout};
+use super::gvl::Safepoint;
+use super::names::{defining_class, method_name, text};
+
+/// The kinds of the VM's internal objects.
+const SPECIAL_VARIABLES: u64 = 2;
+const METHOD_ENTRY: u64 = 6;
+const INSTRUCTIONS: u64 = 7;
+/// The kinds of definition.
+const IN_RUBY: u8 = 0;
+const BY_BLOCK: u8 = 4;
+/// The kinds of instructions.
+const METHOD: u32 = 1;
+const EVALUATED: u32 = 6;
+
+/// The start of `rb_iseq_constant_body`, to which the third word of the instructions points.
+#[repr(C)]
+struct Body {
+    kind: u32,
+    length: u32,
+    first: u64,
+}
+
+unsafe extern "C" {
+    fn rb_iseq_line_no(body: VALUE, position: usize) -> u32;
+    fn rb_iseq_label(body: VALUE) -> VALUE;
+    fn rb_iseq_base_label(body: VALUE) -> VALUE;
+    fn rb_iseq_path(body: VALUE) -> VALUE;
+    fn rb_iseq_realpath(body: VALUE) -> VALUE;
+    fn rb_iseq_first_lineno(body: VALUE) -> VALUE;
+}
+
+/// The code with its method entry itself, where the frame had something around it. `Err` if a torn
+/// copy has paired the instructions with another frame's method.
+///
+/// # Safety
+/// Each word is 0, no object, or alive. `header` gives an object's first two words.
+pub(super) unsafe fn vet(_: Layout, code: Code, header: impl Fn(u64) -> Option<[u64; 2]>) -> Option<Result<Code, ()>> {
+    let internal = |object: u64| {
+        let [flags, next] = (object != 0 && object.is_multiple_of(8)).then(|| header(object))??;
+        (flags & 0x1f == rb_sys::ruby_value_type::RUBY_T_IMEMO as u64).then_some((flags >> 12 & 0xf, next))
+    };
+    let (body, is_method_body) = (code.body & !IS_METHOD_BODY, code.body & IS_METHOD_BODY != 0);
+    let method = match internal(code.method) {
+        Some((METHOD_ENTRY, _)) => code.method,
+        Some((SPECIAL_VARIABLES, inner)) if matches!(internal(inner), Some((METHOD_ENTRY, _))) => inner,
+        _ => 0,
+    };
+    // SAFETY: each is a live object of the kind that is read.
+    unsafe {
+        let definition = definition(method);
+        let is_fitting = match (body, definition) {
+            (0, definition) => definition.filter(|it| ![IN_RUBY, BY_BLOCK].contains(&(it.kind & 0xf))).map(|_| true)?,
+            _ if internal(body)?.0 != INSTRUCTIONS => return None,
+            (_, None) => !is_method_body && body_of(body).kind != METHOD,
+            (_, Some(it)) if is_method_body => it.kind & 0xf == BY_BLOCK,
+            (_, Some(it)) if body_of(body).kind == METHOD => it.kind & 0xf != IN_RUBY || it.body == body,
+            _ => true,
+        };
+        Some(is_fitting.then_some(Code { method, ..code }).ok_or(()))
+    }
+}
+
+/// JIT code leaves the counter of a new frame stale, and then this is the code's first line.
+///
+/// # Safety
+/// `vet` has returned the code, and it is pinned.
+pub(super) unsafe fn line(code: Code, counter: u64) -> u32 {
+    let body = code.body & !IS_METHOD_BODY;
+    if body == 0 {
+        return 0;
+    }
+    // SAFETY: the position is within the instructions, and neither call allocates.
+    unsafe {
+        let Body { length, first, .. } = *body_of(body);
+        let position = counter.wrapping_sub(first) / 8;
+        let line = if (1..=length.into()).contains(&position) { rb_iseq_line_no(body, position as usize) } else { 0 };
+        if line as i32 > 0 { line } else { first_line(body) }
+    }
+}
+
+/// # Safety
+/// As for `line`.
+pub(super) unsafe fn describe(_: Safepoint, code: Code) -> Frame {
+    let body = code.body & !IS_METHOD_BODY;
+    // SAFETY: these read the VM's tables. Each result is copied before the next call can collect it.
+    unsafe {
+        let definition = definition(code.method);
+        let method = definition.map(|it| method_name(defining_class(code.method), rb_sys::rb_id2sym(it.original_name)));
+        if body == 0 {
+            return Frame::synthetic(method.unwrap_or_default());
+        }
+        let [label, path] = [rb_iseq_label(body), rb_iseq_path(body)].map(|it| text(it).unwrap_or_default());
+        let is_inside = |outer: &Definition| match outer.kind & 0xf {
+            IN_RUBY => [rb_iseq_path, rb_iseq_base_label].iter().all(|read| text(read(outer.body)) == text(read(body))),
+            kind => kind == BY_BLOCK,
+        };
+        let name = match method {
+            _ if body_of(body).kind == EVALUATED => "<eval>".into(),
+            Some(method) if body != code.body || body_of(body).kind == METHOD => method,
+            Some(method) if definition.is_some_and(is_inside) => format!("{}{method}", split_block(&label).0),
+            _ => label,
+        };
+        Frame { name, file: text(rb_iseq_realpath(body)).unwrap_or(path), line: first_line(body), in_scope: false }
+    }
+}
+
+/// # Safety
+/// `entry` is 0 or a live method entry.
+unsafe fn definition<'a>(entry: VALUE) -> Option<&'a Definition> {
+    // SAFETY: the definition lives as long as the entry.
+    unsafe { (entry != 0).then(|| *(entry as *const *const Definition).add(2))?.as_ref() }
+}
+
+/// # Safety
+/// `instructions` are alive, and have run.
+unsafe fn body_of<'a>(instructions: VALUE) -> &'a Body {
+    // SAFETY: passed on to the caller.
+    unsafe { &**(instructions as *const *const Body).add(2) }
+}
+
+/// # Safety
+/// `body` is alive.
+unsafe fn first_line(body: VALUE) -> u32 {
+    // SAFETY: the call returns a fixnum.
+    u32::try_from(unsafe { rb_sys::FIX2LONG(rb_iseq_first_lineno(body)) }).unwrap_or(0)
+}

@@ -1,0 +1,77 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  module Automatic
+    # Makes requests, jobs and examples progress points.
+    module Units
+      # For each class, the method that does one unit of work, and the one here that watches it.
+      METHODS = {
+        "Puma::Server" => %i[handle_request puma], "Rack::Builder" => %i[to_app rack],
+        "Sidekiq::Processor" => %i[execute_job sidekiq], "ActiveJob::Execution" => %i[perform_now active_job],
+        "Minitest::Test" => %i[run example], "RSpec::Core::Example" => %i[run example]
+      }.freeze
+      KEYS = { requests: :corkscrews_request, jobs: :corkscrews_job, examples: :corkscrews_example }.freeze
+      Open = Struct.new(:began, :depth, :part, :env)
+
+      class << self
+        def watch(watch, name, owner)
+          method, framework = METHODS[name]
+          target = Watch.method_in(owner, method) or return
+          return watch.on(:return, target:) { |event| watch_app(watch, event.return_value) } if framework == :rack
+
+          watch.on(:call, :return, target:) { |event| __send__(framework, event) }
+        end
+
+        def within?(whole) = !Thread.current[KEYS[whole]].nil?
+
+        private
+
+        # It covers the writing of the response too.
+        def puma(event)
+          return if Watch.class_name(event.self.app) == "Puma::App::Status"
+
+          follow(:requests, event.event == :call) { |unit| unit.env = Watch.argument(event).env }
+        end
+
+        # Under any other server, a request is a call of what its config.ru built.
+        def watch_app(watch, app)
+          return if Watch.loaded("Puma::Server")
+
+          is_block = Watch::CLASS.bind_call(app) == Proc
+          target = is_block ? app : Watch.method_in(Watch::CLASS.bind_call(app), :call) or return
+          watch.on(*(is_block ? %i[b_call b_return] : %i[call return]), target:) do |event|
+            follow(:requests, event.event.end_with?("call")) { |unit| unit.env ||= Watch.argument(event) }
+          end
+        end
+
+        def sidekiq(event) = job(event) { Watch.argument(event) }
+
+        def active_job(event) = job(event) { event.self }
+
+        # Of nested jobs the outer is counted, under the name of the next one in, since Active Job
+        # runs inside a queue's own wrapper.
+        def job(event)
+          follow(:jobs, event.event == :call) { |unit| unit.part = Watch.class_name(yield) if unit.depth <= 2 }
+        end
+
+        def example(event) = follow(:examples, event.event == :call) { nil }
+
+        def follow(whole, is_call)
+          unit = Thread.current[KEYS[whole]]
+          return unit && leave(whole, unit) unless is_call
+
+          unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0)
+          unit.depth += 1
+          yield unit
+        end
+
+        def leave(whole, unit)
+          return unless (unit.depth -= 1).zero?
+
+          Thread.current[KEYS[whole]] = nil
+          Native.finish_unit(whole, unit.env.is_a?(Hash) ? Rack.route(unit.env) : unit.part, unit.began) if unit.began
+        end
+      end
+    end
+  end
+end

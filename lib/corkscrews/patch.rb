@@ -1,0 +1,73 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  # Wraps a method written in C, which has no hook and which no trace point can single out. The
+  # wrapper takes the method's own place and visibility: a prepended one would loop for ever once the
+  # program wrapped it in turn with `alias_method`.
+  class Patch
+    @active = {}
+    @count = 0
+
+    class << self
+      # Returns a private name for the original.
+      def register(around) = :"corkscrews_original_#{@count += 1}".tap { |name| @active[name] = around }
+
+      def forget(original) = @active.delete(original)
+
+      # Only the main Ractor is recorded.
+      def call(original, receiver, &)
+        around = @active[original] if Ractor.current == Ractor.main
+        around ? around.call(receiver, &) : yield
+      end
+    end
+
+    # The block gets the receiver, and a block of its own that makes the original call.
+    def initialize(owner, name, &around)
+      @owner = owner
+      @name = name
+      @method = own_method
+      wrap(Patch.register(around)) if @method && !owner.frozen?
+    end
+
+    # Where the program has wrapped it meanwhile, the wrapper stays, and only passes its calls on.
+    def undo
+      Patch.forget(@original)
+      return unless @wrapper && own_method == @wrapper && !@owner.frozen?
+
+      redefine { @owner.define_method(@name, @method) }
+      @owner.remove_method(@original)
+    end
+
+    private
+
+    # It is written with `def`, because other Ractors cannot call a method that a block defines.
+    def wrap(original)
+      @original = original
+      @owner.define_method(original, @method)
+      @owner.__send__(:private, original)
+      redefine { @owner.module_eval(<<~RUBY, __FILE__, __LINE__ + 1) }
+        # def exec(...) = Patch.call(:original, self) { original(...) }
+        def #{@name}(...)
+          ::Corkscrews::Patch.call(:#{original}, self) { #{original}(...) }
+        end
+      RUBY
+      @wrapper = own_method
+    end
+
+    def redefine
+      is_private = @owner.private_method_defined?(@name, false)
+      # Ruby does not warn of replacing a method that is its own alias.
+      @owner.alias_method(@name, @name)
+      yield
+      @owner.__send__(:private, @name) if is_private
+    end
+
+    def own_method
+      method = @owner.instance_method(@name)
+      method = method.super_method until method.nil? || method.owner == @owner
+      method
+    rescue NameError
+      nil
+    end
+  end
+end
