@@ -18,6 +18,8 @@ pub mod wire;
 
 pub mod runtime;
 
+pub mod replay;
+
 pub mod experiment;
 
 pub mod store;

@@ -57,7 +57,12 @@ pub fn change(point: &Point, gain: f64) -> String {
         PointType::Latency => -gain,
     };
     // Adding zero turns -0 into 0.
-    format!("{:+.0}%", percent.round() + 0.0)
+    let tenths = (percent * 10.0).round() / 10.0 + 0.0;
+    if tenths != 0.0 && tenths.abs() < 9.95 {
+        format!("{tenths:+.1}%")
+    } else {
+        format!("{:+.0}%", percent.round() + 0.0)
+    }
 }
 
 /// The range of `change`, lowest first.
@@ -101,7 +106,7 @@ pub fn target(target: &Target, directory: &str) -> String {
 }
 
 /// Lists of columns say little, and hide the table and the condition.
-fn short_sql(sql: &str) -> String {
+pub fn short_sql(sql: &str) -> String {
     const LONGEST: usize = 110;
     let plain = sql.replace(['"', '`'], "");
     let columns = plain.find(" FROM ").filter(|at| plain.starts_with("SELECT ") && *at > 40);
@@ -119,7 +124,7 @@ mod tests {
         assert_eq!((change(&requests, 50.0), unit(&requests)), ("+100%".into(), "requests/s".into()));
         let named = |name: &str| unit(&Point { name: name.into(), ..requests.clone() });
         assert_eq!(["jobs", "process"].map(named), ["jobs/s", "processes/s"]);
-        assert_eq!(change(&requests, -0.2), "+0%");
+        assert_eq!([-0.02, 2.0].map(|gain| change(&requests, gain)), ["+0%", "+2.0%"]);
         assert_eq!(change(&Point::whole_run(), 50.0), "-50%");
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::experiment::estimate::{Estimate, Pair};
+use crate::experiment::estimate::{Estimate, Measure, Pair};
 use crate::model::{Measurement, Point};
 use crate::store::load::Recording;
 
@@ -56,7 +56,7 @@ impl PointChange {
     fn of(runs: &[[Recording; 2]], point: &Point) -> Option<Self> {
         let measured: Vec<_> =
             runs.iter().filter_map(|[old, new]| Some([measure(old, point)?, measure(new, point)?])).collect();
-        let pairs: Vec<_> = measured.iter().filter_map(|[old, new]| Pair::new(new, old, 0)).collect();
+        let pairs: Vec<_> = measured.iter().filter_map(|[old, new]| Pair::new(new, old, 0, Measure::Visits)).collect();
         let Estimate { gain, low, high, .. } = Estimate::of(&pairs)?;
         let [before_ns, after_ns] = [0, 1].map(|side| {
             let each = measured.iter().map(|pair| pair[side].time as f64 / pair[side].visits as f64);

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::causal::Causal;
 use super::gc::Gc;
 use super::noise::Blocks;
+use super::pace::Pace;
 use super::totals;
 use super::tree::{Cost, Tree};
 use crate::Nanos;
-use crate::model::{Frame, Kind, Node, StackId, Stacks};
+use crate::model::{Frame, Kind, Node, Point, StackId, Stacks};
 use crate::stats::{MISS, Spread, student_t};
 use crate::store::load::Recording;
 
@@ -218,6 +218,8 @@ fn gc_rows(recording: &Recording) -> Vec<Row> {
 }
 
 fn point_rows(recording: &Recording) -> Vec<Row> {
-    let points = Causal::of(recording).points.into_iter();
-    points.filter_map(|it| Some((it.point.title(), it.baseline_ns?, it.visits))).collect()
+    let row = |point: Point| {
+        Some((point.title(), Pace::of(&point, recording).time? as Nanos, recording.visits[&point].visits))
+    };
+    recording.points_by_interest().into_iter().filter_map(row).collect()
 }

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod diff;
 pub mod gc;
 mod noise;
+mod pace;
 pub mod shape;
 pub mod summary;
 pub mod totals;

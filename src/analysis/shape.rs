@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use crate::model::schedule::Unit;
-use crate::model::{Kind, Profile, Sample, StackId, State, Target};
+use crate::model::{Frame, Kind, Profile, Sample, StackId, State, Target};
 use crate::store::load::Recording;
 use crate::words::printable;
 use crate::{Error, Nanos, Result};
@@ -47,6 +47,7 @@ pub struct Shape {
     pub net: bool,
 }
 
+#[derive(Default)]
 struct Patterns(Vec<Regex>);
 
 impl Patterns {
@@ -90,9 +91,6 @@ impl Shape {
         let is_chosen = |pid: &u32| self.pids.is_empty() || self.pids.contains(pid);
         recording.collections.retain(|(pid, _)| is_chosen(pid));
         recording.lives.retain(|(pid, _)| is_chosen(pid));
-        if !(self.focus.is_empty() && self.hide.is_empty()) {
-            choose_targets(recording, &focus, &hide);
-        }
         Ok(idle)
     }
 
@@ -165,17 +163,31 @@ impl Shape {
     }
 }
 
-/// A line or a wait also goes by the name of the method around it.
-fn choose_targets(Recording { stack_times, profile, trials, .. }: &mut Recording, focus: &Patterns, hide: &Patterns) {
-    let times = stack_times.by_target(&profile.stacks);
-    trials.retain(|trial| {
-        trial.target.iter().filter(|target| **target != Target::Control).all(|target| {
-            let frame = times.targets.get(target).and_then(|it| it.frame).map(|id| profile.stacks.frame(id));
-            let label = target.label();
-            let names = frame.map_or([label.as_str(); 3], |frame| [&label, &frame.name, &frame.file]);
-            focus.admit(&names) && !hide.find(&names)
-        })
-    });
+/// What a report asks of a causal recording.
+#[derive(Default)]
+pub struct Question {
+    /// With none, it is of every target that the run named or that stands out.
+    pub targets: Vec<Target>,
+    pub speedups: Vec<u8>,
+    focus: Patterns,
+    hide: Patterns,
+}
+
+impl Question {
+    pub fn new(shape: &Shape, targets: Vec<Target>, speedups: Vec<u8>) -> Result<Self> {
+        Ok(Self { targets, speedups, focus: Patterns::of(&shape.focus)?, hide: Patterns::of(&shape.hide)? })
+    }
+
+    pub fn is_asked(&self) -> bool {
+        !self.targets.is_empty() || !self.speedups.is_empty()
+    }
+
+    /// A line or a wait also goes by the name of the method around it.
+    pub fn admits(&self, target: &Target, frame: Option<&Frame>) -> bool {
+        let label = target.label();
+        let names = frame.map_or([label.as_str(); 3], |frame| [&label, &frame.name, &frame.file]);
+        self.focus.admit(&names) && !self.hide.find(&names)
+    }
 }
 
 /// The clock is read in mid-hook, so each call leaves half of its cost with itself, and half with

@@ -10,7 +10,7 @@ use crate::model::settings::Settings;
 use crate::runtime::points::MOST_POINTS;
 use crate::runtime::shared::{SharedState, Status};
 use crate::store::cork::Writer;
-use crate::wire::decoder::{Decoder, Item};
+use crate::wire::decoder::Decoder;
 use crate::wire::event::Event;
 use crate::wire::record::{Header, Record};
 use crate::{MILLISECOND, Nanos, Result};
@@ -51,6 +51,10 @@ impl<W: Write> Coordinator<W> {
             command: settings.command.clone(),
             directory: settings.directory.clone(),
             progress: settings.causal.progress.clone(),
+            targets: settings.causal.targets.clone(),
+            speedups: settings.causal.speedups.clone(),
+            choice: settings.causal.choice,
+            cores: settings.cores,
             clock: settings.trace.clock,
             call_cost: settings.trace.call_cost,
             sample_period: settings.sample_period,
@@ -100,11 +104,10 @@ impl<W: Write> Coordinator<W> {
             {
                 self.quote(&frame.file);
             }
-            if let Some(director) = &mut self.director
-                && let Item::Sample(sample) =
-                    self.decoders.entry(process).or_default().follow(event, &mut director.stacks)?
-            {
-                director.observe(&sample);
+            if let Some(director) = self.director.as_mut().filter(|_| !self.settings.causal.only_watches) {
+                let decoder = self.decoders.entry(process).or_default();
+                let item = decoder.follow(event, &mut director.stacks)?;
+                director.observe(process, &item, decoder)?;
             }
         }
         Ok(())

@@ -3,16 +3,23 @@
 mod totals;
 mod window;
 
+use std::collections::BTreeMap;
+
 use super::estimate::Estimate;
 use super::planner::{Arm, Planner};
 use super::times::{StackTimes, TargetTimes};
+use super::{candidates, screening};
+use crate::model::schedule::Schedule;
 use crate::model::settings::CausalSettings;
-use crate::model::tuning::WATCH;
-use crate::model::{Measurement, Point, Sample, Stacks, Stage, Target, Trial};
+use crate::model::tuning::{LONGEST_REPLAY_WATCH, REPLAY_AGAIN_AT, SHORTEST_REPLAY_WATCH, VISITS_FOR_REPLAY, WATCH};
+use crate::model::{Measurement, Point, Stacks, Stage, Target, Trial};
 use crate::runtime::shared::SharedState;
 use crate::runtime::treatment::Treatment;
+use crate::wire::decoder::{Decoder, Item};
+use crate::wire::event::Event;
 use crate::wire::record::Record;
-use crate::{Nanos, SECOND};
+use crate::wire::schedule::ScheduleReader;
+use crate::{Nanos, Result, SECOND};
 use totals::Totals;
 use window::{Moment, Pace, Window};
 
@@ -25,6 +32,7 @@ enum Step {
     Watching {
         since: Moment,
         length: Nanos,
+        for_replay: bool,
     },
     Trying {
         arm: Option<Arm>,
@@ -51,6 +59,11 @@ pub struct Director {
     origin: Nanos,
     planner: Planner,
     pub stacks: Stacks,
+    /// The points of the schedule, and what each process has sent of it while the director watched.
+    points: Schedule,
+    readers: BTreeMap<u32, ScheduleReader>,
+    /// When to watch for a replay next.
+    next_replay: Nanos,
     stack_times: StackTimes,
     times: TargetTimes,
     next_count: Nanos,
@@ -76,6 +89,9 @@ impl Director {
             settings,
             origin,
             stacks: Stacks::default(),
+            points: Schedule::default(),
+            readers: BTreeMap::new(),
+            next_replay: 0,
             stack_times: StackTimes::default(),
             times: TargetTimes::default(),
             next_count: 0,
@@ -94,8 +110,19 @@ impl Director {
         }
     }
 
-    pub fn observe(&mut self, sample: &Sample) {
-        self.stack_times.add(sample, 0);
+    pub fn observe(&mut self, process: u32, item: &Item, decoder: &Decoder) -> Result<()> {
+        if let Item::Sample(sample) = item {
+            self.stack_times.add(sample, 0);
+        }
+        // Points are announced only once, so those are always followed.
+        if self.is_watching_for_replay() || matches!(item, Item::Other(Event::Point { .. })) {
+            self.readers.entry(process).or_default().follow(item, decoder, 0, &mut self.points)?;
+        }
+        Ok(())
+    }
+
+    fn is_watching_for_replay(&self) -> bool {
+        matches!(self.step, Step::Watching { for_replay: true, .. })
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
@@ -119,7 +146,7 @@ impl Director {
         let moment = self.look(shared, now);
         self.step = match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
             Step::Waiting { since } => self.await_progress(shared, since, moment),
-            Step::Watching { since, length } => self.watch(shared, since, length, moment),
+            Step::Watching { since, length, for_replay } => self.watch(shared, since, length, for_replay, moment),
             Step::Trying { arm, window } => self.try_arm(shared, arm, window, moment),
             whole_run @ Step::WholeRun { .. } => whole_run,
         };
@@ -167,7 +194,7 @@ impl Director {
         match since {
             Some(since) if self.busiest(&since, &now).is_some() => {
                 self.rest(shared, Stage::Baseline, now.real);
-                Step::Watching { since: now, length: WATCH }
+                self.begin_watch(now, WATCH)
             }
             since => Step::Waiting { since: since.or(Some(now)) },
         }
@@ -181,14 +208,41 @@ impl Director {
         visited.max_by_key(rank).cloned()
     }
 
-    fn watch(&mut self, shared: &SharedState, since: Moment, length: Nanos, now: Moment) -> Step {
-        let busiest = self.busiest(&since, &now).filter(|_| now.real - since.real >= length);
-        let Some(busiest) = busiest else { return Step::Watching { since, length } };
+    fn is_replay_due(&self, now: Nanos) -> bool {
+        self.planner.chooses() && now >= self.next_replay
+    }
+
+    fn begin_watch(&self, since: Moment, length: Nanos) -> Step {
+        let for_replay = self.is_replay_due(since.real);
+        Step::Watching {
+            since,
+            length: if for_replay { length.max(SHORTEST_REPLAY_WATCH) } else { length },
+            for_replay,
+        }
+    }
+
+    fn watch(&mut self, shared: &SharedState, since: Moment, length: Nanos, for_replay: bool, now: Moment) -> Step {
+        let watched = now.real - since.real;
+        let has_enough = |point: &Point| {
+            !for_replay || watched >= LONGEST_REPLAY_WATCH || now.visits_since(&since, point) >= VISITS_FOR_REPLAY
+        };
+        let busiest = self.busiest(&since, &now).filter(|point| watched >= length && has_enough(point));
+        if length == 0 {
+            return self.next_trial(shared, now);
+        }
+        let Some(busiest) = busiest else { return Step::Watching { since, length, for_replay } };
         let still_visited = |point: &Point| now.visits_since(&since, point) > 0;
         let primary = self.primary.take().filter(still_visited).unwrap_or(busiest);
         self.pace = Pace::between(&since, &now, &primary);
         self.primary = Some(primary);
-        self.next_trial(shared, now)
+        if !for_replay {
+            return self.next_trial(shared, now);
+        }
+        let first = self.stack_times.measured.map_or(since.real, |(first, _)| self.origin + first);
+        self.next_replay = first + (now.real - first) * REPLAY_AGAIN_AT;
+        self.count_times(now.real, true);
+        // The replay has taken a while, so the first trial starts from a new look.
+        Step::Watching { since: now, length: 0, for_replay: false }
     }
 
     fn try_arm(&mut self, shared: &SharedState, arm: Option<Arm>, mut window: Box<Window>, now: Moment) -> Step {
@@ -212,12 +266,12 @@ impl Director {
 
     fn next_trial(&mut self, shared: &SharedState, now: Moment) -> Step {
         let rest = if self.planned.is_empty() { self.rest_needed(now.real) } else { 0 };
-        if self.planned.is_empty() && rest <= 0 {
+        if self.planned.is_empty() && rest <= 0 && !self.is_replay_due(now.real) {
             self.plan(now.real);
         }
         let (Some(arm), Some(primary)) = (self.planned.pop(), self.primary.clone()) else {
             self.rest(shared, Stage::Baseline, now.real);
-            return Step::Watching { since: now, length: if rest > 0 { rest } else { WATCH } };
+            return self.begin_watch(now, if rest > 0 { rest } else { WATCH });
         };
         self.switch(shared, arm.as_ref(), now.real);
         // Waits that were under way at the switch are not sped up, and have to end first.
@@ -241,14 +295,27 @@ impl Director {
         }
         self.finished.clear();
         self.block += 1;
-        if now >= self.next_count {
-            self.stack_times.enter(self.stage, now - self.origin);
-            self.times = self.stack_times.by_target(&self.stacks);
-            self.planner.choose_candidates(&self.times, &self.stacks);
-            // Surveys get dearer as stacks accumulate, and change less.
-            self.next_count = now + ((now - self.origin) / 10).min(10 * SECOND);
+        if now >= self.next_count && !self.planner.is_screened() && !self.settings.only_watches {
+            self.count_times(now, false);
         }
         self.planned = self.planner.next_block(self.primary != Some(Point::whole_run()));
+    }
+
+    fn count_times(&mut self, now: Nanos, replays: bool) {
+        self.stack_times.enter(self.stage, now - self.origin);
+        self.times = self.stack_times.by_target(&self.stacks);
+        self.times.add(&self.settings.targets, &self.stack_times, &self.stacks);
+        // Counting gets dearer as stacks accumulate, and changes less.
+        self.next_count = now + ((now - self.origin) / 4).min(30 * SECOND);
+        if !self.planner.chooses() {
+            return;
+        }
+        let candidates = candidates::choose(&self.stack_times, &self.times, &self.stacks, self.settings.choice);
+        let processes = self.readers.values_mut().map(|reader| std::mem::take(&mut reader.process)).collect();
+        let schedule = Schedule { processes, points: self.points.points.clone() };
+        let (primary, undisturbed) = (self.primary.as_ref().filter(|_| replays), &self.stack_times.undisturbed);
+        let leaders = primary.and_then(|it| screening::leaders(schedule, undisturbed, &self.stacks, it, &candidates));
+        self.planner.choose_among(&candidates, leaders, &self.times);
     }
 
     fn finish(&mut self, arm: Option<Arm>, from: &Moment, to: &Moment, measurements: Vec<Measurement>) {

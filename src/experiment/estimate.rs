@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::Nanos;
 use crate::model::tuning::{FEWEST_FOR_VERDICT, NO_GAIN_BELOW, PAYS_ABOVE};
 use crate::model::{Measurement, Point, Target, Trial};
+use crate::stats::{MISS, student_t};
 
 /// An experiment beside its baseline, each as time scaled by the other's share of their visits.
 ///
@@ -20,9 +21,19 @@ pub struct Pair {
     pub at: Nanos,
 }
 
+/// What stands for progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Measure {
+    Visits,
+    /// The work done inside requests, where a trial has measured that.
+    Steadiest,
+}
+
 impl Pair {
-    pub fn new(treated: &Measurement, baseline: &Measurement, at: Nanos) -> Option<Self> {
-        let (own, other) = (treated.visits as f64, baseline.visits as f64);
+    pub fn new(treated: &Measurement, baseline: &Measurement, at: Nanos, measure: Measure) -> Option<Self> {
+        let work = treated.work.zip(baseline.work).filter(|_| measure == Measure::Steadiest);
+        let (own, other) =
+            work.map_or((treated.visits as f64, baseline.visits as f64), |it| (it.0 as f64, it.1 as f64));
         let pair = Self {
             treated: treated.time as f64 * other / (own + other),
             baseline: baseline.time as f64 * own / (own + other),
@@ -47,9 +58,9 @@ pub fn experiments<'a>(
     })
 }
 
-pub fn add_pairs(pairs: &mut Pairs, trials: &[Trial], point: &Point) {
+pub fn add_pairs(pairs: &mut Pairs, trials: &[Trial], point: &Point, measure: Measure) {
     for (trial, treated, baseline) in experiments(trials, point) {
-        let pair = Pair::new(treated, baseline, trial.started.midpoint(trial.ended));
+        let pair = Pair::new(treated, baseline, trial.started.midpoint(trial.ended), measure);
         if let Some((target, pair)) = trial.target.clone().zip(pair) {
             pairs.entry(target).or_default().entry(trial.speedup).or_default().push(pair);
         }
@@ -75,8 +86,31 @@ pub enum Verdict {
     NoGain,
 }
 
+impl Verdict {
+    pub fn of(low: f64, high: f64) -> Self {
+        match () {
+            () if low > PAYS_ABOVE => Self::Pays,
+            () if high < NO_GAIN_BELOW => Self::NoGain,
+            () => Self::CantTell,
+        }
+    }
+}
+
 impl Estimate {
+    /// For one comparison, of a length that was fixed beforehand.
     pub fn of(pairs: &[Pair]) -> Option<Self> {
+        Self::missing_by_chance(pairs, MISS)
+    }
+
+    /// For one of so many targets, in a run that the user may stop whenever it looks good. The chance
+    /// of a miss is shared among the targets, and among the doublings of the count so far, which are
+    /// about as many independent looks. So the best target's interval holds as often as any.
+    pub fn among(pairs: &[Pair], targets: usize) -> Option<Self> {
+        let looks = 1 + (pairs.len() / FEWEST_FOR_VERDICT).max(1).ilog2();
+        Self::missing_by_chance(pairs, MISS / targets.max(1) as f64 / f64::from(looks))
+    }
+
+    fn missing_by_chance(pairs: &[Pair], miss: f64) -> Option<Self> {
         let experiments = pairs.len();
         let baseline: f64 = pairs.iter().map(|pair| pair.baseline).sum();
         if baseline <= 0.0 {
@@ -90,7 +124,7 @@ impl Estimate {
         let count = experiments as f64;
         let squares: f64 = pairs.iter().map(|pair| (pair.treated - ratio * pair.baseline).powi(2)).sum();
         let spread = 100.0 * (squares / (count - 1.0)).sqrt() / (baseline / count);
-        let margin = student_t(experiments - 1) * spread / count.sqrt();
+        let margin = student_t(experiments - 1, miss) * spread / count.sqrt();
         Some(Self { gain, low: gain - margin, high: (gain + margin).min(100.0), experiments, spread })
     }
 
@@ -100,30 +134,16 @@ impl Estimate {
     }
 
     pub fn verdict(&self) -> Verdict {
-        match self {
-            _ if self.experiments < FEWEST_FOR_VERDICT => Verdict::CantTell,
-            _ if self.low > PAYS_ABOVE => Verdict::Pays,
-            _ if self.high < NO_GAIN_BELOW => Verdict::NoGain,
-            _ => Verdict::CantTell,
-        }
+        if self.experiments < FEWEST_FOR_VERDICT { Verdict::CantTell } else { Verdict::of(self.low, self.high) }
     }
 
     /// How many experiments in all should reach a verdict, if gain and spread stay as they are.
     pub fn experiments_needed(&self) -> usize {
         let room = (self.gain - PAYS_ABOVE).max(NO_GAIN_BELOW - self.gain);
-        let for_large_counts = (student_t(usize::MAX) * self.spread / room).powi(2) as usize;
+        let for_large_counts = (student_t(usize::MAX, MISS / 10.0) * self.spread / room).powi(2) as usize;
         // Student's wider quantile costs about three experiments more, at any count.
         for_large_counts.saturating_add(3).max(self.experiments + 1)
     }
-}
-
-/// The two-sided 95% quantile of Student's t distribution.
-pub fn student_t(freedom: usize) -> f64 {
-    const FIRST: [f64; 7] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365];
-    let inverse = 1.0 / freedom as f64;
-    // The start of Fisher's expansion, within 0.002 from here on.
-    let expansion = 1.96 + inverse * (2.372 + inverse * (2.823 + inverse * 2.556));
-    FIRST.get(freedom - 1).copied().unwrap_or(expansion)
 }
 
 #[cfg(test)]
@@ -132,7 +152,7 @@ mod tests {
 
     fn pair(treated: (u64, Nanos), baseline: (u64, Nanos)) -> Pair {
         let measure = |(visits, time)| Measurement::new(Point::whole_run(), visits, time);
-        Pair::new(&measure(treated), &measure(baseline), 0).unwrap()
+        Pair::new(&measure(treated), &measure(baseline), 0, Measure::Visits).unwrap()
     }
 
     #[test]
@@ -159,9 +179,10 @@ mod tests {
     }
 
     #[test]
-    fn quantiles_match_the_table() {
-        for (freedom, quantile) in [(8, 2.306), (20, 2.086), (120, 1.980)] {
-            assert!((student_t(freedom) - quantile).abs() < 0.002);
-        }
+    fn more_rivals_and_more_looks_widen_an_interval() {
+        let pairs: Vec<_> = (0..24).map(|index| pair((10 + index % 3, 100), (10, 100))).collect();
+        let width = |it: Option<Estimate>| it.map(|it| it.high - it.low).unwrap();
+        assert!(width(Estimate::of(&pairs)) < width(Estimate::among(&pairs, 1)));
+        assert!(width(Estimate::among(&pairs, 1)) < width(Estimate::among(&pairs, 12)));
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::estimate::{Estimate, Pairs, add_pairs};
+use super::estimate::{Estimate, Measure, Pairs, add_pairs};
 use super::times::TargetTimes;
-use crate::model::settings::{CausalSettings, Choice};
+use crate::model::settings::CausalSettings;
 use crate::model::tuning::*;
-use crate::model::{Point, Stacks, Target, Trial};
+use crate::model::{Point, Target, Trial};
 
 /// A target at one speedup.
 pub type Arm = (Target, u8);
@@ -18,6 +18,8 @@ pub struct Planner {
     random: Rng,
     /// Each with its share of the time, largest first.
     candidates: Vec<(Target, f64)>,
+    /// Replay has chosen them, and draws their curves.
+    is_screened: bool,
     tried: BTreeMap<Arm, usize>,
     pairs: Pairs,
     blocks: usize,
@@ -25,29 +27,50 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(settings: CausalSettings, seed: u64) -> Self {
-        let candidates = settings.targets.iter().map(|target| (target.clone(), 1.0)).collect();
+        let candidates =
+            settings.targets.iter().filter(|_| !settings.only_watches).map(|target| (target.clone(), 1.0)).collect();
         let random = Rng::with_seed(seed);
-        Self { settings, random, candidates, tried: BTreeMap::new(), pairs: Pairs::new(), blocks: 0 }
+        Self {
+            settings,
+            random,
+            candidates,
+            is_screened: false,
+            tried: BTreeMap::new(),
+            pairs: Pairs::new(),
+            blocks: 0,
+        }
     }
 
-    pub fn choose_candidates(&mut self, times: &TargetTimes, stacks: &Stacks) {
-        if !self.settings.targets.is_empty() || self.settings.only_watches {
-            return;
+    /// Whether the planner chooses the targets.
+    pub fn chooses(&self) -> bool {
+        self.settings.targets.is_empty() && !self.settings.only_watches
+    }
+
+    /// `leaders` are those that replay has not cleared, best first, if it could say.
+    pub fn choose_among(&mut self, candidates: &[Target], leaders: Option<Vec<Target>>, times: &TargetTimes) {
+        let sized =
+            |target: &Target| (target.clone(), times.targets.get(target).map_or(0.0, |it| times.share(&it.presence)));
+        if let Some(leaders) = leaders {
+            let earlier = std::mem::take(&mut self.candidates).into_iter().filter(|_| self.is_screened);
+            // With nothing that pays, the largest is tested: replay may have missed something.
+            self.candidates = leaders
+                .iter()
+                .take(MOST_LEADERS)
+                .chain(candidates.first().filter(|_| leaders.is_empty()))
+                .map(sized)
+                .collect();
+            let kept: Vec<_> =
+                earlier.filter(|it| self.candidates.iter().all(|new| new.0 != it.0)).take(MOST_LEADERS).collect();
+            self.candidates.extend(kept);
+            self.is_screened = true;
+        } else if !self.is_screened {
+            self.candidates =
+                candidates.iter().map(sized).filter(|it| it.1 >= SMALLEST_TESTED_SHARE).take(MOST_UNSCREENED).collect();
         }
-        let mut candidates: Vec<_> = (times.targets.iter())
-            .map(|(target, seen)| (target, times.share(&seen.presence)))
-            .filter(|(_, share)| *share >= SMALLEST_CANDIDATE_SHARE)
-            .filter(|(target, _)| match (target, self.settings.choice) {
-                (Target::Line { .. }, choice) => choice != Choice::Waits,
-                (Target::Wait { .. }, choice) => choice != Choice::Lines,
-                (Target::Gc, choice) => choice == Choice::All,
-                (method, choice) => choice == Choice::All && is_diffuse(method, times, stacks),
-            })
-            .map(|(target, share)| (target.clone(), share))
-            .collect();
-        candidates.sort_by(|one, other| other.1.total_cmp(&one.1));
-        candidates.truncate(MOST_CANDIDATES);
-        self.candidates = candidates;
+    }
+
+    pub fn is_screened(&self) -> bool {
+        self.is_screened
     }
 
     /// The next experiments and their baseline (`None`), in random order. Empty with no candidate.
@@ -70,7 +93,7 @@ impl Planner {
     }
 
     pub fn learn(&mut self, block: &[Trial], point: &Point) {
-        add_pairs(&mut self.pairs, block, point);
+        add_pairs(&mut self.pairs, block, point, Measure::Steadiest);
     }
 
     /// The target that is surest to pay so far.
@@ -114,7 +137,7 @@ impl Planner {
     }
 
     fn estimate(&self, target: &Target) -> Option<Estimate> {
-        Estimate::of(self.pairs.get(target)?.get(&self.ranking_speedup())?)
+        Estimate::among(self.pairs.get(target)?.get(&self.ranking_speedup())?, self.candidates.len())
     }
 
     /// Arms get experiments in proportion to their weights. No weight is zero and none depends on
@@ -129,7 +152,17 @@ impl Planner {
         for ((target, share), range) in self.candidates.iter().zip(ranges) {
             let ceiling = share.min(1.0) * f64::from(ranking);
             let (weight, curve_weight) = match range {
-                _ if named => (1.0, if asked_for { 1.0 } else { 0.5 }),
+                _ if named => (
+                    1.0,
+                    if asked_for {
+                        1.0
+                    } else if range.is_some_and(|(low, high)| low > PAYS_ABOVE || high < NO_GAIN_BELOW) {
+                        0.5
+                    } else {
+                        0.15
+                    },
+                ),
+                _ if self.is_screened => (1.0, 0.0),
                 None => (if ceiling >= to_beat { 8.0 } else { 3.0 }, 0.0),
                 Some((low, high)) if high.min(1.5 * ceiling).max(low) >= to_beat => {
                     (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 })
@@ -168,18 +201,4 @@ impl Planner {
 /// Of the speedups tried, the one to rank by.
 pub fn ranking_speedup(speedups: impl IntoIterator<Item = u8>) -> Option<u8> {
     speedups.into_iter().min_by_key(|&speedup| (speedup.abs_diff(RANKING_SPEEDUP), !speedup))
-}
-
-/// An outer method always gains more than its parts, and says less. One is worth trying only when
-/// its cost is its own, and spread so thinly that none of its lines shows it.
-fn is_diffuse(method: &Target, times: &TargetTimes, stacks: &Stacks) -> bool {
-    let whole = &times.targets[method];
-    let parts: Vec<f64> = (times.targets.iter())
-        .filter(|(target, part)| target.location().is_some() && part.frame == whole.frame)
-        .map(|(_, part)| part.presence.undisturbed)
-        .collect();
-    let time = whole.presence.undisturbed;
-    whole.frame.is_some_and(|frame| stacks.frame(frame).in_scope)
-        && parts.iter().sum::<f64>() >= 0.9 * time
-        && parts.iter().all(|part| *part <= 0.25 * time)
 }

@@ -1,7 +1,7 @@
 //! The ledger against a simulated scheduler, and the director against a simulated program.
 
 use super::director::Director;
-use super::estimate::{Estimate, Pairs, add_pairs};
+use super::estimate::{Estimate, Measure, Pairs, add_pairs};
 use crate::model::settings::CausalSettings;
 use crate::model::{Point, PointType, Target};
 use crate::runtime::ledger::{Account, Ledger, ProcessLedger, Waker};
@@ -117,7 +117,7 @@ fn simulate(seed: u64, speedup: u8, max_slowdown: Option<f64>) -> Estimate {
     let trial = |record| if let Record::Trial(trial) = record { Some(trial) } else { None };
     let trials: Vec<_> = director.take_records().into_iter().filter_map(trial).collect();
     let mut pairs = Pairs::new();
-    add_pairs(&mut pairs, &trials, &Point { name: "default".into(), kind: PointType::Throughput });
+    add_pairs(&mut pairs, &trials, &Point { name: "default".into(), kind: PointType::Throughput }, Measure::Steadiest);
     Estimate::of(&pairs[&Target::Gc][&speedup]).unwrap()
 }
 

@@ -6,10 +6,12 @@ mod holders;
 pub use holders::Holder;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::Nanos;
+use crate::model::cover::{Cover, members};
 use crate::model::{FrameId, Sample, StackId, Stacks, Stage, State, Target};
 
 pub const LONG_WAIT: Nanos = crate::SECOND;
@@ -18,6 +20,8 @@ pub const LONG_WAIT: Nanos = crate::SECOND;
 pub struct Presence {
     /// Time during baselines, when no pause distorts it.
     pub undisturbed: f64,
+    /// Of that, with the GVL.
+    pub running: f64,
     pub total: f64,
     samples: f64,
     /// Separate waits during baselines.
@@ -29,6 +33,7 @@ pub struct Presence {
 impl Presence {
     fn merge(&mut self, other: &Self) {
         self.undisturbed += other.undisturbed;
+        self.running += other.running;
         self.total += other.total;
         self.samples += other.samples;
         self.waits += other.waits;
@@ -52,6 +57,8 @@ pub struct StackTimes {
     stage: Stage,
     stage_began: Nanos,
     baseline_time: Nanos,
+    /// The stretches in which the program made progress, and no experiment ran.
+    pub undisturbed: Vec<Range<Nanos>>,
     /// When the program first and last made progress.
     pub measured: Option<(Nanos, Nanos)>,
 }
@@ -62,6 +69,8 @@ pub struct TargetTime {
     pub presence: Presence,
     /// The method itself, or the one around the line.
     pub frame: Option<FrameId>,
+    /// For a query, the application line that spends most time in it.
+    pub sender: Option<(FrameId, u32)>,
 }
 
 #[derive(Default)]
@@ -82,12 +91,55 @@ impl TargetTimes {
     pub fn share(&self, presence: &Presence) -> f64 {
         presence.undisturbed / self.baseline_time.max(1.0)
     }
+
+    /// Adds those of `targets` that go by a pattern, or by part of a path.
+    pub fn add(&mut self, targets: &[Target], times: &StackTimes, stacks: &Stacks) {
+        let by_pattern = |it: &&Target| matches!(it, Target::Query { .. } | Target::Template { .. });
+        let missing: Vec<_> =
+            targets.iter().filter(by_pattern).filter(|it| !self.targets.contains_key(it)).cloned().collect();
+        for missing in missing.chunks(Cover::MOST_TARGETS) {
+            let cover = Cover::of(missing, stacks);
+            for (stack, state, presence) in times.each() {
+                members(cover.at(stack, state))
+                    .for_each(|it| self.targets.entry(missing[it].clone()).or_default().presence.merge(presence));
+            }
+        }
+        for target in &missing {
+            let mut matching =
+                stacks.frames().iter().filter(|frame| target.stands_for(frame)).filter_map(Target::of_frame);
+            let only = matching.next().filter(|first| matching.all(|other| other == *first));
+            if let Some(only) = only.and_then(|only| self.targets.get(&only).copied()) {
+                self.targets.insert(target.clone(), only);
+            }
+        }
+    }
+
+    /// A line may be named by the end of its file's path.
+    pub fn complete_path(&self, target: &Target) -> Target {
+        let Some((given, line)) = target.location().filter(|(file, _)| !file.starts_with('/')) else {
+            return target.clone();
+        };
+        let files = self.targets.keys().filter_map(Target::location).map(|(file, _)| file);
+        let found = files
+            .filter(|file| std::path::Path::new(file).ends_with(given.trim_start_matches("./")))
+            .min_by_key(|it| it.len());
+        let file = found.unwrap_or(given).into();
+        if matches!(target, Target::Line { .. }) { Target::Line { file, line } } else { Target::Wait { file, line } }
+    }
 }
 
 impl StackTimes {
+    pub fn each(&self) -> impl Iterator<Item = (StackId, State, &Presence)> {
+        self.by_stack.iter().map(|(&(stack, state), presence)| (stack, state, presence))
+    }
+
     pub fn enter(&mut self, stage: Stage, at: Nanos) {
         if self.stage == Stage::Baseline {
             self.baseline_time = self.baseline_time.saturating_add((at - self.stage_began).max(0));
+            match self.undisturbed.last_mut() {
+                Some(last) if last.end >= self.stage_began => last.end = last.end.max(at),
+                _ => self.undisturbed.push(self.stage_began..at.max(self.stage_began)),
+            }
         }
         if (self.stage, stage) != (Stage::Idle, Stage::Idle) {
             self.measured = Some((self.measured.map_or(at, |(first, _)| first), at));
@@ -111,6 +163,7 @@ impl StackTimes {
         };
         self.by_stack.entry((sample.stack, sample.state)).or_default().merge(&Presence {
             undisturbed,
+            running: if sample.state == State::OutsideWait { 0.0 } else { undisturbed },
             total: sample.weight as f64,
             samples: 1.0,
             waits: if is_baseline { sample.count as f64 } else { 0.0 },
@@ -124,20 +177,23 @@ impl StackTimes {
         let working = self.running.values().filter(|time| **time >= most / 5.0);
         times.working_processes = (most > 0.0).then(|| (working.clone().count(), working.sum()));
         let mut sites = FxHashMap::<_, Presence>::default();
-        let mut methods = FxHashMap::<FrameId, Presence>::default();
-        let mut on_stack = FxHashSet::default();
-        for (&(stack, state), presence) in &self.by_stack {
-            if let Some(node) = stacks.sites(stack).next() {
-                sites.entry((node.frame, node.line, state)).or_default().merge(presence);
+        let (mut by_stack, mut senders) =
+            (vec![Presence::default(); stacks.id_count()], FxHashMap::<_, f64>::default());
+        let innermost_sites = stacks.derive(None, |above, _, node| {
+            if node.line > 0 && stacks.frame(node.frame).in_scope { Some((node.frame, node.line)) } else { above }
+        });
+        for (stack, state, presence) in self.each() {
+            let site = innermost_sites[stack.index()];
+            if let Some((frame, line)) = site {
+                sites.entry((frame, line, state)).or_default().merge(presence);
             }
             match state {
                 State::GvlWait => times.queued += presence.undisturbed,
                 State::LockWait => {}
                 State::Running | State::Collecting | State::OutsideWait => {
-                    on_stack.clear();
-                    for node in stacks.walk(stack).filter(|node| on_stack.insert(node.frame)) {
-                        methods.entry(node.frame).or_default().merge(presence);
-                    }
+                    by_stack[stack.index()].merge(presence);
+                    let query = stacks.node(stack).map(|top| top.frame).filter(|top| stacks.frame(*top).is_query());
+                    query.zip(site).into_iter().for_each(|key| *senders.entry(key).or_default() += presence.total);
                 }
             }
             if state == State::Collecting {
@@ -158,11 +214,46 @@ impl StackTimes {
             };
             note(seen, frame, &presence);
         }
-        for (frame, presence) in methods.iter().filter(|(frame, _)| stacks.frame(**frame).is_method()) {
-            let name = stacks.frame(*frame).name.clone();
-            note(times.targets.entry(Target::Method { name }).or_default(), *frame, presence);
+        for (frame, presence) in by_name(stacks, by_stack) {
+            if let Some(target) = Target::of_frame(stacks.frame(frame)) {
+                note(times.targets.entry(target).or_default(), frame, &presence);
+            }
+        }
+        let mut senders: Vec<_> = senders.into_iter().collect();
+        senders.sort_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(&other.0)));
+        for ((query, site), _) in senders {
+            let seen = Target::of_frame(stacks.frame(query)).and_then(|target| times.targets.get_mut(&target));
+            seen.into_iter().for_each(|seen| seen.sender = Some(site));
         }
         times.holders = holders::find(&self.by_stack, stacks, &times);
         times
     }
+}
+
+/// The time under each name, counted once however deep it recurses, with the first frame of that name.
+fn by_name(stacks: &Stacks, mut totals: Vec<Presence>) -> FxHashMap<FrameId, Presence> {
+    stacks.nodes().rev().for_each(|(id, node)| {
+        let below = totals[id.index()];
+        totals[node.parent.index()].merge(&below);
+    });
+    let mut firsts = FxHashMap::default();
+    let names: Vec<_> =
+        stacks.frames().iter().zip(0..).map(|(frame, id)| *firsts.entry(&frame.name).or_insert(FrameId(id))).collect();
+    let order = stacks.depth_first_order();
+    let mut nodes: Vec<_> = stacks.nodes().filter(|(id, _)| totals[id.index()].samples > 0.0).collect();
+    nodes.sort_unstable_by_key(|(id, _)| order[id.index()]);
+    let (mut open, mut depths, mut found) =
+        (Vec::<(StackId, FrameId)>::new(), vec![0_u32; names.len()], FxHashMap::<_, Presence>::default());
+    for (id, node) in nodes {
+        while let Some((_, name)) = open.pop_if(|(id, _)| *id != node.parent) {
+            depths[name.0 as usize] -= 1;
+        }
+        let name = names[node.frame.0 as usize];
+        if depths[name.0 as usize] == 0 {
+            found.entry(name).or_default().merge(&totals[id.index()]);
+        }
+        depths[name.0 as usize] += 1;
+        open.push((id, name));
+    }
+    found
 }

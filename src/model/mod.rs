@@ -1,6 +1,7 @@
 //! What recordings hold, whatever filled them, and what the user asked for.
 
 mod collections;
+pub mod cover;
 mod experiments;
 pub mod histogram;
 mod kind;

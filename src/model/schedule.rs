@@ -76,11 +76,18 @@ pub struct ProcessSchedule {
 pub struct Schedule {
     pub processes: Vec<ProcessSchedule>,
     pub points: Vec<Point>,
-    /// The stretches in which the program made progress and no experiment ran.
-    pub undisturbed: Vec<(Nanos, Nanos)>,
 }
 
 impl Schedule {
+    /// Events reach the file in batches, and so not quite in order of time.
+    pub fn sort(&mut self) {
+        for process in &mut self.processes {
+            process.turns.sort_by_key(|turn| turn.began);
+            process.ticks.sort_by_key(|tick| tick.at);
+            process.marks.sort_by_key(|mark| mark.at);
+        }
+    }
+
     pub fn point(&mut self, point: Point) -> u32 {
         let known = self.points.iter().position(|it| *it == point);
         known.unwrap_or_else(|| {

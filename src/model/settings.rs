@@ -53,6 +53,7 @@ pub struct Settings {
     pub kind: Kind,
     pub command: String,
     pub directory: String,
+    pub cores: usize,
     pub warmup: Nanos,
     /// The warm-up counts from the first request, job or visit, and not from the start.
     pub warms_up_from_progress: bool,

@@ -91,7 +91,7 @@ impl Target {
     }
 
     /// Whether the user, who need not have typed the frame's whole name, means this frame.
-    fn stands_for(&self, frame: &Frame) -> bool {
+    pub fn stands_for(&self, frame: &Frame) -> bool {
         match self {
             Self::Query { name, is_pattern: true } if frame.is_query() => {
                 frame.name.to_lowercase().contains(&name.to_lowercase())

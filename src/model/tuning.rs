@@ -34,17 +34,46 @@ pub const CURVE_SPEEDUPS: [u8; 3] = [25, 50, 75];
 pub const EXPERIMENTS_PER_BLOCK: usize = 2;
 /// Every target gets this many experiments before its results steer the planner.
 pub const FIRST_EXPERIMENTS: usize = 3;
-pub const MOST_CANDIDATES: usize = 12;
-/// Code that is active for less of the time than this is not worth an experiment.
-pub const SMALLEST_CANDIDATE_SHARE: f64 = 0.02;
+/// The most that are replayed, and of those the most that are tested: when replay has chosen, and
+/// when it could not.
+pub const MOST_CANDIDATES: usize = 40;
+pub const MOST_LEADERS: usize = 3;
+pub const MOST_UNSCREENED: usize = 12;
+/// Code that is active for less of the time than this is not worth a replay, or an experiment.
+pub const SMALLEST_CANDIDATE_SHARE: f64 = 0.004;
+pub const SMALLEST_TESTED_SHARE: f64 = 0.02;
+
+/// Before any experiment, the program is left alone for this many visits, and within these times.
+pub const VISITS_FOR_REPLAY: u64 = 100;
+pub const SHORTEST_REPLAY_WATCH: Nanos = 1200 * MILLISECOND;
+pub const LONGEST_REPLAY_WATCH: Nanos = 30 * SECOND;
+/// It is left alone again each time that the run has grown this many times longer.
+pub const REPLAY_AGAIN_AT: Nanos = 4;
+/// The ranking speedup comes first.
+pub const REPLAYED_SPEEDUPS: [u8; 4] = [RANKING_SPEEDUP, 25, 75, 100];
+/// A replay's spread is taken between this many parts of the recording, of at least so many visits.
+pub const REPLAY_BLOCKS: usize = 8;
+pub const FEWEST_IN_BLOCK: usize = 3;
+pub const FEWEST_JOBS: usize = 16;
+/// In percent: how far the unchanged replay may be from the recording.
+pub const FAITHFUL_WITHIN: f64 = 10.0;
+/// What a replay cannot see, such as caches: these points of gain, and this share of the gain.
+pub const MODEL_ERROR: f64 = 0.5;
+pub const MODEL_ERROR_SHARE: f64 = 0.12;
+/// Threads that are in a request or job for this share of the time have all the work that they can take.
+pub const SATURATED_FROM: f64 = 0.7;
+/// Jobs that wait for one another for more of their time than this are replayed in their recorded order.
+pub const MOST_BLOCKED: f64 = 0.1;
+
+/// Requests that take this long are too few to count, so a trial measures the work done inside them.
+pub const SLOW_CYCLE: Nanos = 200 * MILLISECOND;
+pub const SETTLING_FOR_WORK: Nanos = 60 * MILLISECOND;
+pub const WINDOW_FOR_WORK: Nanos = 400 * MILLISECOND;
 
 /// A change pays when its whole interval is above this gain, in percent.
 pub const PAYS_ABOVE: f64 = 1.0;
 /// A change that does not pay gains nothing when its whole interval is below this.
 pub const NO_GAIN_BELOW: f64 = 4.0;
-/// Or below this, and one part in `NEGLIGIBLE_BESIDE_BEST` of the best gain.
-pub const NEGLIGIBLE_BELOW: f64 = 8.0;
-pub const NEGLIGIBLE_BESIDE_BEST: f64 = 4.0;
 /// No verdict rests on fewer experiments.
 pub const FEWEST_FOR_VERDICT: usize = 3;
 

@@ -8,20 +8,23 @@ use crate::words::printable;
 
 const LATENCY_SCALE: f64 = 1000.0;
 
-pub fn write(Report { recording, .. }: &Report, out: &mut dyn Write) -> Result<()> {
+pub fn write(Report { recording, question, .. }: &Report, out: &mut dyn Write) -> Result<()> {
+    let (stacks, times) = (&recording.profile.stacks, recording.stack_times.by_target(&recording.profile.stacks));
+    let is_wanted =
+        |it: &&Target| question.admits(it, times.targets.get(it).and_then(|it| it.frame).map(|it| stacks.frame(it)));
     writeln!(out, "startup\ttime=0")?;
     // Coz compares a target with baselines of its own, so each experiment brings its neighbour.
     for block in recording.trials.chunk_by(|one, next| one.block == next.block) {
         let Some(baseline) = block.iter().find(|trial| trial.target.is_none()) else { continue };
         for trial in block {
-            if let Some(target) = trial.target.as_ref().filter(|target| **target != Target::Control) {
+            if let Some(target) = trial.target.as_ref().filter(|target| **target != Target::Control).filter(is_wanted) {
                 write_experiment(target, baseline, out)?;
                 write_experiment(target, trial, out)?;
             }
         }
     }
     let period = recording.header.sample_period.max(1) as f64;
-    for (target, seen) in recording.stack_times.by_target(&recording.profile.stacks).targets {
+    for (target, seen) in &times.targets {
         if target.location().is_some() {
             writeln!(out, "samples\tlocation={}\tcount={:.0}", field(&target.label()), seen.presence.total / period)?;
         }

@@ -1,13 +1,17 @@
 //! Causal results in sentences, for text and HTML alike.
 
 use crate::SECOND;
-use crate::analysis::causal::{Gvl, PointResult, TargetResult};
+use crate::analysis::causal::{Causal, CurvePoint, Evidence, Gvl, PointResult, RepeatedQuery, TargetResult};
 use crate::experiment::estimate::Verdict;
 use crate::model::{Point, PointType};
 use crate::words::{self, change, counted, duration};
 
 /// A target that takes this share of the time would stand out in an ordinary profile.
 pub const HOT_SHARE: f64 = 0.15;
+/// Advice to run longer than this helps nobody.
+const LONGEST_ADVISED: i64 = 600;
+/// When the best gain is below this, the cost is spread over many things.
+const SMALL_GAIN: f64 = 5.0;
 /// This many waits at one line for each visit look like one query for each row.
 const MANY_WAITS: f64 = 4.0;
 
@@ -25,10 +29,63 @@ pub fn pace(result: &PointResult) -> String {
 
 pub fn claim(point: &Point, target: &TargetResult, directory: &str) -> String {
     let Some(at) = target.headline() else { return String::new() };
-    let interval =
-        if at.experiments == 1 { "(one experiment)".into() } else { words::interval(point, at.low, at.high) };
-    let (gain, unit, what) = (change(point, at.gain), words::unit(point), words::target(&target.target, directory));
-    format!("{gain} {unit} {interval} if {what} took {}% less time", at.speedup)
+    let what = words::target(&target.target, directory);
+    if !at.is_estimate() {
+        return format!("{what}: one experiment so far, which is no estimate");
+    }
+    let less = if at.speedup == 100 { "no time".into() } else { format!("{}% less time", at.speedup) };
+    let (gain, unit, interval) = (change(point, at.gain), words::unit(point), words::interval(point, at.low, at.high));
+    format!("{gain} {unit} {interval} if {what} took {less} [{}]", evidence(at))
+}
+
+pub fn evidence(at: &CurvePoint) -> &'static str {
+    if at.evidence == Evidence::Replay { "replayed" } else { "tested" }
+}
+
+/// What stands under the title: how the figures were had.
+pub fn method(causal: &Causal) -> String {
+    let replay = causal
+        .replay
+        .as_ref()
+        .map(|it| format!("{} replayed (within {:.1}% of the recording), ", duration(it.time_ns), it.error.abs()));
+    format!("{}{}", replay.unwrap_or_default(), counted(causal.experiments as u64, "experiment"))
+}
+
+/// What follows a point's list.
+pub fn conclusions(result: &PointResult) -> Vec<String> {
+    let point = &result.point;
+    let together = result.together.as_ref().map(|it| {
+        let (gain, interval) = (change(point, it.effect.gain), words::interval(point, it.effect.low, it.effect.high));
+        format!("The first {} together: {gain} {} {interval} [replayed].", it.count, words::unit(point))
+    });
+    let is_small = |it: &TargetResult| {
+        it.headline().is_some_and(|at| at.is_estimate() && at.high < 2.0 * SMALL_GAIN && at.gain < SMALL_GAIN)
+    };
+    let spread = (result.targets.len() > 2 && result.targets.iter().all(is_small))
+        .then(|| "No single change is worth much: the cost is spread thinly. A setting may give more.".into());
+    let queue = (point.name == "requests" && point.kind == PointType::Latency)
+        .then(|| "Latency runs from when a thread takes the request. It leaves out the accept queue.".into());
+    [together, spread, queue].into_iter().flatten().collect()
+}
+
+pub fn repeated(point: &Point, query: &RepeatedQuery, directory: &str) -> [String; 2] {
+    let (unit, times) = (words::visit(point), query.per_request);
+    let cached = if query.cached_per_request >= 0.5 {
+        format!(" ({:.0} cached)", query.cached_per_request)
+    } else {
+        String::new()
+    };
+    let place = query
+        .file
+        .as_ref()
+        .zip(query.line)
+        .map(|(file, line)| format!(" at {}", words::location(file, line, directory)));
+    let batched = query.batched.map(|it| {
+        format!(" Batching the queries alone: {} {} [replayed].", change(point, it.gain), words::unit(point))
+    });
+    let share = 100.0 * query.share_of_requests;
+    let count = format!("{times:.0} times a {unit}{cached}, in {share:.0}% of {unit}s{}.", place.unwrap_or_default());
+    [words::short_sql(&query.name), count + &batched.unwrap_or_default()]
 }
 
 pub fn notes(point: &Point, target: &TargetResult, directory: &str) -> Vec<String> {
@@ -41,27 +98,55 @@ pub fn notes(point: &Point, target: &TargetResult, directory: &str) -> Vec<Strin
     let holder = target.holds.as_ref().filter(|_| pays).map(|it| {
         format!("It holds the {} taken at {} ({}).", it.kind, words::location(&it.file, it.line, directory), it.name)
     });
-    let waits = target.waits_per_visit.filter(|waits| pays && *waits >= 1.5).map(|waits| {
-        let advice = if waits >= MANY_WAITS { ": if that is one query for each row (N+1), batch them" } else { "" };
-        format!("It waits about {waits:.0} times for each {}{advice}.", words::visit(point))
+    let waits = target
+        .waits_per_visit
+        .filter(|waits| pays && *waits >= 1.5 && target.kind != "template" && target.kind != "query")
+        .map(|waits| {
+            let advice = if waits >= MANY_WAITS && target.kind == "wait" {
+                ": if that is one query for each row (N+1), batch them"
+            } else {
+                ""
+            };
+            format!("It waits about {waits:.0} times for each {}{advice}.", words::visit(point))
+        });
+    let other =
+        target.headline().and_then(|at| if at.evidence == Evidence::Replay { target.tested } else { target.replayed });
+    let other = other.filter(CurvePoint::is_estimate).map(|at| {
+        let how = if at.evidence == Evidence::Replay {
+            "Replayed".into()
+        } else {
+            format!("Tested {} times", at.experiments)
+        };
+        format!("{how}: {} {}.", change(point, at.gain), words::interval(point, at.low, at.high))
     });
-    [outlook(point, target), percentiles, holder, waits].into_iter().flatten().collect()
+    let ranks: Vec<_> = target.overlaps.iter().map(|place| (place + 1).to_string()).collect();
+    let overlaps =
+        (!ranks.is_empty()).then(|| format!("It overlaps {}, so their gains do not add up.", ranks.join(" and ")));
+    [outlook(point, target), other, overlaps, percentiles, holder, waits].into_iter().flatten().collect()
 }
 
 fn outlook(point: &Point, target: &TargetResult) -> Option<String> {
     match target.verdict {
         Verdict::Pays => {
-            let last = target.curve.last().filter(|_| target.curve.len() > 1)?;
-            let steps = target.curve.iter().map(|at| format!("{}% less: {}", at.speedup, change(point, at.gain)));
+            let curve: Vec<_> = target.curve.iter().filter(|at| at.is_estimate()).collect();
+            let last = curve.last().filter(|_| curve.len() > 1)?;
+            let steps = curve.iter().map(|at| match at.speedup {
+                100 => format!("removed: {}", change(point, at.gain)),
+                speedup => format!("{speedup}% less: {}", change(point, at.gain)),
+            });
             let shape = match target.flattens_at {
-                Some(speedup) => format!("Flattens by {speedup}%."),
-                None => format!("No flattening seen up to {}%.", last.speedup),
+                Some(speedup) => format!(" Flattens by {speedup}%."),
+                None if target.keeps_rising && last.speedup < 100 => format!(" No flattening up to {}%.", last.speedup),
+                None => String::new(),
             };
-            Some(format!("{}. {shape}", steps.collect::<Vec<_>>().join(", ")))
+            Some(format!("{}.{shape}", steps.collect::<Vec<_>>().join(", ")))
         }
         Verdict::CantTell => {
             let seconds = target.more_ns?.div_euclid(SECOND) + 1;
-            Some(format!("Run about {} s longer for a verdict.", words::count(seconds.unsigned_abs())))
+            Some(match seconds {
+                ..=LONGEST_ADVISED => format!("Run about {seconds} s longer for a verdict."),
+                _ => "Experiments would take too long to settle it.".into(),
+            })
         }
         Verdict::NoGain if target.share > 1.0 => {
             Some(format!("{:.1} threads are in it on average, yet progress does not wait for them.", target.share))

@@ -39,7 +39,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (recording, options) = (&report.recording, report.options);
     let rows = options.limit.unwrap_or(MOST_ROWS).min(MOST_ROWS);
     let body = match report.kind() {
-        Kind::Causal => causal::data(recording, options),
+        Kind::Causal => causal::data(report),
         Kind::Trace | Kind::Sample => profile(report, rows),
         Kind::Gc => {
             let mut gc = Gc::of(recording);

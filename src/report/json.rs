@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::Report;
 use crate::Nanos;
-use crate::analysis::causal::Causal;
 use crate::analysis::gc::Gc;
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
@@ -33,7 +32,7 @@ impl<'a, T> Document<'a, T> {
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (recording, rows) = (&report.recording, report.options.limit.unwrap_or(usize::MAX));
     match report.kind() {
-        Kind::Causal => write_plain(&Document::of(report, Causal::of(recording).truncated(rows)), out),
+        Kind::Causal => write_plain(&Document::of(report, report.causal().truncated(rows)), out),
         Kind::Trace | Kind::Sample => {
             let tree = Tree::of_samples(&recording.profile.stacks, &recording.profile.samples);
             let mut summary = report.summary(&tree);

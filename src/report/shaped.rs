@@ -1,17 +1,20 @@
 //! A recording, narrowed and reshaped as the options ask, which every format starts from.
 
 use super::options::{Format, Options, Sort};
+use crate::analysis::causal::Causal;
+use crate::analysis::shape::Question;
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
 use crate::model::{Kind, Sample};
 use crate::store::load::Recording;
-use crate::{Nanos, Result};
+use crate::{Error, Nanos, Result};
 
 /// A recording, shaped as the options ask.
 pub struct Report<'a> {
     pub recording: Recording,
     /// Time that was set aside. Timelines still show it.
     pub(super) idle: Vec<Sample>,
+    pub(super) question: Question,
     pub(super) options: &'a Options,
 }
 
@@ -42,7 +45,14 @@ impl<'a> Report<'a> {
         };
         lack.into_iter().for_each(|text| recording.warn(text));
         let idle = options.shape().apply(&mut recording)?;
-        Ok(Self { recording, idle, options })
+        let question = Question::new(&options.shape(), options.targets.clone(), options.speedups.clone())?;
+        if question.is_asked() && kind != Kind::Causal {
+            return Err(Error::Usage(format!(
+                "a {} recording has no targets to ask about: make one with corkscrews run",
+                kind.name()
+            )));
+        }
+        Ok(Self { question, recording, idle, options })
     }
 
     pub(super) fn summary<'b>(&'b self, tree: &Tree<'b>) -> Summary<'b> {
@@ -51,6 +61,10 @@ impl<'a> Report<'a> {
             summary.sort_by_total();
         }
         summary
+    }
+
+    pub(super) fn causal(&self) -> Causal {
+        Causal::of(&self.recording, &self.question)
     }
 
     pub(super) fn kind(&self) -> Kind {

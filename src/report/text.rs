@@ -22,7 +22,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (page, profile) = (&mut Page::new(report.options, out), &recording.profile);
     let tree = || Tree::of_samples(&profile.stacks, &profile.samples);
     match (report.kind(), view) {
-        (Kind::Causal, View::Flat) => return Ok(causal::write(recording, page)?),
+        (Kind::Causal, View::Flat) => return Ok(causal::write(report, page)?),
         (Kind::Gc, View::Flat) => gc::write(recording, page),
         (Kind::Gc, View::Table | View::Detail) => gc::write_table(recording, view == View::Detail, page),
         (Kind::Trace | Kind::Sample, View::Flat) => summary::write(report, &tree(), page),

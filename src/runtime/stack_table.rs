@@ -202,6 +202,21 @@ impl StackTable {
         matcher.matches(state, frames)
     }
 
+    /// The stack that called the method whose trace point is running, once its frames have names.
+    pub fn below_hook(&self, path: Path) -> Path {
+        let named = |node: &Node| self.codes[node.code as usize].1.as_ref();
+        let in_hook =
+            self.outwards(path).take_while(|(_, node)| named(node).is_some_and(|it| it.number.is_none() || it.is_in_c));
+        let outermost = in_hook.filter(|(_, node)| named(node).is_some_and(|it| it.number.is_none())).last();
+        outermost.and_then(|(_, node)| self.outwards(node.parent).next()).map_or(path, |(_, method)| method.parent)
+    }
+
+    /// Whether they differ at most in the line of their top frames.
+    pub fn is_same_call(&self, one: Path, other: Path) -> bool {
+        let call = |path| self.outwards(path).next().map(|(_, node)| (node.parent, node.code));
+        call(one) == call(other)
+    }
+
     pub fn is_full(&self) -> bool {
         self.codes.len() >= MOST_CODES || self.nodes.len() >= MOST_PATHS
     }

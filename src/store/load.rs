@@ -18,6 +18,7 @@ use super::tch;
 use crate::experiment::times::StackTimes;
 use crate::model::schedule::Schedule;
 use crate::model::{Collection, Kind, Point, Profile, Trial};
+use crate::replay::{Refusal, Replay};
 use crate::store::call_tree::{CallTree, MOST_PATHS};
 use crate::wire::decoder::LONGEST_TIME;
 use crate::wire::record::{Header, Record};
@@ -110,6 +111,7 @@ impl Recording {
                 }
             }
         };
+        self.schedule.sort();
         let name = path.display();
         match outcome {
             Ok(true) => {}
@@ -133,6 +135,12 @@ impl Recording {
         let asked_for = |point: &Point| Some(&point.name) == self.header.progress.as_ref();
         points.sort_by_key(|(point, tally)| Reverse((asked_for(point), point.interest(), tally.visits)));
         points.into_iter().map(|(point, _)| point.clone()).collect()
+    }
+
+    /// Towards the point of most interest.
+    pub fn replay(&self) -> std::result::Result<Replay, Refusal> {
+        let primary = self.points_by_interest().into_iter().next().ok_or(Refusal::NoSchedule)?;
+        Replay::of(&self.schedule, &self.stack_times.undisturbed, &self.profile.stacks, &primary)
     }
 
     pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
-use crate::model::{Clock, Kind, Point, Stage, Trial};
+use crate::model::settings::Choice;
+use crate::model::{Clock, Kind, Point, Stage, Target, Trial};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,6 +14,11 @@ pub struct Header {
     pub directory: String,
     /// The progress point that the user asked to optimise.
     pub progress: Option<String>,
+    /// What the user asked to try.
+    pub targets: Vec<Target>,
+    pub speedups: Vec<u8>,
+    pub choice: Choice,
+    pub cores: usize,
     pub clock: Clock,
     /// What tracing adds to each call, in nanoseconds.
     pub call_cost: Option<f64>,

@@ -42,6 +42,7 @@ impl Session {
     /// Running totals go on from `before`. With `continues`, it adds to the recording at `output`.
     pub fn open(settings: Settings, output: &Path, continues: bool, before: &SharedState) -> Result<Self> {
         settings.scope.check()?;
+        let settings = Settings { cores: std::thread::available_parallelism().map_or(1, usize::from), ..settings };
         let unique = os::unique();
         let (destination, file) =
             if continues { Destination::continuing(output) } else { Destination::for_recording(output, unique) }?;

@@ -19,7 +19,7 @@ module Corkscrews
         @relay = relay
         @quiet = quiet
         @within = within
-        @summary = summary[:view] ? summary : { limit: SUMMARY_ROWS }
+        @summary = summary[:view] || options.mode == :causal ? summary : { limit: SUMMARY_ROWS }
       end
 
       # Returns the last run's exit status, or minus the signal that killed it.

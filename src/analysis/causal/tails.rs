@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use crate::experiment::estimate::{experiments, student_t};
+use crate::experiment::estimate::experiments;
 use crate::model::histogram::{Pool, Spans};
 use crate::model::tuning::FEWEST_FOR_VERDICT;
 use crate::model::{Point, Target, Trial};
+use crate::replay::Prediction;
+use crate::stats::{MISS, student_t};
 
 const RESAMPLES: usize = 100;
 
@@ -15,6 +17,12 @@ pub struct Effect {
     pub gain: f64,
     pub low: f64,
     pub high: f64,
+}
+
+impl From<Prediction> for Effect {
+    fn from(Prediction { gain, low, high }: Prediction) -> Self {
+        Self { gain, low, high }
+    }
 }
 
 /// On p50 and p99. The interval comes from resampling whole experiments, as the spans of one are
@@ -29,7 +37,7 @@ pub fn effects(trials: &[Trial], point: &Point, target: &Target, speedup: u8) ->
     let resampled: Vec<_> = (0..RESAMPLES).filter_map(|_| resample()).collect();
     Some([0, 1].map(|which| {
         let squares: f64 = resampled.iter().map(|gains| (gains[which] - whole[which]).powi(2)).sum();
-        let margin = student_t(pairs.len() - 1) * (squares / resampled.len().max(1) as f64).sqrt();
+        let margin = student_t(pairs.len() - 1, MISS) * (squares / resampled.len().max(1) as f64).sqrt();
         Effect { gain: whole[which], low: whole[which] - margin, high: (whole[which] + margin).min(100.0) }
     }))
 }

@@ -1,17 +1,19 @@
-//! What the experiments on one target show at one point.
+//! What replay and experiments show of one target at one point, and which of them decides.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::advice;
+use super::replayed::Curve;
 use super::tails::Effect;
 use crate::Nanos;
 use crate::experiment::estimate::{Estimate, Pair, Verdict};
 use crate::experiment::planner::ranking_speedup;
 use crate::experiment::times::{Holder, TargetTime, TargetTimes};
 use crate::model::Target;
-use crate::model::tuning::{FEWEST_FOR_VERDICT, NEGLIGIBLE_BELOW, NEGLIGIBLE_BESIDE_BEST};
+use crate::model::tuning::{FEWEST_FOR_VERDICT, RANKING_SPEEDUP};
+use crate::replay::Prediction;
 use crate::store::load::Recording;
 
 /// A target seen in less of the run than this belongs to one phase of it.
@@ -24,24 +26,38 @@ pub struct TargetResult {
     pub kind: &'static str,
     pub file: Option<String>,
     pub line: Option<u32>,
-    pub name: String,
+    pub name: Option<String>,
     pub source: Option<String>,
     pub verdict: Verdict,
     /// The speedup that the verdict and the ranking speak of.
     pub speedup: u8,
+    /// Both figures at that speedup, whichever decides.
+    pub replayed: Option<CurvePoint>,
+    pub tested: Option<CurvePoint>,
     /// With no verdict yet: about how much longer to run for one.
     pub more_ns: Option<Nanos>,
     /// The speedup past which little more is gained.
     pub flattens_at: Option<u8>,
+    /// The curve is surely still rising at its end.
+    pub keeps_rising: bool,
     /// The mean number of threads in it. This is how hot it looks, and no prediction.
     pub share: f64,
     /// The lock or pool that is usually held meanwhile.
     pub holds: Option<Holder>,
     pub waits_per_visit: Option<f64>,
+    /// The better targets that share much of its time, as places in the list, from 0.
+    pub overlaps: Vec<usize>,
     pub p50: Option<Effect>,
     pub p99: Option<Effect>,
     pub warnings: Vec<String>,
     pub curve: Vec<CurvePoint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Evidence {
+    Experiment,
+    Replay,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -51,6 +67,18 @@ pub struct CurvePoint {
     pub low: f64,
     pub high: f64,
     pub experiments: usize,
+    pub evidence: Evidence,
+}
+
+/// What is known of a target at one point.
+pub(super) struct Findings<'a> {
+    /// Its experiments by the steadiest measure that they have, and by the count of visits.
+    pub pairs: [Option<&'a BTreeMap<u8, Vec<Pair>>>; 2],
+    pub replayed: Option<&'a Curve>,
+    /// How many targets had experiments.
+    pub rivals: usize,
+    /// The user asked for it to be tested.
+    pub is_named: bool,
 }
 
 impl TargetResult {
@@ -58,50 +86,83 @@ impl TargetResult {
         self.curve.iter().find(|point| point.speedup == self.speedup)
     }
 
-    pub(super) fn of(
-        target: &Target,
-        pairs: &BTreeMap<u8, Vec<Pair>>,
-        recording: &Recording,
-        times: &TargetTimes,
-    ) -> Option<Self> {
+    /// What pays comes first, then the greatest gains. One experiment is no estimate, and comes last.
+    pub(super) fn rank(&self, other: &Self) -> std::cmp::Ordering {
+        let key = |it: &Self| {
+            it.headline().map_or((false, false, 0.0), |at| (at.is_estimate(), it.verdict == Verdict::Pays, at.gain))
+        };
+        key(other).partial_cmp(&key(self)).unwrap_or(std::cmp::Ordering::Equal)
+    }
+
+    pub(super) fn of(target: &Target, findings: &Findings, recording: &Recording, times: &TargetTimes) -> Option<Self> {
         let seen = times.targets.get(target).copied();
         let mut warnings: Vec<_> = advice::for_target(target, times).into_iter().collect();
-        let phase = seen.and_then(|seen| Phase::of(&seen, recording));
+        let phase = seen.and_then(|seen| Phase::of(&seen, recording)).filter(|_| findings.pairs[0].is_some());
         warnings.extend(phase.map(|phase| advice::one_phase(phase.share)));
-        let estimate = |pairs: &[Pair]| phase.map_or_else(|| Estimate::of(pairs), |it| it.estimate(pairs));
-        let estimates: BTreeMap<u8, Estimate> =
-            pairs.iter().filter_map(|(&speedup, pairs)| Some((speedup, estimate(pairs)?))).collect();
+        let estimates = estimates(findings, phase, &mut warnings);
+        let tested: BTreeMap<_, _> =
+            estimates.iter().map(|(&speedup, it)| (speedup, CurvePoint::tested(speedup, it))).collect();
+        let replayed: BTreeMap<_, _> = findings
+            .replayed
+            .into_iter()
+            .flatten()
+            .map(|(&speedup, it)| (speedup, CurvePoint::replayed(speedup, it)))
+            .collect();
 
-        let speedup = ranking_speedup(estimates.keys().copied())?;
-        let headline = estimates[&speedup];
-        let verdict = headline.verdict();
-        let more = headline.experiments_needed() as f64 / headline.experiments as f64 - 1.0;
+        let speedups: Vec<_> = tested.keys().chain(replayed.keys()).copied().collect();
+        let is_overruled = |speedup: &u8| {
+            tested.get(speedup).zip(replayed.get(speedup)).is_some_and(|(it, other)| it.contradicts(other))
+        };
+        let is_contradicted = speedups.iter().any(is_overruled);
+        if is_contradicted {
+            warnings.push("An experiment contradicts the replay, so the experiment's figure stands.".into());
+        }
+        let decide = |speedup: &u8| match (tested.get(speedup), replayed.get(speedup).filter(|_| !is_contradicted)) {
+            (Some(tested), Some(replayed)) => {
+                Some(*if tested.prevails_over(replayed, findings.is_named) { tested } else { replayed })
+            }
+            (tested, replayed) => tested.or(replayed).copied(),
+        };
+        let curve: BTreeMap<_, _> = speedups.iter().filter_map(|speedup| Some((*speedup, decide(speedup)?))).collect();
+        let speedup = ranking_speedup(curve.keys().copied()).unwrap_or(RANKING_SPEEDUP);
+        let (verdict, curve) = (curve.get(&speedup)?.verdict(), curve.into_values().collect::<Vec<_>>());
+        let more = estimates.get(&speedup).map(|it| it.experiments_needed() as f64 / it.experiments as f64 - 1.0);
+
         let frame = seen.and_then(|it| it.frame).map(|frame| recording.profile.stacks.frame(frame));
-        let defined_at = frame.filter(|it| !it.file.is_empty()).map(|it| (it.file.as_str(), it.line));
-        let (file, line) = target.location().or(defined_at).unzip();
-        let file = file.map(String::from);
-        let curve: Vec<_> = estimates.iter().map(|(&speedup, it)| CurvePoint::of(speedup, it)).collect();
+        let sent_at = seen
+            .and_then(|it| it.sender)
+            .map(|(frame, line)| (recording.profile.stacks.frame(frame).file.as_str(), line));
+        let defined_at =
+            frame.filter(|it| !it.file.is_empty() && !it.is_query()).map(|it| (it.file.as_str(), it.line.max(1)));
+        let (file, line) = target.location().or(sent_at).or(defined_at).unzip();
+        let source = file.zip(line).filter(|_| !matches!(target, Target::Template { .. }));
         Some(Self {
             target: target.clone(),
             kind: target.kind(),
-            source: file
-                .clone()
-                .zip(line)
-                .and_then(|(file, line)| Some(recording.source_line(&file, line)?.trim().into())),
-            file,
+            source: source.and_then(|(file, line)| Some(recording.source_line(file, line)?.trim().into())),
+            file: file.map(String::from),
             line,
             name: match target {
-                Target::Method { name } => name.clone(),
-                Target::Gc => "GC".into(),
-                _ => frame.map_or_else(String::new, |frame| frame.name.clone()),
+                Target::Method { name } => Some(name.clone()),
+                Target::Query { name, .. } | Target::Template { name } => {
+                    Some(frame.map_or(name, |it| &it.name).clone())
+                }
+                Target::Gc => Some("GC".into()),
+                _ => frame.map(|frame| frame.name.clone()),
             },
             verdict,
             speedup,
-            more_ns: (verdict == Verdict::CantTell).then_some((more * recording.duration as f64) as Nanos),
+            replayed: replayed.get(&speedup).copied(),
+            tested: tested.get(&speedup).copied(),
+            more_ns: more
+                .filter(|_| verdict == Verdict::CantTell)
+                .map(|more| (more * recording.duration as f64) as Nanos),
             flattens_at: flattens_at(&curve).filter(|_| verdict == Verdict::Pays),
+            keeps_rising: keeps_rising(&curve),
             share: seen.map_or(0.0, |seen| times.share(&seen.presence)),
             holds: times.holders.get(target).cloned(),
             waits_per_visit: None,
+            overlaps: Vec::new(),
             p50: None,
             p99: None,
             warnings,
@@ -110,35 +171,87 @@ impl TargetResult {
     }
 }
 
-/// On a noisy program, an interval may never get under the fixed bar for no gain. One that holds zero
-/// and is small beside the best change clears its target too. `targets` are sorted, best first.
-pub(super) fn clear_negligible(targets: &mut [TargetResult]) {
-    let best = targets.first().filter(|best| best.verdict == Verdict::Pays).and_then(TargetResult::headline);
-    let bar = best.map_or(0.0, |best| (best.gain / NEGLIGIBLE_BESIDE_BEST).min(NEGLIGIBLE_BELOW));
-    for target in targets.iter_mut().filter(|target| target.verdict == Verdict::CantTell) {
-        if target.headline().is_some_and(|at| at.experiments >= FEWEST_FOR_VERDICT && at.low <= 0.0 && at.high < bar) {
-            (target.verdict, target.more_ns) = (Verdict::NoGain, None);
+/// Work is in proportion to progress only while none of it is done for want of anything better, so
+/// the count of visits has the last word.
+fn estimates(findings: &Findings, phase: Option<Phase>, warnings: &mut Vec<String>) -> BTreeMap<u8, Estimate> {
+    let [steady, counted] = findings.pairs.map(|pairs| {
+        let estimate = |pairs: &[Pair]| {
+            phase.map_or_else(|| Estimate::among(pairs, findings.rivals), |it| it.estimate(pairs, findings.rivals))
+        };
+        pairs
+            .into_iter()
+            .flatten()
+            .filter_map(|(&speedup, pairs)| Some((speedup, estimate(pairs)?)))
+            .collect::<BTreeMap<_, _>>()
+    });
+    let disagrees = |(speedup, it): (&u8, &Estimate)| {
+        counted.get(speedup).is_some_and(|other| {
+            other.experiments >= FEWEST_FOR_VERDICT && (other.high < it.low || it.high < other.low)
+        })
+    };
+    if !steady.iter().any(disagrees) {
+        return steady;
+    }
+    warnings.push("The work done and the count of visits disagree, so the count decides.".into());
+    counted
+}
+
+impl CurvePoint {
+    fn tested(speedup: u8, it: &Estimate) -> Self {
+        Self::rounded(speedup, [it.gain, it.low, it.high], it.experiments, Evidence::Experiment)
+    }
+
+    fn replayed(speedup: u8, it: &Prediction) -> Self {
+        Self::rounded(speedup, [it.gain, it.low, it.high], 0, Evidence::Replay)
+    }
+
+    fn rounded(speedup: u8, figures: [f64; 3], experiments: usize, evidence: Evidence) -> Self {
+        let [gain, low, high] = figures.map(|value| (value * 100.0).round() / 100.0);
+        Self { speedup, gain, low, high, experiments, evidence }
+    }
+
+    /// One experiment has no spread, so its interval is only a placeholder.
+    pub fn is_estimate(&self) -> bool {
+        self.experiments != 1
+    }
+
+    fn verdict(&self) -> Verdict {
+        let has_enough = self.evidence == Evidence::Replay || self.experiments >= FEWEST_FOR_VERDICT;
+        if has_enough { Verdict::of(self.low, self.high) } else { Verdict::CantTell }
+    }
+
+    fn contradicts(&self, replayed: &Self) -> bool {
+        self.experiments >= FEWEST_FOR_VERDICT && (self.high < replayed.low || replayed.high < self.low)
+    }
+
+    /// Where the two agree, an experiment speaks only if it has something to add.
+    fn prevails_over(&self, replayed: &Self, is_named: bool) -> bool {
+        let is_sharper = self.high - self.low <= replayed.high - replayed.low;
+        match (self.verdict(), replayed.verdict()) {
+            (Verdict::CantTell, _) => false,
+            (_, Verdict::CantTell) => true,
+            (tested, replayed) => tested == replayed && (is_named || is_sharper),
         }
     }
 }
 
-impl CurvePoint {
-    fn of(speedup: u8, estimate: &Estimate) -> Self {
-        let [gain, low, high] =
-            [estimate.gain, estimate.low, estimate.high].map(|value| (value * 100.0).round() / 100.0);
-        Self { speedup, gain, low, high, experiments: estimate.experiments }
-    }
+/// The first speedup past which the curve surely falls short of a straight line, and no later point
+/// has risen at a third of its rate so far.
+fn flattens_at(curve: &[CurvePoint]) -> Option<u8> {
+    // Removal takes hand-offs away too, so it lies on no line with the rest.
+    let curve: Vec<_> = curve.iter().filter(|it| it.is_estimate() && (1..100).contains(&it.speedup)).collect();
+    let flattens = |&(index, point): &(usize, &&CurvePoint)| {
+        let straight = |to: &CurvePoint| point.gain * f64::from(to.speedup) / f64::from(point.speedup);
+        let later = &curve[index + 1..];
+        point.low > 0.0
+            && later.last().is_some_and(|last| last.high < straight(last))
+            && later.iter().all(|it| it.gain - point.gain < (straight(it) - point.gain) / 3.0)
+    };
+    curve.iter().enumerate().find(flattens).map(|(_, it)| it.speedup)
 }
 
-/// The first speedup past which the curve surely falls short of a straight line, and rises at
-/// less than a third of its rate so far.
-fn flattens_at(curve: &[CurvePoint]) -> Option<u8> {
-    let last = curve.last()?;
-    let flattens = |point: &&CurvePoint| {
-        let straight = point.gain * f64::from(last.speedup) / f64::from(point.speedup);
-        point.low > 0.0 && last.high < straight && last.gain - point.gain < (straight - point.gain) / 3.0
-    };
-    curve.iter().filter(|point| (1..last.speedup).contains(&point.speedup)).find(flattens).map(|it| it.speedup)
+fn keeps_rising(curve: &[CurvePoint]) -> bool {
+    matches!(curve, [.., before, last] if before.is_estimate() && last.is_estimate() && last.low > before.gain)
 }
 
 /// The part of the run in which a target is active at all. The planner tries it mostly then, so
@@ -157,9 +270,9 @@ impl Phase {
         (share < ONE_PHASE_BELOW).then_some(Self { from, to, share })
     }
 
-    fn estimate(&self, pairs: &[Pair]) -> Option<Estimate> {
+    fn estimate(&self, pairs: &[Pair], rivals: usize) -> Option<Estimate> {
         let within = pairs.iter().filter(|pair| (self.from..=self.to).contains(&pair.at));
-        let estimate = Estimate::of(&within.copied().collect::<Vec<_>>());
+        let estimate = Estimate::among(&within.copied().collect::<Vec<_>>(), rivals);
         estimate.map(|estimate| estimate.scaled(self.share))
     }
 }
@@ -168,15 +281,32 @@ impl Phase {
 mod tests {
     use super::*;
 
-    fn knee_of(gains: [f64; 3]) -> Option<u8> {
-        let point = |(speedup, gain)| CurvePoint { speedup, gain, low: gain - 1.0, high: gain + 1.0, experiments: 9 };
-        flattens_at(&[25, 50, 75].into_iter().zip(gains).map(point).collect::<Vec<_>>())
+    fn point(speedup: u8, gain: f64, margin: f64, experiments: usize) -> CurvePoint {
+        let evidence = if experiments == 0 { Evidence::Replay } else { Evidence::Experiment };
+        CurvePoint { speedup, gain, low: gain - margin, high: gain + margin, experiments, evidence }
+    }
+
+    fn curve(gains: [f64; 3], margin: f64) -> Vec<CurvePoint> {
+        [25, 50, 75].into_iter().zip(gains).map(|(speedup, gain)| point(speedup, gain, margin, 9)).collect()
     }
 
     #[test]
     fn a_curve_flattens_where_it_stops_rising() {
-        assert_eq!(knee_of([20.0, 20.5, 20.0]), Some(25));
-        assert_eq!(knee_of([20.0, 40.0, 41.0]), Some(50));
-        assert_eq!(knee_of([20.0, 40.0, 59.0]), None);
+        let knees = [[20.0, 20.5, 20.0], [20.0, 40.0, 41.0], [20.0, 40.0, 59.0], [20.0, 40.0, 22.0]];
+        assert_eq!(knees.map(|gains| flattens_at(&curve(gains, 1.0))), [Some(25), Some(50), None, Some(50)]);
+    }
+
+    #[test]
+    fn no_flattening_takes_evidence() {
+        assert_eq!([1.0, 30.0].map(|margin| keeps_rising(&curve([20.0, 40.0, 59.0], margin))), [true, false]);
+    }
+
+    #[test]
+    fn replay_stands_until_an_experiment_contradicts_or_sharpens_it() {
+        let replayed = point(50, 8.0, 2.0, 0);
+        let [vague, sharp, contrary, lone] =
+            [(5.0, 9.0, 5), (7.0, 1.0, 9), (0.0, 2.0, 5), (40.0, 1.0, 2)].map(|it| point(50, it.0, it.1, it.2));
+        assert_eq!([vague, sharp, contrary, lone].map(|it| it.contradicts(&replayed)), [false, false, true, false]);
+        assert_eq!([vague, sharp, lone].map(|it| it.prevails_over(&replayed, false)), [false, true, false]);
     }
 }

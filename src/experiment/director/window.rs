@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::Nanos;
 use crate::model::histogram;
-use crate::model::tuning::{LONGEST_SETTLING, PATIENCE, SHORTEST_SETTLING, WINDOW_PER_SETTLING};
+use crate::model::tuning::{
+    LONGEST_SETTLING, PATIENCE, SETTLING_FOR_WORK, SHORTEST_SETTLING, SLOW_CYCLE, WINDOW_FOR_WORK, WINDOW_PER_SETTLING,
+};
 use crate::model::{Measurement, Point, PointType};
 use crate::runtime::points::Reading;
 use crate::runtime::shared::SharedState;
@@ -14,12 +16,13 @@ use crate::runtime::shared::SharedState;
 pub struct Moment {
     pub real: Nanos,
     pub delay: Nanos,
+    work: Nanos,
     pub readings: BTreeMap<Point, Reading>,
 }
 
 impl Moment {
     pub fn of(shared: &SharedState, now: Nanos) -> Self {
-        Self { real: now, delay: shared.delay(), readings: shared.points.read().collect() }
+        Self { real: now, delay: shared.delay(), work: shared.work.get(), readings: shared.points.read().collect() }
     }
 
     /// The virtual time.
@@ -44,6 +47,8 @@ pub struct Pace {
     /// Between two visits by one thread, or the length of a span: the time that a change takes to
     /// show at the point.
     cycle: Nanos,
+    /// Visits are too slow to count, and the work inside them keeps the GVL busy enough to stand for them.
+    counts_work: bool,
 }
 
 impl Pace {
@@ -53,11 +58,20 @@ impl Pace {
         let gap = (to.clock() - from.clock()) / visits;
         let cycles = (after.cycles - before.cycles).max(1) as Nanos;
         let span = (after.span_time - before.span_time) / visits;
-        Self { gap, cycle: ((after.cycle_time - before.cycle_time) / cycles).max(span).max(gap) }
+        let of_spans = Point { name: point.name.clone(), kind: PointType::Latency };
+        let latency = (to.reading(&of_spans).span_time - from.reading(&of_spans).span_time) / visits;
+        let cycle = ((after.cycle_time - before.cycle_time) / cycles).max(span).max(gap);
+        let is_busy = 2 * (to.work - from.work) >= to.clock() - from.clock();
+        let counts_work =
+            point.is_automatic() && point.kind == PointType::Throughput && latency >= SLOW_CYCLE && is_busy;
+        Self { gap, cycle, counts_work }
     }
 
     pub fn blend(self, other: Self) -> Self {
-        Self { gap: self.gap.midpoint(other.gap), cycle: self.cycle.midpoint(other.cycle) }
+        if self.counts_work {
+            return self;
+        }
+        Self { gap: self.gap.midpoint(other.gap), cycle: self.cycle.midpoint(other.cycle), ..other }
     }
 }
 
@@ -72,6 +86,7 @@ pub struct Outcome {
 
 pub struct Window {
     primary: Point,
+    pace: Pace,
     switched: Moment,
     settled: Option<Moment>,
     /// As they stood when measuring began.
@@ -97,11 +112,15 @@ impl Window {
             histograms: BTreeMap::new(),
             switched,
             primary,
+            pace,
         }
     }
 
     /// Both steps end just after a visit, so that slow points are measured in whole visits.
     pub fn poll(&mut self, shared: &SharedState, now: &Moment) -> Option<Outcome> {
+        if self.pace.counts_work {
+            return self.poll_work(now);
+        }
         let visits = now.reading(&self.primary).visits;
         let just_visited = visits > self.latest.0;
         if just_visited {
@@ -133,6 +152,22 @@ impl Window {
         None
     }
 
+    /// Work follows a switch at once, so these trials need not wait for any visit.
+    fn poll_work(&mut self, now: &Moment) -> Option<Outcome> {
+        let Some(from) = &self.settled else {
+            self.settled = (now.real - self.switched.real >= SETTLING_FOR_WORK).then(|| now.clone());
+            return None;
+        };
+        let (work, visits) = (now.work - from.work, now.visits_since(from, &self.primary));
+        (now.real - from.real >= WINDOW_FOR_WORK).then(|| {
+            let measurement = Measurement {
+                work: Some(work),
+                ..Measurement::new(self.primary.clone(), visits, now.clock() - from.clock())
+            };
+            Outcome { from: from.clone(), measurements: vec![measurement], pace: self.pace, stalled: work == 0 }
+        })
+    }
+
     /// What the delay should be by `now`, if it grew by this many percent of the time.
     pub fn delay_at(&self, now: Nanos, percent: u8) -> Nanos {
         self.switched.delay + (now - self.switched.real) * Nanos::from(percent) / 100
@@ -140,6 +175,9 @@ impl Window {
 
     /// The real time that this trial cost the program.
     pub fn time_lost(&self, now: &Moment, usual: &Pace) -> Nanos {
+        if self.pace.counts_work {
+            return now.delay - self.switched.delay;
+        }
         let work = now.visits_since(&self.switched, &self.primary) as Nanos * usual.gap;
         (now.real - self.switched.real - work).min(now.delay - self.switched.delay).max(0)
     }

@@ -48,6 +48,7 @@ pub fn find(
     for (&(stack, state), presence) in
         by_stack.iter().filter(|((stack, _), _)| innermost[stack.index()] != StackId::EMPTY)
     {
+        let query = stacks.node(stack).map(|top| stacks.frame(top.frame)).filter(|top| top.is_query());
         let Some(site) = stacks.sites(stack).next() else { continue };
         let (file, line) = (stacks.frame(site.frame).file.clone(), site.line);
         let target = match state {
@@ -55,6 +56,7 @@ pub fn find(
             State::OutsideWait => Target::Wait { file, line },
             State::GvlWait | State::LockWait => continue,
         };
+        let target = query.and_then(Target::of_frame).unwrap_or(target);
         let holding = std::iter::successors(stacks.node(innermost[stack.index()]), |node| {
             stacks.node(innermost[node.parent.index()])
         });

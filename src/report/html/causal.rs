@@ -2,15 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::analysis::causal::{Causal, PointResult, TargetResult};
-use crate::report::{Options, findings};
-use crate::store::load::Recording;
+use crate::analysis::causal::{PointResult, TargetResult};
+use crate::report::{Report, findings};
 use crate::words;
 
 const CONTEXT_LINES: u32 = 2;
 
-pub fn data(recording: &Recording, options: &Options) -> Value {
-    let causal = Causal::of(recording).truncated(options.limit.unwrap_or(usize::MAX));
+pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
+    let causal = report.causal().truncated(options.limit.unwrap_or(usize::MAX));
     let directory = &recording.header.directory;
     let target = |result: &PointResult, it: &TargetResult| {
         let around = it.file.as_ref().zip(it.line).map(|(file, line)| {

@@ -23,15 +23,28 @@ pub struct FiberWait {
     moves: i64,
 }
 
+/// The time in a trace point on one of the scheduler's methods.
+struct Hook(Gvl);
+
+impl Hook {
+    fn enter(at: Safepoint, context: &Context) -> Self {
+        with_sampler(at.gvl(), |sampler| sampler.enter_scheduler_hook(at, context));
+        Self(at.gvl())
+    }
+}
+
+impl Drop for Hook {
+    fn drop(&mut self) {
+        with_sampler(self.0, |sampler| sampler.leave_scheduler_hook());
+    }
+}
+
 impl FiberWait {
     pub fn begin(at: Safepoint) -> Option<Self> {
         let (gvl, ledger) = (at.gvl(), ENGINE.ledger());
         let context = PROCESS.current(&gvl).filter(|_| !vm::is_between_fibers(gvl))?;
-        let mut in_target = hooks::waits_in_target(gvl, context, &ledger);
-        if context.is_unplaced.swap(false, Relaxed) {
-            with_sampler(gvl, |sampler| sampler.poll(at, context));
-            in_target = hooks::waits_in_target(gvl, context, &ledger);
-        }
+        let _hook = Hook::enter(at, context);
+        let in_target = hooks::waits_in_target(gvl, context, &ledger);
         let began = os::now();
         let turn = context.turn.end(began, || Some(PROCESS.next_number()))?;
         with_sampler(gvl, |sampler| sampler.mark_turn(gvl, context, turn));
@@ -50,6 +63,7 @@ impl FiberWait {
     pub fn wake(&self, at: Safepoint, by_peer: bool, length: Option<Nanos>, may_pause: bool) -> Option<Nanos> {
         let gvl = at.gvl();
         let (context, now, account) = (PROCESS.current(&gvl)?, os::now(), &self.account);
+        let _hook = Hook::enter(at, context);
         let (host, of_threads) = (&context.fibers, ENGINE.ledger());
         // A pause must not switch fibers where the scheduler did not.
         let (ledger, has_switched) = (of_threads.at(&host.turnstile), host.end_wait(self.moves));

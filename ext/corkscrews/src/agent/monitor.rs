@@ -33,6 +33,8 @@ pub struct Tick {
     pub cpu: Nanos,
     /// What the copy took.
     pub cost: Nanos,
+    /// It is in a loop of JIT code, which keeps no counter. The job that it asks for can tell the line.
+    pub lacks_line: bool,
 }
 
 /// The program's threads only ever try this lock, so they never wait for the monitor or its ghost.
@@ -126,7 +128,7 @@ impl Monitor {
         }
     }
 
-    /// False if the thread has to capture its own stack.
+    /// False if it needs the job at once.
     fn sample(&mut self, at: Nanos, weight: Nanos, turn: Nanos) -> bool {
         let (running, activity) = (&PROCESS.running, &ENGINE.activity);
         let (label, clock) = (running.label(), running.clock());
@@ -145,15 +147,16 @@ impl Monitor {
         let (cost, reading) = (os::now() - at, clock.read());
         let (last_turn, last_reading) = std::mem::replace(&mut self.last_turn, (turn, reading));
         let cpu = if last_turn == turn { (reading - last_reading).clamp(0, weight) } else { weight };
+        let lacks_line = copier.is_still_in_jit_code();
         let Ok(mut waiting) = self.ticks.0.lock() else { return true };
         let (count, is_as_before) = (waiting.count(), copier.is_as_saved());
         match waiting.last_mut() {
             Some(last) if count >= MOST_WAITING || (count > 64 && is_as_before && last.label == label) => {
                 (last.at, last.weight, last.cpu) = (at, last.weight + weight, last.cpu + cpu);
             }
-            _ => copier.save(&mut waiting, Tick { label, at, weight, cpu, cost }),
+            _ => copier.save(&mut waiting, Tick { label, at, weight, cpu, cost, lacks_line }),
         }
-        true
+        !lacks_line
     }
 }
 

@@ -18,7 +18,7 @@ use corkscrews_core::runtime::stack_table::{Path, Resolved};
 use corkscrews_core::runtime::turns::EndedTurn;
 use corkscrews_core::runtime::unsampled::Unsampled;
 use corkscrews_core::wire::event::Event;
-use corkscrews_core::{MILLISECOND, Nanos};
+use corkscrews_core::{MICROSECOND, MILLISECOND, Nanos};
 
 use super::collections::Collections;
 use super::context::{Context, Enrolment, Label};
@@ -33,6 +33,7 @@ use pauses::Pauses;
 
 /// Waits that go on for longer are sampled while they last, so that a kill does not lose them.
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
+const PROMPT_JOB: Nanos = 100 * MICROSECOND;
 /// Past this many, hooks ask for the job without waiting for the monitor.
 const MOST_PENDING: usize = 512;
 
@@ -79,6 +80,9 @@ pub struct Sampler {
     collections: Listener<Collections>,
     allocations: Option<Allocations>,
     marks: Marks,
+    is_in_scheduler_hook: bool,
+    /// Which of the pending is a tick whose line only the job can tell.
+    lineless: Option<(usize, Nanos)>,
 }
 
 impl Sampler {
@@ -89,6 +93,8 @@ impl Sampler {
             outbox,
             stacks: Stacks::new(at, settings.scope.clone(), settings.causal.targets.clone()),
             ticks,
+            is_in_scheduler_hook: false,
+            lineless: None,
             copies: Copies::default(),
             pending: Vec::new(),
             credited: 0,
@@ -122,7 +128,8 @@ impl Sampler {
         self.ticks.swap(&mut self.copies);
         let mut entered = Vec::with_capacity(self.copies.count());
         self.stacks.enter_copies(gvl, &mut self.copies, |tick| tick.label.thread, &mut entered);
-        for (Tick { label, at, weight, cpu, cost }, path) in entered {
+        for (Tick { label, at, weight, cpu, cost, lacks_line }, path) in entered {
+            self.lineless = lacks_line.then_some((self.pending.len(), at + cost));
             let path = self.stacks.in_query(path, label.query, &mut self.outbox.events);
             let time = Unsampled { running: weight, cpu_with_gvl: cpu, ..Unsampled::default() };
             self.pending.push((path, Pending::Time { label, time, at }));
@@ -130,6 +137,17 @@ impl Sampler {
                 ENGINE.set_rate(period, self.kind);
             }
         }
+    }
+
+    /// Until `leave_scheduler_hook`, stacks end at the call that waits, and not in the scheduler.
+    pub fn enter_scheduler_hook(&mut self, at: Safepoint, context: &Context) {
+        self.stacks.enter(at.gvl(), Thread::current(&at.gvl()), context.number());
+        self.stacks.name_all(at, &mut self.outbox.events);
+        self.is_in_scheduler_hook = true;
+    }
+
+    pub fn leave_scheduler_hook(&mut self) {
+        self.is_in_scheduler_hook = false;
     }
 
     /// Gives `time` to the stack that the thread has now.
@@ -166,7 +184,7 @@ impl Sampler {
                 let Some(resolved) = self.stacks.resolve(*path, &mut self.outbox.events) else { return };
                 if time.with_gvl() > 0 {
                     let matcher = ledger.experiment.treatment.matcher();
-                    let is_hit = ledger.is_active() && self.stacks.matches(*path, &matcher, State::Running);
+                    let is_hit = ledger.is_active() && self.stacks.table().matches(*path, &matcher, State::Running);
                     ENGINE.log_sample(
                         ledger,
                         resolved.site,
@@ -187,6 +205,13 @@ impl Sampler {
     pub fn poll(&mut self, at: Safepoint, context: &Context) {
         let (gvl, now) = (at.gvl(), os::now());
         self.take_ticks(gvl);
+        // So soon after the tick, the thread is still in the loop that it was in.
+        if let Some((index, _)) = self.lineless.take().filter(|(_, asked)| now - asked < PROMPT_JOB) {
+            let path = self.enter(gvl, Thread::current(&gvl), context);
+            let tick =
+                self.pending.get_mut(index).filter(|(copied, _)| self.stacks.table().is_same_call(*copied, path));
+            tick.into_iter().for_each(|(copied, _)| *copied = path);
+        }
         self.add_own_time(gvl, context, now);
         if (context.jobs_run.add(1) as u64).is_power_of_two() {
             self.name_thread(context, &Thread::current(&gvl).short_name());
@@ -241,6 +266,7 @@ impl Sampler {
 
     fn enter(&mut self, gvl: Gvl, thread: Thread, context: &Context) -> Path {
         let path = self.stacks.enter(gvl, thread, context.number());
+        let path = if self.is_in_scheduler_hook { self.stacks.table().below_hook(path) } else { path };
         self.stacks.in_query(path, context.query.load(Relaxed), &mut self.outbox.events)
     }
 
@@ -252,7 +278,8 @@ impl Sampler {
     }
 
     fn is_wait_in(&self, path: Path, resolved: Resolved, ledger: &Ledger) -> bool {
-        !resolved.synchronizes && self.stacks.matches(path, &ledger.experiment.treatment.matcher(), State::OutsideWait)
+        !resolved.synchronizes
+            && self.stacks.table().matches(path, &ledger.experiment.treatment.matcher(), State::OutsideWait)
     }
 
     /// From when time counts, if it does now.
@@ -289,7 +316,7 @@ impl Sampler {
 
     /// Names, credits and posts all that has been gathered.
     fn flush(&mut self, at: Safepoint, context: Option<&Context>, is_last: bool) {
-        let (gvl, has_new_code, counts_from) = (at.gvl(), self.stacks.has_unnamed(), self.counts_from());
+        let (gvl, has_new_code, counts_from) = (at.gvl(), self.stacks.table().has_unnamed(), self.counts_from());
         self.stacks.name_all(at, &mut self.outbox.events);
         context.into_iter().for_each(|context| self.credit(context, &ENGINE.ledger()));
         let mut pending = std::mem::take(&mut self.pending);
@@ -300,7 +327,7 @@ impl Sampler {
                 self.report(resolved, item, from);
             }
         }
-        (self.pending, self.credited) = (pending, 0);
+        (self.pending, self.credited, self.lineless) = (pending, 0, None);
         self.report_allocations(at);
         let events = &mut self.outbox.events;
         self.collections.with(gvl, |it| {
@@ -317,7 +344,7 @@ impl Sampler {
         self.outbox.post();
         // Code that comes and goes is pinned for two major collections at most.
         let majors = if has_new_code { self.figures.major_collections(gvl) } else { self.major_collections };
-        if std::mem::replace(&mut self.major_collections, majors) != majors || self.stacks.is_full() {
+        if std::mem::replace(&mut self.major_collections, majors) != majors || self.stacks.table().is_full() {
             self.stacks.forget(gvl);
         }
     }

@@ -93,6 +93,8 @@ pub struct Copier {
     /// Environments on the heap, none of which is freed until the next marking.
     environments: FxHashMap<u64, Option<Environment>>,
     markings: u64,
+    /// If JIT code ran the top frame: where its context points to it, its address, and its counter.
+    jit_top: Option<[u64; 3]>,
     copied: Vec<RawFrame>,
     saved: Vec<RawFrame>,
 }
@@ -109,6 +111,7 @@ impl Copier {
             values,
             environments,
             markings: 0,
+            jit_top: None,
             copied,
             saved,
         })
@@ -137,6 +140,14 @@ impl Copier {
         copies.frames.extend(&self.copied[shared..]);
         copies.stacks.push((label, shared, self.copied.len() - shared, self.markings));
         self.saved.clone_from(&self.copied);
+    }
+
+    /// Whether the top frame of the last copy is JIT code that has made no call since.
+    pub fn is_still_in_jit_code(&self) -> bool {
+        let Some([place, top, counter]) = self.jit_top else { return false };
+        let (mut now_top, mut now_counter) = ([0], [0]);
+        self.memory.read([(place, &mut now_top), (top, &mut now_counter)])
+            && (now_top, now_counter) == ([top], [counter])
     }
 
     pub fn is_as_saved(&self) -> bool {
@@ -183,6 +194,8 @@ impl Copier {
                 block_and_jit_return: [block, jit_return],
             },
         );
+        let in_jit = frames.clone().next().filter(|frame| frame.body != 0 && frame.block_and_jit_return[1] != 0);
+        self.jit_top = in_jit.map(|frame| [region.context + 16, top, frame.counter]);
         let on_stack = frames.clone().map(|frame| frame.environment).filter(|base| (start..top).contains(base));
         let highest = on_stack.max().unwrap_or(start);
         let values_end = top.min(highest + SPARE_VALUE_BYTES) & !7;

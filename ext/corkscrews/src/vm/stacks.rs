@@ -2,7 +2,7 @@
 //! can put a code in the table, or take its pin away.
 
 use corkscrews_core::model::scope::Scope;
-use corkscrews_core::model::{DEEPEST_STACK, Matcher, State, Target};
+use corkscrews_core::model::{DEEPEST_STACK, Target};
 use corkscrews_core::runtime::stack_table::{Code, Inspector, Path, RawFrame, Resolved, StackTable};
 use corkscrews_core::wire::event::EventBuffer;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -112,10 +112,6 @@ impl Stacks {
         self.table.in_query(path, query, events)
     }
 
-    pub fn has_unnamed(&self) -> bool {
-        self.table.has_unnamed()
-    }
-
     pub fn name_all(&mut self, at: Safepoint, events: &mut EventBuffer) {
         let layout = self.known.layout;
         // SAFETY: every code in the table has been vetted and pinned.
@@ -129,12 +125,8 @@ impl Stacks {
         self.table.resolve(path, events)
     }
 
-    pub fn matches(&self, path: Path, matcher: &Matcher, state: State) -> bool {
-        self.table.matches(path, matcher, state)
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.table.is_full()
+    pub fn table(&self) -> &StackTable {
+        &self.table
     }
 
     /// Lets the collector have all code that the program has dropped. Every path loses its meaning.

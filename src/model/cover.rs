@@ -1,0 +1,50 @@
+//! Which of many targets each stack is in, found in one pass.
+
+use rustc_hash::FxHashMap;
+
+use super::samples::State;
+use super::stacks::{StackId, Stacks};
+use super::target::{FrameKeys, Matcher, Target};
+
+/// One bit for each target of a `Cover`, in order.
+pub type TargetSet = u128;
+
+pub struct Cover {
+    by_stack: Vec<TargetSet>,
+    by_state: [TargetSet; State::ALL.len()],
+}
+
+impl Cover {
+    pub const MOST_TARGETS: usize = TargetSet::BITS as usize;
+
+    /// Takes the first `MOST_TARGETS`.
+    pub fn of(targets: &[Target], stacks: &Stacks) -> Self {
+        let targets = &targets[..targets.len().min(Self::MOST_TARGETS)];
+        let matchers: Vec<_> = targets.iter().map(Target::matcher).collect();
+        let those = |test: &dyn Fn(&Matcher) -> bool| {
+            matchers.iter().enumerate().fold(0, |set, (bit, matcher)| set | TargetSet::from(test(matcher)) << bit)
+        };
+        let (mut keys, mut verdicts) = (FxHashMap::default(), FxHashMap::default());
+        let by_stack = stacks.derive(those(&Matcher::holds_any_stack), |above, _, node| {
+            let [inside, outside] = *verdicts.entry((node.frame, node.line)).or_insert_with(|| {
+                let keys = keys.entry(node.frame).or_insert_with(|| FrameKeys::of(stacks.frame(node.frame), targets));
+                [true, false].map(|verdict| those(&|matcher| matcher.verdict_of(keys, node.line) == Some(verdict)))
+            });
+            above & !outside | inside
+        });
+        Self { by_stack, by_state: State::ALL.map(|state| those(&|matcher| matcher.admits(state))) }
+    }
+
+    pub fn at(&self, stack: StackId, state: State) -> TargetSet {
+        self.by_stack[stack.index()] & self.by_state[state as usize]
+    }
+}
+
+/// The places of its targets.
+pub fn members(mut set: TargetSet) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}

@@ -1,0 +1,215 @@
+//! Each recorded request or job is a list of steps, and threads take them from a pool.
+
+use super::machine::{Background, Cast, Change, Covered, Machine};
+use super::script::{Gaps, Places, Script, Step};
+use crate::Nanos;
+
+struct Job {
+    /// From the end of its thread's job before.
+    steps: Vec<Step>,
+    /// Its first step after the last wait for work.
+    start: usize,
+    arrival: Nanos,
+    ended: Nanos,
+    /// As recorded: with the time since the job before, and without.
+    cycle: Nanos,
+    span: Nanos,
+}
+
+/// The jobs of one process.
+#[derive(Default)]
+pub struct Pool {
+    jobs: Vec<Job>,
+    /// The threads that take no job, from the longest stretch, each with its rest at the end.
+    others: Vec<(Vec<Step>, Nanos)>,
+    longest_stretch: Nanos,
+    length: Nanos,
+    spans: u32,
+    pub gaps: Gaps,
+    /// The most jobs that were in hand at once, or the threads that took them if those are fewer.
+    pub threads: usize,
+    /// Inside jobs, as recorded.
+    pub time_blocked: Nanos,
+}
+
+/// How the jobs come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arrivals {
+    /// Each thread waits between jobs as it did.
+    AsThreadsAsk,
+    AtRecordedTimes,
+    /// The next is always there.
+    Saturating,
+    /// Evenly, this far apart.
+    Every(Nanos),
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// For each job in order: from when its thread was free, or from its arrival, to its end.
+    pub cycles: Vec<Nanos>,
+    /// The point, job and length of each span.
+    pub spans: Vec<(u32, usize, Nanos)>,
+    pub gvl_held: Nanos,
+    pub length: Nanos,
+}
+
+struct Crew<'a> {
+    pool: &'a Pool,
+    arrivals: Arrivals,
+    taken: usize,
+    /// For each thread, its job if that is measured, and since when.
+    in_hand: Vec<Option<(usize, Nanos)>>,
+    others: Vec<Background>,
+    span_starts: Vec<Option<Nanos>>,
+    unfinished: usize,
+    outcome: Outcome,
+}
+
+impl<'a> Cast<'a> for Crew<'a> {
+    fn next(&mut self, actor: usize, now: Nanos) -> Option<(&'a [Step], Nanos)> {
+        let (Pool { jobs, others, .. }, threads) = (self.pool, self.in_hand.len());
+        if let Some(other) = actor.checked_sub(threads) {
+            return self.others[other].next_round(now).map(|at| (&others[other].0[..], at));
+        }
+        if let Some((job, since)) = self.in_hand[actor].take() {
+            self.outcome.cycles[job] = now - since;
+            self.unfinished -= 1;
+        }
+        let (number, job) = (self.taken, &jobs[self.taken % jobs.len()]);
+        self.taken += 1;
+        let (steps, at) = match self.arrivals {
+            Arrivals::AsThreadsAsk => (&job.steps[..], now),
+            Arrivals::Saturating => (&job.steps[job.start..], now),
+            Arrivals::AtRecordedTimes => (&job.steps[job.start..], (number < jobs.len()).then_some(job.arrival)?),
+            Arrivals::Every(gap) => (&job.steps[job.start..], gap.saturating_mul(number as Nanos)),
+        };
+        // Jobs past the last are the first again, so that the load holds until all are measured.
+        self.in_hand[actor] = (number < jobs.len()).then_some((number, at));
+        (number < 4 * jobs.len() + threads).then_some((steps, at))
+    }
+
+    fn mark(&mut self, actor: usize, step: &Step, now: Nanos) {
+        let Some((job, _)) = self.in_hand.get(actor).copied().flatten() else { return };
+        match *step {
+            Step::BeginSpan(span) => self.span_starts[span as usize] = Some(now),
+            Step::EndSpan { span, point, .. } => {
+                self.outcome.spans.extend(self.span_starts[span as usize].map(|began| (point, job, now - began)));
+            }
+            _ => {}
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.unfinished == 0
+    }
+}
+
+impl Pool {
+    /// Adds the spans of `point` in one stretch.
+    pub fn add(&mut self, script: Script, point: u32) {
+        let (first, mut workers, mut others) = (self.jobs.len(), 0, Vec::new());
+        for mut actor in script.actors {
+            for step in &mut actor.steps {
+                if let Step::BeginSpan(span) | Step::EndSpan { span, .. } = step {
+                    *span += self.spans;
+                }
+            }
+            let before = self.jobs.len();
+            self.cut_jobs(&actor.steps, &actor.times, point);
+            workers += usize::from(self.jobs.len() > before);
+            // A thread with no whole job may have been in one throughout.
+            if !actor
+                .steps
+                .iter()
+                .any(|step| matches!(step, Step::Visit { .. } | Step::EndSpan { .. } | Step::Query { .. }))
+            {
+                others.push((actor.steps, script.length - actor.times.last().copied().unwrap_or(0)));
+            }
+        }
+        self.jobs[first..].sort_by_key(|job| job.arrival);
+        self.threads = self.threads.max(workers.min(most_at_once(&self.jobs[first..])));
+        if script.length > self.longest_stretch {
+            (self.others, self.longest_stretch, self.gaps) = (others, script.length, script.gaps);
+        }
+        (self.length, self.spans) = (self.length + script.length, self.spans + script.spans);
+    }
+
+    pub fn count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    /// As recorded: the sum of the jobs' cycles, and of their spans.
+    pub fn recorded(&self) -> (Nanos, Nanos) {
+        self.jobs.iter().fold((0, 0), |(cycles, spans), job| (cycles + job.cycle, spans + job.span))
+    }
+
+    pub fn play(
+        &self,
+        covered: &Covered,
+        change: Change,
+        arrivals: Arrivals,
+        threads: usize,
+        costs: [Nanos; 2],
+    ) -> Outcome {
+        let mut crew = Crew {
+            pool: self,
+            arrivals,
+            taken: 0,
+            in_hand: vec![None; threads],
+            others: self.others.iter().map(|(_, rest)| Background::new(*rest)).collect(),
+            span_starts: vec![None; self.spans as usize],
+            unfinished: self.jobs.len(),
+            outcome: Outcome { cycles: vec![0; self.jobs.len()], ..Outcome::default() },
+        };
+        let [switch_cost, recorded_switch_cost] = costs;
+        let machine = Machine { gaps: self.gaps, covered, change, signals: 0, switch_cost, recorded_switch_cost };
+        let (gvl_held, length) = machine.play(threads + self.others.len(), &mut crew);
+        Outcome { gvl_held, length, ..crew.outcome }
+    }
+
+    fn cut_jobs(&mut self, steps: &[Step], times: &[Nanos], own: u32) {
+        let mut from = None;
+        for (end, step) in steps.iter().enumerate() {
+            let Step::EndSpan { span, point, length } = *step else { continue };
+            let begin = (point == own)
+                .then(|| steps[from.unwrap_or(0)..end].iter().rposition(|it| *it == Step::BeginSpan(span)));
+            let Some(begin) = begin.flatten().map(|begin| begin + from.unwrap_or(0)) else { continue };
+            // A route's span begins at the same moment.
+            let is_wait = |step: &Step| matches!(step, Step::Wait { .. } | Step::Await { .. });
+            let earliest = from.unwrap_or(0);
+            let start = steps[earliest..begin].iter().rposition(is_wait).map_or(earliest, |wait| earliest + wait + 1);
+            // Before a thread's first whole job comes the end of one that is not.
+            let first = from.unwrap_or_else(|| {
+                start
+                    + steps[start..begin].iter().rposition(|it| matches!(it, Step::Visit { .. })).map_or(0, |it| it + 1)
+            });
+            let (start, mut own_steps) = (start.max(first), steps[first..=end].to_vec());
+            for step in &mut own_steps[..start - first] {
+                if let Step::Wait { place, .. } = step {
+                    *place = Places::NOWHERE;
+                }
+            }
+            let blocked = |step: &Step| if let Step::Await { length, .. } = step { *length } else { 0 };
+            self.time_blocked += steps[begin..end].iter().map(blocked).sum::<Nanos>();
+            let at = |step: usize| step.checked_sub(1).map_or(0, |before| times[before]);
+            let (arrival, ended) = (self.length + at(start), self.length + times[end]);
+            self.jobs.push(Job {
+                steps: own_steps,
+                start: start - first,
+                arrival,
+                ended,
+                cycle: times[end] - at(first),
+                span: length,
+            });
+            from = Some(end + 1);
+        }
+    }
+}
+
+fn most_at_once(jobs: &[Job]) -> usize {
+    let mut changes: Vec<_> = jobs.iter().flat_map(|job| [(job.ended - job.cycle, 1), (job.ended, -1)]).collect();
+    changes.sort_unstable();
+    changes.into_iter().fold((0, 0), |(now, most): (i32, i32), (_, change)| (now + change, most.max(now + change))).1
+        as usize
+}

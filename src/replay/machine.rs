@@ -1,0 +1,211 @@
+//! One process under the GVL's rules: first in, first out, with a time slice.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::script::{Gaps, Step};
+use crate::model::cover::TargetSet;
+use crate::{MILLISECOND, Nanos};
+
+const TIME_SLICE: Nanos = 100 * MILLISECOND;
+
+/// What is made faster. The default changes nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Change {
+    pub targets: TargetSet,
+    /// At 100 their waits go altogether, and with those the hand-offs of the GVL.
+    pub speedup: u8,
+    /// In each span, the first query among them is left as it is: it stands for a batch.
+    pub spares_first_query: bool,
+}
+
+/// For each place, its targets and its weight.
+pub type Covered = [(TargetSet, Nanos)];
+
+/// Gives actors their steps, and hears of their marks.
+pub trait Cast<'a> {
+    /// The actor has no step left. Returns more, and when it may begin them.
+    fn next(&mut self, actor: usize, now: Nanos) -> Option<(&'a [Step], Nanos)>;
+    /// For a visit, and each end of a span.
+    fn mark(&mut self, actor: usize, step: &Step, now: Nanos);
+    fn is_over(&self) -> bool;
+}
+
+#[derive(Clone, Default)]
+struct Actor<'a> {
+    steps: &'a [Step],
+    /// What a preemption left of its first step.
+    unfinished: Option<Nanos>,
+    /// A tick stands for more time than a short turn has, so the rest comes off the next.
+    unspent_saving: Nanos,
+    queries: u32,
+    is_spared: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Signal {
+    Unsent,
+    Awaited { actor: usize, lag: Nanos },
+    Sent(Nanos),
+}
+
+pub struct Machine<'a> {
+    pub gaps: Gaps,
+    pub covered: &'a Covered,
+    pub change: Change,
+    /// How many signals link the actors. With none, each wait for a peer keeps its recorded length.
+    pub signals: u32,
+    /// Added to each turn that follows another actor's, for the caches that it finds cold.
+    pub switch_cost: Nanos,
+    /// Taken off each recorded turn, which holds about that much of the same.
+    pub recorded_switch_cost: Nanos,
+}
+
+struct State<'a> {
+    actors: Vec<Actor<'a>>,
+    /// By when each is ready, which is the GVL's own order.
+    queue: BinaryHeap<Reverse<(Nanos, usize)>>,
+    signals: Vec<Signal>,
+    now: Nanos,
+}
+
+impl<'a> Machine<'a> {
+    /// Returns the time for which the GVL was held, and when the last turn ended.
+    pub fn play(&self, actors: usize, cast: &mut impl Cast<'a>) -> (Nanos, Nanos) {
+        let signals = vec![Signal::Unsent; self.signals as usize];
+        let mut state = State { actors: vec![Actor::default(); actors], queue: BinaryHeap::new(), signals, now: 0 };
+        for actor in 0..actors {
+            if let Some((steps, at)) = cast.next(actor, 0) {
+                state.actors[actor].steps = steps;
+                // Its first wait is over before it first asks for the GVL.
+                let ready = self.wait(&mut state, actor, at).unwrap_or(Some(at));
+                state.queue.extend(ready.map(|ready| Reverse((ready, actor))));
+            }
+        }
+        let (mut held, mut last_actor) = (0, usize::MAX);
+        while let Some(Reverse((ready, actor))) = state.queue.pop().filter(|_| !cast.is_over()) {
+            state.now = if ready < state.now { state.now + self.gaps.handoff } else { ready + self.gaps.pickup };
+            let began = state.now;
+            if std::mem::replace(&mut last_actor, actor) != actor {
+                state.now += self.switch_cost;
+            }
+            let ready = self.take_turn(&mut state, actor, cast);
+            state.queue.extend(ready.map(|ready| Reverse((ready, actor))));
+            held += state.now - began;
+        }
+        (held, state.now)
+    }
+
+    /// Returns when the actor is ready again, unless that is for another to say, or never.
+    fn take_turn(&self, state: &mut State<'a>, index: usize, cast: &mut impl Cast<'a>) -> Option<Nanos> {
+        let began = state.now;
+        loop {
+            let actor = &mut state.actors[index];
+            let Some(step) = actor.steps.first() else {
+                let at;
+                (actor.steps, at) = cast.next(index, state.now)?;
+                if at > state.now {
+                    return Some(at);
+                }
+                continue;
+            };
+            match *step {
+                Step::Run { length, first_tick, ticks } => {
+                    let length =
+                        actor.unfinished.take().unwrap_or_else(|| self.shorten(actor, length, first_tick, ticks));
+                    let waiting_since = state.queue.peek().map(|Reverse((ready, _))| began.max(*ready));
+                    if let Some(limit) = waiting_since.map(|it| it + TIME_SLICE).filter(|it| state.now + length > *it) {
+                        let ran = (limit - state.now).max(0);
+                        (actor.unfinished, state.now) = (Some(length - ran), state.now + ran);
+                        return Some(state.now);
+                    }
+                    state.now += length;
+                }
+                Step::Wait { .. } | Step::Await { .. } => match self.wait(state, index, state.now) {
+                    Some(ready) => return ready,
+                    None => continue,
+                },
+                Step::Signal(signal) => {
+                    let before =
+                        state.signals.get_mut(signal as usize).map(|it| std::mem::replace(it, Signal::Sent(state.now)));
+                    if let Some(Signal::Awaited { actor, lag }) = before {
+                        state.queue.push(Reverse((state.now + lag, actor)));
+                    }
+                }
+                Step::Query { place } => {
+                    actor.queries += u32::from(self.holds(place));
+                    actor.is_spared = self.change.spares_first_query && actor.queries <= 1;
+                }
+                Step::BeginSpan(_) | Step::EndSpan { .. } | Step::Visit { .. } => {
+                    actor.queries = 0;
+                    cast.mark(index, step, state.now);
+                }
+            }
+            let actor = &mut state.actors[index];
+            actor.steps = &actor.steps[1..];
+        }
+    }
+
+    /// Takes the actor's first step if that is a wait. `None` if it keeps the GVL.
+    fn wait(&self, state: &mut State<'a>, index: usize, now: Nanos) -> Option<Option<Nanos>> {
+        let actor = &mut state.actors[index];
+        let (step, rest) =
+            actor.steps.split_first().filter(|it| matches!(it.0, Step::Wait { .. } | Step::Await { .. }))?;
+        actor.steps = rest;
+        actor.unspent_saving += self.recorded_switch_cost;
+        match *step {
+            Step::Wait { length, place } if self.holds(place) && !actor.is_spared => {
+                (self.change.speedup < 100).then(|| Some(now + length - self.saving(length)))
+            }
+            Step::Await { signal, lag, .. } if self.signals > 0 => match state.signals[signal as usize] {
+                Signal::Sent(at) => (at + lag > now).then_some(Some(at + lag)),
+                _ => {
+                    state.signals[signal as usize] = Signal::Awaited { actor: index, lag };
+                    Some(None)
+                }
+            },
+            Step::Wait { length, .. } | Step::Await { length, .. } => Some(Some(now + length)),
+            _ => None,
+        }
+    }
+
+    fn shorten(&self, actor: &mut Actor, length: Nanos, first_tick: u32, ticks: u32) -> Nanos {
+        for &(targets, weight) in &self.covered[first_tick as usize..][..ticks as usize] {
+            if targets & self.change.targets != 0 && !actor.is_spared {
+                actor.unspent_saving += self.saving(weight);
+            }
+        }
+        let saved = actor.unspent_saving.min(length);
+        actor.unspent_saving -= saved;
+        length - saved
+    }
+
+    fn holds(&self, place: u32) -> bool {
+        self.covered[place as usize].0 & self.change.targets != 0
+    }
+
+    fn saving(&self, time: Nanos) -> Nanos {
+        time * Nanos::from(self.change.speedup.min(100)) / 100
+    }
+}
+
+/// The steps of a thread that only shares the GVL with those that are measured, over and over.
+pub struct Background {
+    rounds_left: u32,
+    /// From its last step to the end of its stretch.
+    rest: Nanos,
+}
+
+impl Background {
+    const MOST_ROUNDS: u32 = 64;
+
+    pub fn new(rest: Nanos) -> Self {
+        Self { rounds_left: Self::MOST_ROUNDS, rest: rest.max(0) }
+    }
+
+    /// When its next round begins.
+    pub fn next_round(&mut self, now: Nanos) -> Option<Nanos> {
+        self.rounds_left = self.rounds_left.checked_sub(1)?;
+        Some(if self.rounds_left + 1 == Self::MOST_ROUNDS { now } else { now + self.rest })
+    }
+}

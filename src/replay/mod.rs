@@ -1,0 +1,18 @@
+//! A recorded schedule in, predicted timings out. It is pure: the same schedule gives the same answer.
+//!
+//! `script` turns a schedule into steps, and `machine` plays those under the GVL's rules. `jobs` and
+//! `threads` are the two ways to cast them, and `predictor` chooses between those.
+
+mod jobs;
+mod machine;
+mod predictor;
+mod script;
+mod threads;
+
+#[cfg(test)]
+pub mod simulated;
+#[cfg(test)]
+mod tests;
+
+pub use machine::Change;
+pub use predictor::{Load, Prediction, Predictor, Refusal, Replay};

@@ -1,0 +1,284 @@
+//! Casts a schedule as jobs or as threads, checks that it replays as it ran, and predicts changes.
+
+use std::ops::Range;
+
+use super::jobs::{Arrivals, Outcome, Pool};
+use super::machine::{Change, Covered};
+use super::script::{Places, Script};
+use super::threads::Window;
+use crate::model::cover::{Cover, TargetSet};
+use crate::model::schedule::{Marked, Schedule};
+use crate::model::tuning::*;
+use crate::model::{Point, PointType, Stacks, Target};
+use crate::stats::{MISS, student_t};
+use crate::{Nanos, SECOND};
+
+/// Why a recording cannot be replayed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    NoSchedule,
+    TooShort,
+    AcrossProcesses,
+    /// By how many percent the unchanged replay is slower than the recording.
+    Unfaithful(f64),
+}
+
+enum Casting {
+    /// `visits` and `spans` are the points of the jobs.
+    Jobs {
+        pools: Vec<Pool>,
+        visits: u32,
+        spans: u32,
+        is_saturated: bool,
+    },
+    Threads(Vec<Window>),
+}
+
+pub struct Replay {
+    points: Vec<Point>,
+    places: Places,
+    casting: Casting,
+    /// For each point and block, the time that the unchanged replay takes.
+    unchanged: Vec<Vec<f64>>,
+    /// By how many percent that is slower than the recording.
+    pub error: f64,
+    /// The stretches that it covers.
+    pub stretches: Vec<Range<Nanos>>,
+}
+
+/// Of a server whose threads waited for work.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Load {
+    pub per_second: f64,
+    /// With the next job always there.
+    pub capacity_per_second: f64,
+}
+
+/// Percent less time for each visit or span, with an interval that holds both the spread between
+/// parts of the recording and the model's own error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prediction {
+    pub gain: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Replay {
+    /// `schedule` is in order of time. `undisturbed` are the stretches with no experiment.
+    pub fn of(
+        schedule: &Schedule,
+        undisturbed: &[Range<Nanos>],
+        stacks: &Stacks,
+        primary: &Point,
+    ) -> Result<Self, Refusal> {
+        let index =
+            |kind| schedule.points.iter().position(|it| it.name == primary.name && it.kind == kind).map(|it| it as u32);
+        let own = index(primary.kind).filter(|_| !schedule.processes.is_empty()).ok_or(Refusal::NoSchedule)?;
+        let marks = mark_times(schedule, own);
+        let stretches = choose_stretches(undisturbed, &marks);
+        let mut places = Places::default();
+        let of_jobs = index(PointType::Throughput).zip(index(PointType::Latency)).filter(|_| primary.is_automatic());
+        let casting = match of_jobs.and_then(|points| cast_jobs(schedule, &stretches, stacks, points, &mut places)) {
+            Some(casting) => casting,
+            None => {
+                places = Places::default();
+                cast_threads(schedule, &stretches, &marks, stacks, &mut places)?
+            }
+        };
+        let mut replay =
+            Self { points: schedule.points.clone(), places, casting, unchanged: Vec::new(), error: 0.0, stretches };
+        replay.unchanged = replay.play(&replay.uncovered(), Change::default());
+        replay.error = replay.compare_with_recording(own, index(PointType::Latency));
+        if replay.error.abs() <= FAITHFUL_WITHIN { Ok(replay) } else { Err(Refusal::Unfaithful(replay.error)) }
+    }
+
+    /// For changes to the first `Cover::MOST_TARGETS` of `targets`.
+    pub fn predictor(&self, targets: &[Target], stacks: &Stacks) -> Predictor<'_> {
+        let cover = Cover::of(targets, stacks);
+        let covered: Vec<_> =
+            self.places.0.iter().map(|&(stack, state, weight)| (cover.at(stack, state), weight)).collect();
+        Predictor { replay: self, seen: covered.iter().fold(0, |seen, (targets, _)| seen | targets), covered }
+    }
+
+    /// Whether threads wait for one another, so that a lock or queue that never filled could matter.
+    pub fn has_links(&self) -> bool {
+        matches!(&self.casting, Casting::Threads(windows) if windows.iter().flat_map(|it| &it.0).any(|it| it.signals > 2))
+    }
+
+    /// `None` unless something outside set the pace.
+    pub fn load(&self) -> Option<Load> {
+        let Casting::Jobs { pools, is_saturated: false, .. } = &self.casting else { return None };
+        let seconds = self.stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64 / SECOND as f64;
+        let capacity = |pool: &Pool| {
+            let outcome = pool.play(&self.uncovered(), Change::default(), Arrivals::Saturating, pool.threads, [0; 2]);
+            outcome.per_second(pool.threads)
+        };
+        let per_second = pools.iter().map(Pool::count).sum::<usize>() as f64 / seconds;
+        Some(Load { per_second, capacity_per_second: pools.iter().map(capacity).sum() })
+    }
+
+    fn uncovered(&self) -> Vec<(TargetSet, Nanos)> {
+        vec![(0, 0); self.places.0.len()]
+    }
+
+    fn play(&self, covered: &Covered, change: Change) -> Vec<Vec<f64>> {
+        let points = self.points.len();
+        match &self.casting {
+            Casting::Threads(windows) => {
+                let blocks: Vec<_> = windows.iter().map(|window| window.play(points, covered, change)).collect();
+                (0..points).map(|point| blocks.iter().map(|block| block[point]).collect()).collect()
+            }
+            Casting::Jobs { pools, visits, is_saturated, .. } => {
+                let mut times = vec![vec![0.0; REPLAY_BLOCKS]; points];
+                for pool in pools {
+                    let arrivals = if *is_saturated { Arrivals::AsThreadsAsk } else { Arrivals::AtRecordedTimes };
+                    let outcome = pool.play(covered, change, arrivals, pool.threads, [0; 2]);
+                    let cycles =
+                        outcome.cycles.iter().zip(0..).filter(|_| *is_saturated).map(|(it, job)| (*visits, job, *it));
+                    for (point, job, time) in outcome.spans.iter().copied().chain(cycles) {
+                        times[point as usize][job * REPLAY_BLOCKS / pool.count()] += time as f64;
+                    }
+                }
+                times
+            }
+        }
+    }
+
+    /// The worse of throughput and latency.
+    fn compare_with_recording(&self, own: u32, spans: Option<u32>) -> f64 {
+        let recorded = |point: u32| match &self.casting {
+            Casting::Threads(windows) => {
+                windows.iter().map(|it| it.recorded(self.points.len())[point as usize]).sum::<f64>()
+            }
+            Casting::Jobs { pools, spans, .. } => pools
+                .iter()
+                .map(Pool::recorded)
+                .map(|(cycles, latency)| if point == *spans { latency } else { cycles } as f64)
+                .sum(),
+        };
+        let errors = [Some(own), spans].into_iter().flatten().filter_map(|point| {
+            let replayed: f64 = self.unchanged[point as usize].iter().sum();
+            (replayed > 0.0).then(|| 100.0 * (replayed / recorded(point).max(1.0) - 1.0))
+        });
+        errors.max_by(|one, other| one.abs().total_cmp(&other.abs())).unwrap_or(100.0)
+    }
+}
+
+pub struct Predictor<'a> {
+    replay: &'a Replay,
+    covered: Vec<(TargetSet, Nanos)>,
+    seen: TargetSet,
+}
+
+impl Predictor<'_> {
+    /// For every point that the replay can speak of.
+    pub fn predict(&self, change: Change) -> Vec<(&Point, Prediction)> {
+        let Replay { points, unchanged, error, .. } = self.replay;
+        let changed = (change.targets & self.seen != 0).then(|| self.replay.play(&self.covered, change));
+        let times = unchanged.iter().zip(changed.as_ref().unwrap_or(unchanged));
+        points
+            .iter()
+            .zip(times)
+            .filter_map(|(point, (before, after))| Some((point, Prediction::of(before, after, *error)?)))
+            .collect()
+    }
+}
+
+impl Prediction {
+    fn of(before: &[f64], after: &[f64], replay_error: f64) -> Option<Self> {
+        let blocks: Vec<_> = before.iter().zip(after).filter(|(before, _)| **before > 0.0).collect();
+        if blocks.len() < FEWEST_FOR_VERDICT {
+            return None;
+        }
+        let (count, whole) = (blocks.len() as f64, before.iter().sum::<f64>());
+        let ratio = after.iter().sum::<f64>() / whole;
+        let squares: f64 = blocks.iter().map(|(before, after)| (*after - ratio * *before).powi(2)).sum();
+        let spread = student_t(blocks.len() - 1, MISS) * 100.0 * (squares * count / (count - 1.0)).sqrt() / whole;
+        let gain = 100.0 * (1.0 - ratio);
+        let margin = spread.hypot(MODEL_ERROR + gain.abs() * MODEL_ERROR_SHARE.hypot(replay_error / 100.0));
+        Some(Self { gain, low: gain - margin, high: (gain + margin).min(100.0) })
+    }
+}
+
+impl Outcome {
+    /// With that many threads never idle, by Little's law.
+    pub fn per_second(&self, threads: usize) -> f64 {
+        (threads * self.cycles.len()) as f64 * SECOND as f64 / self.cycles.iter().sum::<Nanos>().max(1) as f64
+    }
+}
+
+/// When the point was visited, in any process.
+fn mark_times(schedule: &Schedule, own: u32) -> Vec<Nanos> {
+    let marks = schedule.processes.iter().flat_map(|process| &process.marks);
+    let is_own = |what| matches!(what, Marked::Visits { point, .. } | Marked::Span { point, .. } if point == own);
+    let mut times: Vec<_> = marks.filter(|mark| is_own(mark.what)).map(|mark| mark.at).collect();
+    times.sort_unstable();
+    times
+}
+
+/// Each from its first visit to its last. A short one has not settled after the experiment before
+/// it, so those serve only when there is nothing else.
+fn choose_stretches(undisturbed: &[Range<Nanos>], marks: &[Nanos]) -> Vec<Range<Nanos>> {
+    let trim = |stretch: &Range<Nanos>| {
+        let own =
+            &marks[marks.partition_point(|at| *at < stretch.start)..marks.partition_point(|at| *at <= stretch.end)];
+        (own.len() > FEWEST_IN_BLOCK).then(|| own[0]..own[own.len() - 1])
+    };
+    let mut stretches: Vec<_> = undisturbed.iter().filter(|it| it.start < it.end).filter_map(trim).collect();
+    let longest = stretches.iter().map(|it| it.end - it.start).max().unwrap_or(0);
+    stretches.retain(|it| it.end - it.start >= (longest / 2).min(SECOND));
+    stretches
+}
+
+/// `None` with too few jobs, or where they wait so much for one another that their order matters.
+fn cast_jobs(
+    schedule: &Schedule,
+    stretches: &[Range<Nanos>],
+    stacks: &Stacks,
+    (visits, spans): (u32, u32),
+    places: &mut Places,
+) -> Option<Casting> {
+    let mut pools = Vec::new();
+    for process in &schedule.processes {
+        let mut pool = Pool::default();
+        stretches.iter().for_each(|stretch| pool.add(Script::of(process, stretch.clone(), stacks, places), spans));
+        pools.extend((pool.count() >= 2 * pool.threads.max(1)).then_some(pool));
+    }
+    let sum = |figure: fn(&Pool) -> Nanos| pools.iter().map(figure).sum::<Nanos>() as f64;
+    let (cycles, in_jobs) = (sum(|pool| pool.recorded().0), sum(|pool| pool.recorded().1));
+    let lanes = pools.iter().map(|pool| pool.threads).sum::<usize>() as f64;
+    let available = lanes * stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64;
+    let is_saturated = in_jobs >= SATURATED_FROM * cycles && cycles >= 0.5 * available;
+    let is_fit = sum(|pool| pool.count() as Nanos) >= FEWEST_JOBS as f64
+        && sum(|pool| pool.time_blocked) <= MOST_BLOCKED * in_jobs;
+    is_fit.then_some(Casting::Jobs { pools, visits, spans, is_saturated })
+}
+
+fn cast_threads(
+    schedule: &Schedule,
+    stretches: &[Range<Nanos>],
+    marks: &[Nanos],
+    stacks: &Stacks,
+    places: &mut Places,
+) -> Result<Casting, Refusal> {
+    let within = |it: &Range<Nanos>| {
+        &marks[marks.partition_point(|at| *at < it.start)..marks.partition_point(|at| *at <= it.end)]
+    };
+    let visits: usize = stretches.iter().map(|it| within(it).len() - 1).sum();
+    let each = (visits / REPLAY_BLOCKS).max(FEWEST_IN_BLOCK);
+    let mut windows = Vec::new();
+    for own in stretches.iter().map(within) {
+        let count = ((own.len() - 1) / each).max(1);
+        for bounds in (0..count).map(|block| [block, block + 1].map(|edge| own[edge * (own.len() - 1) / count])) {
+            windows.push(Window(
+                schedule.processes.iter().map(|it| Script::of(it, bounds[0]..bounds[1], stacks, places)).collect(),
+            ));
+        }
+    }
+    let foreign_wakes: usize = windows.iter().flat_map(|window| &window.0).map(|script| script.foreign_wakes).sum();
+    match () {
+        () if windows.len() < FEWEST_FOR_VERDICT => Err(Refusal::TooShort),
+        () if 4 * foreign_wakes > visits => Err(Refusal::AcrossProcesses),
+        () => Ok(Casting::Threads(windows)),
+    }
+}

@@ -1,0 +1,228 @@
+//! What each thread or fiber did in a stretch of a schedule, as steps.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
+use crate::model::{StackId, Stacks, State};
+use crate::{MICROSECOND, MILLISECOND, Nanos};
+
+/// A turn this long, with next to no wait after it, ended with its time slice.
+const SHORTEST_PREEMPTED: Nanos = 90 * MILLISECOND;
+const LONGEST_PREEMPTION: Nanos = 100 * MICROSECOND;
+
+/// A `place` indexes `Places`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// With the GVL. The places of its ticks are a range.
+    Run {
+        length: Nanos,
+        first_tick: u32,
+        ticks: u32,
+    },
+    /// Without the GVL.
+    Wait {
+        length: Nanos,
+        place: u32,
+    },
+    /// Without the GVL, until `lag` after that signal. It took `length` in the recording.
+    Await {
+        signal: u32,
+        lag: Nanos,
+        length: Nanos,
+    },
+    Signal(u32),
+    Query {
+        place: u32,
+    },
+    Visit {
+        point: u32,
+        count: u32,
+    },
+    BeginSpan(u32),
+    /// It took `length` in the recording.
+    EndSpan {
+        span: u32,
+        point: u32,
+        length: Nanos,
+    },
+}
+
+/// Where time was spent, and for a tick how much. The first is in no target.
+pub struct Places(pub Vec<(StackId, State, Nanos)>);
+
+impl Default for Places {
+    fn default() -> Self {
+        Self(vec![(StackId::EMPTY, State::LockWait, 0)])
+    }
+}
+
+impl Places {
+    pub const NOWHERE: u32 = 0;
+
+    fn add(&mut self, stack: StackId, state: State, weight: Nanos) -> u32 {
+        self.0.push((stack, state, weight));
+        self.0.len() as u32 - 1
+    }
+}
+
+#[derive(Default)]
+pub struct Actor {
+    pub steps: Vec<Step>,
+    /// When each step ended in the recording, from the start of the stretch.
+    pub times: Vec<Nanos>,
+    /// It ends another's wait, or another ends one of its own.
+    pub is_linked: bool,
+    /// The actors that let it go on when the queue that it fills was full.
+    pub consumers: Vec<usize>,
+}
+
+/// The time for which the GVL lies free before a turn.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gaps {
+    /// When the thread was queued for it.
+    pub handoff: Nanos,
+    /// When it was free already.
+    pub pickup: Nanos,
+}
+
+#[derive(Default)]
+pub struct Script {
+    pub actors: Vec<Actor>,
+    pub length: Nanos,
+    pub signals: u32,
+    pub spans: u32,
+    pub gaps: Gaps,
+    pub turns: usize,
+    /// Waits that another process ended.
+    pub foreign_wakes: usize,
+}
+
+impl Script {
+    /// `process` is in order of time.
+    pub fn of(process: &ProcessSchedule, within: Range<Nanos>, stacks: &Stacks, places: &mut Places) -> Self {
+        let all = &process.turns;
+        let first = all.partition_point(|turn| turn.ended <= within.start);
+        let turns = &all[first..all.partition_point(|turn| turn.began < within.end).max(first)];
+        let mut script =
+            Self { length: within.end - within.start, gaps: gaps(turns), turns: turns.len(), ..Self::default() };
+        let (mut indexes, mut last_turns) = (FxHashMap::default(), FxHashMap::<u32, &Turn>::default());
+        let actors: Vec<usize> = (turns.iter())
+            .map(|turn| {
+                let next = indexes.len();
+                *indexes.entry(turn.actor).or_insert(next)
+            })
+            .collect();
+        script.actors.resize_with(indexes.len(), Actor::default);
+
+        let mut cuts = script.marks(process, &within, places);
+        let mut waits = Vec::with_capacity(turns.len());
+        for (index, turn) in turns.iter().enumerate() {
+            let before = last_turns.insert(turn.actor, turn);
+            let since = before.map_or(within.start, |before| before.ended);
+            let (length, top) = ((turn.ready - since).max(0), before.and_then(|it| stacks.node(it.stack)));
+            let top = top.map(|node| stacks.frame(node.frame));
+            script.foreign_wakes += usize::from(turn.cause == Cause::OtherProcess);
+            waits.push(match (waker(turns, index, since), before) {
+                (_, Some(it)) if it.ended - it.began >= SHORTEST_PREEMPTED && length <= LONGEST_PREEMPTION => None,
+                (Some((waking, at)), _) => {
+                    cuts.push((at, Step::Signal(script.signals)));
+                    script.signals += 1;
+                    script.link(
+                        actors[index],
+                        actors[waking],
+                        top.is_some_and(|it| it.name == "Thread::SizedQueue#push"),
+                    );
+                    Some(Step::Await { signal: script.signals - 1, lag: turn.ready - at, length })
+                }
+                (None, Some(it)) if !top.is_some_and(|frame| frame.synchronizes()) => {
+                    Some(Step::Wait { length, place: places.add(it.stack, State::OutsideWait, 0) })
+                }
+                (None, _) => Some(Step::Wait { length, place: Places::NOWHERE }),
+            });
+        }
+        cuts.sort_by_key(|(at, _)| *at);
+
+        let ticks = &process.ticks[process.ticks.partition_point(|tick| tick.at < within.start)..];
+        let (mut cuts, mut ticks) = (cuts.into_iter().peekable(), ticks.iter().peekable());
+        for (index, (turn, wait)) in turns.iter().zip(waits).enumerate() {
+            let (actor, next) =
+                (&mut script.actors[actors[index]], turns.get(index + 1).map_or(within.end + 1, |it| it.began));
+            let (mut from, end) = (turn.began.max(within.start), turn.ended.min(within.end));
+            wait.into_iter().for_each(|wait| actor.push(wait, turn.ready.max(within.start) - within.start));
+            loop {
+                let cut = cuts.next_if(|(at, _)| *at < next);
+                let (to, first_tick) = (cut.map_or(end, |(at, _)| at.min(end)).max(from), places.0.len() as u32);
+                while let Some(tick) = ticks.next_if(|tick| tick.at < cut.map_or(next, |(at, _)| at)) {
+                    places.add(
+                        tick.stack,
+                        if tick.is_collecting { State::Collecting } else { State::Running },
+                        tick.weight,
+                    );
+                }
+                actor.push(
+                    Step::Run { length: to - from, first_tick, ticks: places.0.len() as u32 - first_tick },
+                    to - within.start,
+                );
+                let Some((_, step)) = cut else { break };
+                actor.push(step, to - within.start);
+                from = to;
+            }
+        }
+        script
+    }
+
+    fn link(&mut self, waiter: usize, waker: usize, fills_queue: bool) {
+        (self.actors[waiter].is_linked, self.actors[waker].is_linked) = (true, true);
+        let consumers = &mut self.actors[waiter].consumers;
+        consumers.extend((fills_queue && !consumers.contains(&waker)).then_some(waker));
+    }
+
+    /// Spans that began before the stretch are left out.
+    fn marks(&mut self, process: &ProcessSchedule, within: &Range<Nanos>, places: &mut Places) -> Vec<(Nanos, Step)> {
+        let mut cuts = Vec::new();
+        let marks = &process.marks[process.marks.partition_point(|mark| mark.at <= within.start)..];
+        for mark in marks.iter().take_while(|mark| mark.at <= within.end) {
+            match mark.what {
+                Marked::Visits { point, count } => cuts.push((mark.at, Step::Visit { point, count })),
+                Marked::Query { stack, .. } => {
+                    cuts.push((mark.at, Step::Query { place: places.add(stack, State::Running, 0) }))
+                }
+                Marked::Span { point, length } if mark.at - length >= within.start => {
+                    cuts.push((mark.at - length, Step::BeginSpan(self.spans)));
+                    cuts.push((mark.at, Step::EndSpan { span: self.spans, point, length }));
+                    self.spans += 1;
+                }
+                Marked::Span { .. } => {}
+            }
+        }
+        cuts
+    }
+}
+
+impl Actor {
+    fn push(&mut self, step: Step, at: Nanos) {
+        self.steps.push(step);
+        self.times.push(at);
+    }
+}
+
+/// The turn that ended the wait before turn `index`, and when. That wait began at `since`.
+fn waker(turns: &[Turn], index: usize, since: Nanos) -> Option<(usize, Nanos)> {
+    let Cause::Peer { ago } = turns[index].cause else { return None };
+    let at = turns[index].ready.saturating_sub(ago.max(0));
+    let waking = turns[..index].partition_point(|turn| turn.began <= at).checked_sub(1)?;
+    let turn = &turns[waking];
+    (turn.actor != turns[index].actor && turn.ended >= since).then_some((waking, at.min(turn.ended)))
+}
+
+fn gaps(turns: &[Turn]) -> Gaps {
+    let mut sums = [(0.0, 0.0); 2];
+    for pair in turns.windows(2) {
+        let (time, count) = &mut sums[usize::from(pair[1].ready >= pair[0].ended)];
+        (*time, *count) = (*time + (pair[1].began - pair[1].ready.max(pair[0].ended)).max(0) as f64, *count + 1.0);
+    }
+    let [handoff, pickup] = sums.map(|(time, count): (f64, f64)| (time / count.max(1.0)) as Nanos);
+    Gaps { handoff, pickup }
+}

@@ -1,0 +1,84 @@
+//! Predictions against the same programs, really made faster.
+
+use super::simulated::{self, Line, Line::*, Run, record};
+use super::{Change, Prediction, Refusal, Replay};
+use crate::model::schedule::{Cause, Mark, Marked, ProcessSchedule, Turn};
+use crate::{MILLISECOND as MS, Nanos, SECOND};
+
+const LENGTH: Nanos = 5 * SECOND;
+const SERVER: [Line; 6] = [Work(1500), Sleep(3000), Work(700), Sleep(100), Work(300), Sleep(50)];
+
+fn replay(run: &Run) -> Result<Replay, Refusal> {
+    Replay::of(&run.schedule, std::slice::from_ref(&(0..LENGTH)), &run.stacks, &run.point)
+}
+
+fn predict(run: &Run, program: &[Line], line: u32, speedup: u8) -> Prediction {
+    let replay = replay(run).unwrap();
+    let predictor = replay.predictor(&[simulated::target(program, line)], &run.stacks);
+    predictor.predict(Change { targets: 1, speedup, ..Change::default() })[0].1
+}
+
+fn real_gain(program: &[Line], threads: u32, changed: &[Line]) -> f64 {
+    let [before, after] = [program, changed].map(|it| record(it, threads, "default", 20 * LENGTH, 9).visits as f64);
+    100.0 * (1.0 - before / after)
+}
+
+#[test]
+fn both_castings_find_the_gain_of_each_line_whether_or_not_the_gvl_is_full() {
+    for (name, threads, line) in ["default", "requests"]
+        .into_iter()
+        .flat_map(|it| [1, 2, 8].map(|n| [1, 2, 3].map(|line| (it, n, line))))
+        .flatten()
+    {
+        let mut halved = SERVER;
+        let (Work(time) | Sleep(time)) = &mut halved[line as usize - 1];
+        *time /= 2;
+        let (real, predicted) = (
+            real_gain(&SERVER, threads, &halved),
+            predict(&record(&SERVER, threads, name, LENGTH, 1), &SERVER, line, 50),
+        );
+        assert!(
+            (predicted.low..=predicted.high).contains(&real),
+            "{name}, {threads} threads, line {line}: {predicted:?} for {real}"
+        );
+        assert!((predicted.gain - real).abs() < 2.0 && predicted.high - predicted.low < 12.0);
+    }
+}
+
+#[test]
+fn removing_a_wait_removes_its_handoff() {
+    let program = [Work(100), Sleep(20), Work(100), Sleep(20)];
+    let run = record(&program, 4, "requests", LENGTH, 1);
+    let real = real_gain(&program, 4, &[Work(100), Work(100), Sleep(20)]);
+    assert!(real > 10.0 && (predict(&run, &program, 2, 100).gain - real).abs() < 1.5);
+    assert!(predict(&run, &program, 2, 99).gain < 1.0);
+}
+
+#[test]
+fn a_consumer_waits_for_its_producer_so_only_the_producer_pays_and_only_up_to_a_knee() {
+    let program = [Sleep(5000), Sleep(4000)];
+    let (mut run, mut process) = (record(&program, 1, "default", MS, 1), ProcessSchedule::default());
+    let [download, upload] = [1, 2].map(crate::model::StackId);
+    for round in 0..900 {
+        let at = round * 5 * MS;
+        let turn = |actor, began, cause, stack| Turn { actor, ready: began, cause, began, ended: began + 1000, stack };
+        process.turns.push(turn(0, at, Cause::Outside, download));
+        process.turns.push(turn(1, at + 1000, Cause::Peer { ago: 500 }, upload));
+        process.turns.push(turn(1, at + 4 * MS, Cause::Outside, Default::default()));
+        process.marks.push(Mark { at: at + 4 * MS + 500, what: Marked::Visits { point: 0, count: 1 } });
+    }
+    run.schedule.processes = vec![process];
+    let gains = [(1, 10), (1, 50), (2, 50)].map(|(line, speedup)| predict(&run, &program, line, speedup).gain.round());
+    assert_eq!(gains, [10.0, 20.0, 0.0]);
+}
+
+#[test]
+fn a_schedule_that_replays_differently_or_is_too_short_is_refused() {
+    let mut run = record(&SERVER, 8, "default", LENGTH, 1);
+    // As if the threads had run side by side.
+    let twins: Vec<_> =
+        run.schedule.processes[0].turns.iter().flat_map(|it| [*it, Turn { actor: it.actor + 8, ..*it }]).collect();
+    run.schedule.processes[0].turns = twins;
+    assert!(matches!(replay(&run), Err(Refusal::Unfaithful(error)) if error > 50.0));
+    assert_eq!(replay(&record(&SERVER, 1, "default", 30 * MS, 1)).err(), Some(Refusal::TooShort));
+}
