@@ -21,6 +21,7 @@ visit = lambda do |node, owner|
   when RBS::AST::Members::MethodDefinition, RBS::AST::Members::Attribute
     declared << "#{owner}##{node.name}" unless node.kind == :singleton
     declared << "#{owner}.#{node.name}" unless node.kind == :instance
+    declared << "#{owner}##{node.name}=" if node.is_a?(RBS::AST::Members::AttrAccessor)
   end
 end
 loader.each_signature { |_, _, _, declarations| declarations.each { |declaration| visit.call(declaration, nil) } }
@@ -29,7 +30,7 @@ ours = ObjectSpace.each_object(Module).select do |it|
   Module.instance_method(:name).bind_call(it) =~ /\A(Corkscrews|Tacho)\b/
 end
 defined = ours.flat_map do |owner|
-  { "#" => owner, "." => owner.singleton_class }.flat_map do |mark, holder|
+  { "#" => owner, "." => (owner.singleton_class unless owner < Struct) }.compact.flat_map do |mark, holder|
     (holder.instance_methods(false) + holder.private_instance_methods(false)).map { |name| "#{owner}#{mark}#{name}" }
   end
 end

@@ -18,6 +18,9 @@ pub enum Error {
     Damaged(String),
     #[error("{0}")]
     TooLarge(String),
+    /// The recording does not hold what the question needs.
+    #[error("{0}")]
+    Unanswerable(String),
     /// The caller asked for something that cannot be done.
     #[error("{0}")]
     Usage(String),

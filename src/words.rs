@@ -101,7 +101,7 @@ pub fn target(target: &Target, directory: &str) -> String {
         Target::Method { name } | Target::Template { name } => printable(name),
         Target::Query { name, is_pattern: true } => format!("the queries that match {}", printable(name)),
         Target::Query { name, .. } => format!("the query {}", printable(&short_sql(name))),
-        Target::Gc | Target::Control => target.label(),
+        Target::Gc | Target::Threads { .. } | Target::Control => target.label(),
     }
 }
 

@@ -12,7 +12,9 @@ class DurabilityTest < CorkscrewsTest
       report = json(File.join(ROOT, "test/fixtures", name.to_s))
       facts.each do |route, value|
         keys = route.to_s.split("/").map { |key| Integer(key, exception: false) || key.to_sym }
-        assert_equal value, report.dig(*keys), "#{name} #{route}"
+        # Later releases may add keys.
+        found = report.dig(*keys)
+        assert_equal value, value.is_a?(Hash) ? found.slice(*value.keys) : found, "#{name} #{route}"
       end
     end
   end

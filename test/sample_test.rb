@@ -17,9 +17,10 @@ class SampleTest < CorkscrewsTest
       Thread.pass until lock.locked?
       contend(lock); nap; queue_up; collect
     RUBY
-    states = { "Kernel#sleep" => :wait, "Thread::Mutex#synchronize" => :lock, "Thread.pass" => :gvl,
-               "(garbage collection)" => :gc }
+    states = { "Kernel#sleep" => :wait, "Thread::Mutex#synchronize" => :lock,
+               "(waiting for the GVL)" => :gvl, "(garbage collection)" => :gc }
     states.each { |name, state| assert_equal state, method_in(report, name)[:states].max_by(&:last).first, name }
+    assert_operator method_in(report, "Thread.pass")[:gvl_ns], :>, 50_000_000
     assert_match(/Object#collect;.*\(garbage collection\) \d+$/, report("--format", "folded", "profile.cork"))
   end
 
@@ -135,7 +136,9 @@ class SampleTest < CorkscrewsTest
       go(2) while Time.now < deadline
     RUBY
     stacks = report("-f", "folded", "profile.cork").scan(/Object#go.*Object#spin/)
-    ways = stacks.flat_map { |stack| stack.gsub(/Object#go;|Object#spin/, "").split("Kernel#then;").drop(1) }
+    ways = stacks.flat_map do |stack|
+      stack.gsub(/(block [^;]*)?Object#go;|Object#spin/, "").split("Kernel#then;").drop(1)
+    end
     assert_equal [2], stacks.map { |stack| stack.scan("Kernel#then").size }.uniq
     assert_equal ["Enumerable#find;Box#each;Enumerable#find;", "Enumerable#map;Box#each;Enumerable#map;", "Hash#each;",
                   "Shared#pass;", "Shared.pass;"], ways.uniq.sort
@@ -146,7 +149,9 @@ class SampleTest < CorkscrewsTest
       #{SPIN}module Shared; def make = proc { spin(0.15) }; module_function :make; public :make; end
       [Shared.make, Class.new { include Shared }.new.make].each { |block| block.call }
     RUBY
-    %w[Shared.make Shared#make].each { |name| assert_operator method_in(report, name)[:total_ns], :>, 50_000_000 }
+    %w[Shared.make Shared#make].each do |name|
+      assert_operator method_in(report, "block in #{name}")[:total_ns], :>, 50_000_000
+    end
   end
 
   def test_lines_are_right_under_yjit_and_source_is_annotated

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "automatic/admission"
 require_relative "automatic/queries"
 require_relative "automatic/scheduler"
 require_relative "automatic/units"
@@ -22,6 +23,7 @@ module Corkscrews
       def release
         @watch&.release
         Queries.release
+        Admission.reset
       end
 
       private

@@ -3,8 +3,10 @@
 require_relative "../corkscrews"
 require_relative "cli/compare"
 require_relative "cli/flags"
+require_relative "cli/plan"
 require_relative "cli/record"
 require_relative "cli/report"
+require_relative "cli/tune"
 
 module Corkscrews
   # The `corkscrews` command.
@@ -18,6 +20,8 @@ module Corkscrews
         gc      -- COMMAND...   every collection
         report  RECORDING...    show a recording, or export it
         diff    OLD NEW         what changed between two recordings
+        plan    RECORDING       what other thread and worker counts would give
+        tune    -- COMMAND...   the real effect of settings
         compare -- A... -- B... the real change between two variants of a command
 
       Examples:
@@ -28,6 +32,8 @@ module Corkscrews
       corkscrews COMMAND --help lists that command's options.
     TEXT
 
+    MODES = { "run" => :causal, "trace" => :trace, "sample" => :sample, "gc" => :gc }.freeze
+
     module_function
 
     # Returns the exit status.
@@ -37,10 +43,10 @@ module Corkscrews
 
     def dispatch(command = nil, *arguments)
       case command
-      when "run" then Record.new(:causal, arguments).call
-      when "trace", "sample", "gc" then Record.new(command.to_sym, arguments).call
+      when *MODES.keys then Record.new(MODES[command], arguments).call
       when "report", "diff" then Report.public_send(command, arguments)
-      when "compare" then Compare.new(arguments).call
+      when "compare", "tune" then (command == "tune" ? Tune : Compare).new(arguments).call
+      when "plan" then Plan.call(arguments)
       when "help", "--help", "-h" then help(arguments.first)
       when "version", "--version", "-v" then show("corkscrews #{VERSION}\n")
       when nil then raise UsageError, "name a command: see corkscrews --help"

@@ -46,7 +46,9 @@ module Corkscrews
       @owner.define_method(original, @method)
       @owner.__send__(:private, original)
       redefine { @owner.module_eval(<<~RUBY, __FILE__, __LINE__ + 1) }
-        # def exec(...) = Patch.call(:original, self) { original(...) }
+        # def exec(...)
+        #   ::Corkscrews::Patch.call(:original, self) { original(...) }
+        # end
         def #{@name}(...)
           ::Corkscrews::Patch.call(:#{original}, self) { #{original}(...) }
         end

@@ -25,8 +25,8 @@ module Corkscrews
         return if @wanted.empty?
 
         (@wanted.keys - @followed.keys).each do |name|
-          reason = find(*@wanted[name]) ? "is not written in Ruby. Name a Ruby method that calls it" : "was never defined"
-          Native.note("--progress-method #{name} #{reason}.")
+          reason = "is not written in Ruby. Name a Ruby method that calls it" if find(*@wanted[name])
+          Native.note("--progress-method #{name} #{reason || "was never defined"}.")
         end
         @watch.release
         @wanted = {}

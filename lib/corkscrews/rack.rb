@@ -30,7 +30,7 @@ module Corkscrews
         action = parameters&.values_at(:controller, :action)
         return "#{action.join("#")}#{format_of(env, parameters)}" if action&.all?
 
-        "#{env["REQUEST_METHOD"]} #{env["PATH_INFO"].to_s.b[0, 100].gsub(IDENTIFIER, ":id")}"
+        "#{env["REQUEST_METHOD"]} #{(env["PATH_INFO"] || env["REQUEST_PATH"]).to_s.b[0, 100].gsub(IDENTIFIER, ":id")}"
       end
 
       private

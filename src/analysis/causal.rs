@@ -47,6 +47,10 @@ pub struct Causal {
     /// Waits for a lock, a queue or a thread, longest first.
     pub blocked: Vec<Blocked>,
     pub gvl: Option<Gvl>,
+    /// The peaks of all processes, added up.
+    pub resident_bytes: u64,
+    /// The most that any collection left.
+    pub live_objects: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -86,7 +90,8 @@ pub struct Gvl {
     /// The mean number of threads queueing for it.
     pub queue: f64,
     pub queue_ns_per_visit: Option<Nanos>,
-    pub advice: &'static str,
+    /// The plan's choice, where there is one.
+    pub advice: String,
 }
 
 /// What every point's results draw on.
@@ -140,7 +145,18 @@ impl Causal {
             answer.filter(|_| !question.is_asked()).map(|it| repeats::find(recording, replay, &it.point));
         let experiments = recording.trials.iter().filter(|trial| trial.is_experiment()).count();
         let (repeated_queries, blocked) = (repeated_queries.unwrap_or_default(), blocked(times));
-        Self { warnings, experiments, replay: facts, points, repeated_queries, blocked, gvl }
+        let live_objects = recording.collections.iter().filter_map(|(_, it)| it.survivors).max();
+        Self {
+            resident_bytes: recording.all_resident_bytes,
+            live_objects,
+            warnings,
+            experiments,
+            replay: facts,
+            points,
+            repeated_queries,
+            blocked,
+            gvl,
+        }
     }
 
     pub fn truncated(mut self, rows: usize) -> Self {
@@ -186,10 +202,7 @@ impl Gvl {
         let (busy, queue) = ((running / time).min(1.0), times.queued / time);
         let gap = first.filter(|it| it.point.kind == PointType::Throughput).and_then(|it| it.baseline_ns);
         let queue_ns_per_visit = gap.map(|gap| (queue * processes as f64 * gap as f64) as Nanos);
-        let waits_for_lock = first
-            .and_then(|it| it.targets.first())
-            .is_some_and(|best| best.verdict == Verdict::Pays && best.holds.is_some());
-        Some(Self { processes, busy, queue, queue_ns_per_visit, advice: advice::for_gvl(busy, queue, waits_for_lock) })
+        Some(Self { processes, busy, queue, queue_ns_per_visit, advice: String::new() })
     }
 }
 

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod gc;
 mod noise;
 mod pace;
+pub mod plan;
 pub mod shape;
 pub mod summary;
 pub mod totals;

@@ -67,6 +67,12 @@ impl Pace {
         });
         let spans = Pool::of(baselines.iter().map(|(_, it)| &it.spans));
         let percentiles = [0.5, 0.99].map(|fraction| spans.percentile(fraction).map(|time| time as Nanos));
-        Self { time: (count > 0.0).then(|| time / count), visits_per_nanosecond: count / length, percentiles }
+        let totals = recording.visits.get(point).filter(|it| it.timed_visits > 0 && recording.trials.is_empty());
+        let overall = totals.map(|it| it.time as f64 / it.timed_visits as f64);
+        Self {
+            time: (count > 0.0).then(|| time / count).or(overall),
+            visits_per_nanosecond: count / length,
+            percentiles,
+        }
     }
 }

@@ -13,6 +13,8 @@ use crate::model::{FrameId, StackId, Stacks, State, Target};
 
 /// A frame under which this much of all running time passes, mostly in other code, wraps the rest.
 const WRAPPER_SHARE: f64 = 0.25;
+/// So does a method with this much of its time in templates, or in blocks that its callers gave it.
+const PASSED_ON: f64 = 1.0 / 3.0;
 /// A cost is left to its parts when those that are each `LARGE_PART` of it make up `EXPLAINED`.
 const LARGE_PART: f64 = 0.2;
 const EXPLAINED: f64 = 2.0 / 3.0;
@@ -78,10 +80,15 @@ pub fn choose(stack_times: &StackTimes, times: &TargetTimes, stacks: &Stacks, ch
                         frames.own.get(name.as_str()).map_or((0.0, 0), |(own, lines)| (*own, lines.len()));
                     let own = own / it.presence.undisturbed;
                     if stacks.frame(frame).in_scope {
-                        let wraps = it.presence.running >= WRAPPER_SHARE * frames.running && own < 0.5;
+                        let passed_on =
+                            frames.passed_on.get(name.as_str()).map_or(0.0, |time| time / it.presence.undisturbed);
+                        let is_entry = name.ends_with("#perform") || name.ends_with("#call");
+                        let is_wide = it.presence.running >= WRAPPER_SHARE * frames.running;
+                        let wraps = own < 0.5
+                            && (is_wide || is_entry || (passed_on >= PASSED_ON && stacks.frame(frame).is_method()));
                         (!wraps).then_some(Grain::Frame { depth: depths[frame.0 as usize] })?
                     } else {
-                        (own >= EXPLAINED && lines >= MANY_LINES).then_some(Grain::LibraryCall)?
+                        (own >= EXPLAINED && lines >= MANY_LINES && !is_plumbing(name)).then_some(Grain::LibraryCall)?
                     }
                 }
                 _ => return None,
@@ -120,6 +127,8 @@ type Lines = FxHashSet<(FrameId, u32)>;
 struct FrameTimes<'a> {
     /// By name: a method's time with no other application code below it, and the lines that this was at.
     own: BTreeMap<&'a str, (f64, Lines)>,
+    /// By name: a method's time in templates, and in its callers' blocks.
+    passed_on: FxHashMap<&'a str, f64>,
     running: f64,
 }
 
@@ -149,8 +158,51 @@ impl<'a> FrameTimes<'a> {
                 lines.insert((frame, line));
             }
         }
-        Self { own, running }
+        Self { own, passed_on: passed_on(times, stacks), running }
     }
+}
+
+/// What such a method costs is always some other code's doing.
+fn is_plumbing(name: &str) -> bool {
+    let (owner, method) = name.rsplit_once(['#', '.']).unwrap_or_default();
+    ["Enumerable", "Class", "BasicObject", "Proc"].contains(&owner)
+        || ["method_missing", "each", "map", "send", "call"].contains(&method)
+}
+
+fn passed_on<'a>(times: &StackTimes, stacks: &'a Stacks) -> FxHashMap<&'a str, f64> {
+    let (mut passed_on, mut counted) = (FxHashMap::default(), Vec::new());
+    let own_frames =
+        stacks.derive(StackId::EMPTY, |above, id, node| if stacks.frame(node.frame).in_scope { id } else { above });
+    let mut by_stack = FxHashMap::<_, f64>::default();
+    for (stack, _, it) in times.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait)) {
+        *by_stack.entry(own_frames[stack.index()]).or_default() += it.undisturbed;
+    }
+    for (stack, time) in by_stack {
+        // Outwards: the methods whose blocks are running below, and whether a template is.
+        let (mut block_owners, mut is_above_template) = (Vec::new(), false);
+        counted.clear();
+        for node in std::iter::successors(stacks.node(stack), |node| stacks.node(own_frames[node.parent.index()])) {
+            let frame = stacks.frame(node.frame);
+            let (block, name) = split_block(&frame.name);
+            if !block.is_empty() {
+                // A stored block, such as a scope or a callback, has no caller of that name to return to.
+                block_owners.extend(is_called_from(stacks, node.parent, name).then_some(name));
+                continue;
+            }
+            block_owners.retain(|owner| *owner != name);
+            if (is_above_template || !block_owners.is_empty()) && !counted.contains(&name) {
+                counted.push(name);
+                *passed_on.entry(name).or_default() += time;
+            }
+            is_above_template |= frame.is_template();
+        }
+    }
+    passed_on
+}
+
+fn is_called_from(stacks: &Stacks, stack: StackId, name: &str) -> bool {
+    const FARTHEST: usize = 64;
+    stacks.walk(stack).take(FARTHEST).any(|node| stacks.frame(node.frame).name == name)
 }
 
 /// For each frame, its mean depth.

@@ -269,6 +269,9 @@ impl Director {
         if self.planned.is_empty() && rest <= 0 && !self.is_replay_due(now.real) {
             self.plan(now.real);
         }
+        let is_of_threads = |target: Option<&Target>| matches!(target, Some(Target::Threads { .. }));
+        let is_real_change = self.planned.iter().any(|arm| is_of_threads(arm.as_ref().map(|it| &it.0)))
+            || self.finished.iter().any(|trial| is_of_threads(trial.target.as_ref()));
         let (Some(arm), Some(primary)) = (self.planned.pop(), self.primary.clone()) else {
             self.rest(shared, Stage::Baseline, now.real);
             return self.begin_watch(now, if rest > 0 { rest } else { WATCH });
@@ -277,7 +280,7 @@ impl Director {
         // Waits that were under way at the switch are not sped up, and have to end first.
         let seen = arm.as_ref().and_then(|(target, _)| self.times.targets.get(target));
         let wait = seen.map_or(0, |seen| seen.presence.mean_sample());
-        Step::Trying { arm, window: Box::new(Window::open(now, primary, self.pace, wait)) }
+        Step::Trying { arm, window: Box::new(Window::open(now, primary, self.pace, wait, is_real_change)) }
     }
 
     /// How long to leave the program alone to be back under the cap on slowdown.
@@ -314,8 +317,8 @@ impl Director {
         let processes = self.readers.values_mut().map(|reader| std::mem::take(&mut reader.process)).collect();
         let schedule = Schedule { processes, points: self.points.points.clone() };
         let (primary, undisturbed) = (self.primary.as_ref().filter(|_| replays), &self.stack_times.undisturbed);
-        let leaders = primary.and_then(|it| screening::leaders(schedule, undisturbed, &self.stacks, it, &candidates));
-        self.planner.choose_among(&candidates, leaders, &self.times);
+        let screening = primary.and_then(|it| screening::screen(schedule, undisturbed, &self.stacks, it, &candidates));
+        self.planner.choose_among(&candidates, screening, &self.times);
     }
 
     fn finish(&mut self, arm: Option<Arm>, from: &Moment, to: &Moment, measurements: Vec<Measurement>) {

@@ -102,6 +102,11 @@ impl Estimate {
         Self::missing_by_chance(pairs, MISS)
     }
 
+    /// The same, from any figure as it was before and after in each pair of runs.
+    pub fn of_figures(figures: &[(f64, f64)]) -> Option<Self> {
+        Self::of(&figures.iter().map(|&(baseline, treated)| Pair { treated, baseline, at: 0 }).collect::<Vec<_>>())
+    }
+
     /// For one of so many targets, in a run that the user may stop whenever it looks good. The chance
     /// of a miss is shared among the targets, and among the doublings of the count so far, which are
     /// about as many independent looks. So the best target's interval holds as often as any.

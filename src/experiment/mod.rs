@@ -4,7 +4,7 @@ pub mod candidates;
 pub mod director;
 pub mod estimate;
 pub mod planner;
-mod screening;
+pub mod screening;
 pub mod times;
 
 #[cfg(test)]

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::estimate::{Estimate, Measure, Pairs, add_pairs};
+use super::screening::Screening;
 use super::times::TargetTimes;
-use crate::model::settings::CausalSettings;
+use crate::model::settings::{CausalSettings, Choice};
 use crate::model::tuning::*;
 use crate::model::{Point, Target, Trial};
 
@@ -20,6 +21,8 @@ pub struct Planner {
     candidates: Vec<(Target, f64)>,
     /// Replay has chosen them, and draws their curves.
     is_screened: bool,
+    fewer_threads: Option<Arm>,
+    rounds: usize,
     tried: BTreeMap<Arm, usize>,
     pairs: Pairs,
     blocks: usize,
@@ -35,6 +38,8 @@ impl Planner {
             random,
             candidates,
             is_screened: false,
+            fewer_threads: None,
+            rounds: 0,
             tried: BTreeMap::new(),
             pairs: Pairs::new(),
             blocks: 0,
@@ -46,11 +51,18 @@ impl Planner {
         self.settings.targets.is_empty() && !self.settings.only_watches
     }
 
-    /// `leaders` are those that replay has not cleared, best first, if it could say.
-    pub fn choose_among(&mut self, candidates: &[Target], leaders: Option<Vec<Target>>, times: &TargetTimes) {
+    pub fn choose_among(&mut self, candidates: &[Target], screening: Option<Screening>, times: &TargetTimes) {
         let sized =
             |target: &Target| (target.clone(), times.targets.get(target).map_or(0.0, |it| times.share(&it.presence)));
-        if let Some(leaders) = leaders {
+        if let Some(Screening { leaders, threads }) = screening {
+            let busy = times.working_processes.map_or(0.0, |(count, time)| time / count as f64 / times.baseline_time);
+            let is_crowded =
+                |threads: &usize| *threads >= 3 && busy >= FEWER_THREADS_FROM && self.settings.choice == Choice::All;
+            let fewer = |threads: usize| {
+                let count = (threads / 3).max(2);
+                (Target::Threads { count: count as u32 }, (100 - 100 * count / threads) as u8)
+            };
+            self.fewer_threads = self.fewer_threads.take().or(threads.filter(is_crowded).map(fewer));
             let earlier = std::mem::take(&mut self.candidates).into_iter().filter(|_| self.is_screened);
             // With nothing that pays, the largest is tested: replay may have missed something.
             self.candidates = leaders
@@ -75,6 +87,12 @@ impl Planner {
 
     /// The next experiments and their baseline (`None`), in random order. Empty with no candidate.
     pub fn next_block(&mut self, may_control: bool) -> Vec<Option<Arm>> {
+        self.rounds += 1;
+        if let Some(arm) = self.fewer_threads.clone().filter(|_| self.rounds.is_multiple_of(FEWER_THREADS_EVERY)) {
+            let mut block = vec![Some(arm), None];
+            self.random.shuffle(&mut block);
+            return block;
+        }
         let mut arms = self.weighted_arms();
         let turn = |(arm, weight): &(Arm, f64)| (self.tries(arm) as f64 + 0.5) / weight;
         arms.sort_by(|one, other| turn(one).total_cmp(&turn(other)));

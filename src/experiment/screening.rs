@@ -9,14 +9,21 @@ use crate::model::tuning::RANKING_SPEEDUP;
 use crate::model::{Point, Stacks, Target};
 use crate::replay::{Change, Replay};
 
-/// The candidates that replay does not clear, best first. `None` if it cannot say.
-pub fn leaders(
+pub struct Screening {
+    /// The candidates that replay does not clear, best first.
+    pub leaders: Vec<Target>,
+    /// How many threads took requests or jobs, if they were kept busy.
+    pub threads: Option<usize>,
+}
+
+/// `None` if replay cannot say.
+pub fn screen(
     mut schedule: Schedule,
     undisturbed: &[Range<Nanos>],
     stacks: &Stacks,
     primary: &Point,
     candidates: &[Target],
-) -> Option<Vec<Target>> {
+) -> Option<Screening> {
     schedule.sort();
     let replay = Replay::of(&schedule, undisturbed, stacks, primary).ok()?;
     let predictor = replay.predictor(candidates, stacks);
@@ -28,5 +35,8 @@ pub fn leaders(
         gains.extend((Verdict::of(own.low, own.high) != Verdict::NoGain).then_some((target, own.gain)));
     }
     gains.sort_by(|one, other| other.1.total_cmp(&one.1));
-    Some(gains.into_iter().map(|(target, _)| target.clone()).collect())
+    Some(Screening {
+        leaders: gains.into_iter().map(|(target, _)| target.clone()).collect(),
+        threads: replay.busy_threads(),
+    })
 }

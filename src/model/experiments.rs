@@ -71,6 +71,7 @@ pub struct Measurement {
     pub spans: Vec<(u16, u32)>,
     /// For throughput that is too slow to count: the time with the GVL inside requests and jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// In a block that tries fewer threads, it is the objects made there.
     pub work: Option<Nanos>,
 }
 

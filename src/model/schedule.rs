@@ -121,3 +121,20 @@ impl Unit {
         (key.into(), if self.part.is_empty() { "(any)".into() } else { self.part.clone() })
     }
 }
+
+/// A process's time with the GVL over about half a second, and CPU time meanwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub held: Nanos,
+    pub cpu: Nanos,
+    pub resident_bytes: u64,
+    /// Of every process on the machine.
+    pub machine_cpu: Nanos,
+}
+
+impl Usage {
+    /// Whether it held the GVL for long enough to compare the two.
+    pub fn is_telling(&self) -> bool {
+        self.held >= 25 * crate::MILLISECOND
+    }
+}

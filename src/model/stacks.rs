@@ -58,6 +58,15 @@ impl Frame {
         !self.is_query() && self.name.contains('.') && self.file.ends_with(&self.name)
     }
 
+    /// `lock` or `pool`, if it holds one around its block.
+    pub fn holds(&self) -> Option<&'static str> {
+        match self.name.rsplit_once('#').filter(|_| !self.is_block())? {
+            (owner, "with" | "with_connection" | "hold") if owner.contains("Pool") => Some("pool"),
+            (_, "synchronize" | "mon_synchronize") => Some("lock"),
+            _ => None,
+        }
+    }
+
     /// Whether a wait in it is for a lock, a queue or another thread.
     pub fn synchronizes(&self) -> bool {
         SYNCHRONIZERS.iter().any(|prefix| self.name.starts_with(prefix))

@@ -32,6 +32,10 @@ pub enum Target {
         name: String,
     },
     Gc,
+    /// A real change: only this many requests or jobs are let in at once.
+    Threads {
+        count: u32,
+    },
     /// No speedup: every thread is paused, and nothing should be gained.
     Control,
 }
@@ -55,6 +59,7 @@ impl Target {
             Self::Query { .. } => "query",
             Self::Template { .. } => "template",
             Self::Gc => "gc",
+            Self::Threads { .. } => "setting",
             Self::Control => "control",
         }
     }
@@ -65,6 +70,7 @@ impl Target {
             Self::Wait { file, line } => format!("wait at {file}:{line}"),
             Self::Method { name } | Self::Query { name, .. } | Self::Template { name } => name.clone(),
             Self::Gc => "garbage collection".into(),
+            Self::Threads { count } => format!("{count} threads"),
             Self::Control => "control".into(),
         }
     }
@@ -85,6 +91,7 @@ impl Target {
                 (TargetKind::Frame, site(name, 0))
             }
             Self::Gc => (TargetKind::Gc, Site::default()),
+            Self::Threads { count } => (TargetKind::Threads, Site { key: 0, line: *count }),
             Self::Control => (TargetKind::Control, Site::default()),
         };
         Matcher { kind, site }
@@ -123,11 +130,15 @@ pub enum TargetKind {
     Frame = 4,
     /// The coordinator itself raises the delay.
     Control = 5,
+    /// The site's line is their number.
+    Threads = 6,
 }
 
 impl TargetKind {
     pub fn from_number(number: u64) -> Option<Self> {
-        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Frame, Self::Control].get(number as usize).copied()
+        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Frame, Self::Control, Self::Threads]
+            .get(number as usize)
+            .copied()
     }
 }
 
@@ -177,7 +188,7 @@ impl Matcher {
         match self.kind {
             TargetKind::Line | TargetKind::Wait => frame.site(line).map(|site| site == self.site),
             TargetKind::Frame => frame.names.contains(&self.site.key).then_some(true),
-            TargetKind::Gc | TargetKind::None | TargetKind::Control => None,
+            TargetKind::Gc | TargetKind::None | TargetKind::Control | TargetKind::Threads => None,
         }
     }
 

@@ -69,6 +69,9 @@ pub const MOST_BLOCKED: f64 = 0.1;
 pub const SLOW_CYCLE: Nanos = 200 * MILLISECOND;
 pub const SETTLING_FOR_WORK: Nanos = 60 * MILLISECOND;
 pub const WINDOW_FOR_WORK: Nanos = 400 * MILLISECOND;
+/// One block in this many tries fewer threads, where this share of the time has a thread with the GVL.
+pub const FEWER_THREADS_EVERY: usize = 3;
+pub const FEWER_THREADS_FROM: f64 = 0.7;
 
 /// A change pays when its whole interval is above this gain, in percent.
 pub const PAYS_ABOVE: f64 = 1.0;

@@ -1,8 +1,9 @@
 //! Each recorded request or job is a list of steps, and threads take them from a pool.
 
 use super::machine::{Background, Cast, Change, Covered, Machine};
+use super::resources::most_at_once;
 use super::script::{Gaps, Places, Script, Step};
-use crate::Nanos;
+use crate::{Nanos, SECOND};
 
 struct Job {
     /// From the end of its thread's job before.
@@ -54,6 +55,28 @@ pub struct Outcome {
     pub length: Nanos,
 }
 
+impl Outcome {
+    /// With that many threads never idle, by Little's law.
+    pub fn per_second(&self, threads: usize) -> f64 {
+        (threads * self.cycles.len()) as f64 * SECOND as f64 / self.cycles.iter().sum::<Nanos>().max(1) as f64
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub threads: usize,
+    pub arrivals: Arrivals,
+    /// What a switch between threads adds to the turn after it.
+    pub switch_cost: Nanos,
+    pub capacities: &'a [Option<usize>],
+}
+
+impl Rules<'_> {
+    pub fn as_recorded(pool: &Pool, arrivals: Arrivals) -> Self {
+        Self { threads: pool.threads, arrivals, switch_cost: 0, capacities: &[] }
+    }
+}
+
 struct Crew<'a> {
     pool: &'a Pool,
     arrivals: Arrivals,
@@ -86,7 +109,7 @@ impl<'a> Cast<'a> for Crew<'a> {
         };
         // Jobs past the last are the first again, so that the load holds until all are measured.
         self.in_hand[actor] = (number < jobs.len()).then_some((number, at));
-        (number < 4 * jobs.len() + threads).then_some((steps, at))
+        (number < 4 * (jobs.len() + threads)).then_some((steps, at))
     }
 
     fn mark(&mut self, actor: usize, step: &Step, now: Nanos) {
@@ -106,8 +129,8 @@ impl<'a> Cast<'a> for Crew<'a> {
 }
 
 impl Pool {
-    /// Adds the spans of `point` in one stretch.
-    pub fn add(&mut self, script: Script, point: u32) {
+    /// Adds the spans of `point` in one stretch. `adapt` gets each job's steps, and when those ended.
+    pub fn add(&mut self, script: Script, point: u32, mut adapt: impl FnMut(&[Step], &[Nanos]) -> Vec<Step>) {
         let (first, mut workers, mut others) = (self.jobs.len(), 0, Vec::new());
         for mut actor in script.actors {
             for step in &mut actor.steps {
@@ -116,7 +139,7 @@ impl Pool {
                 }
             }
             let before = self.jobs.len();
-            self.cut_jobs(&actor.steps, &actor.times, point);
+            self.cut_jobs(&actor.steps, &actor.times, point, &mut adapt);
             workers += usize::from(self.jobs.len() > before);
             // A thread with no whole job may have been in one throughout.
             if !actor
@@ -128,7 +151,9 @@ impl Pool {
             }
         }
         self.jobs[first..].sort_by_key(|job| job.arrival);
-        self.threads = self.threads.max(workers.min(most_at_once(&self.jobs[first..])));
+        let mut changes: Vec<_> =
+            self.jobs[first..].iter().flat_map(|job| [(job.ended - job.cycle, 1), (job.ended, -1)]).collect();
+        self.threads = self.threads.max(workers.min(most_at_once(&mut changes)));
         if script.length > self.longest_stretch {
             (self.others, self.longest_stretch, self.gaps) = (others, script.length, script.gaps);
         }
@@ -144,14 +169,8 @@ impl Pool {
         self.jobs.iter().fold((0, 0), |(cycles, spans), job| (cycles + job.cycle, spans + job.span))
     }
 
-    pub fn play(
-        &self,
-        covered: &Covered,
-        change: Change,
-        arrivals: Arrivals,
-        threads: usize,
-        costs: [Nanos; 2],
-    ) -> Outcome {
+    pub fn play(&self, covered: &Covered, change: Change, rules: Rules) -> Outcome {
+        let Rules { threads, arrivals, switch_cost, capacities } = rules;
         let mut crew = Crew {
             pool: self,
             arrivals,
@@ -162,13 +181,20 @@ impl Pool {
             unfinished: self.jobs.len(),
             outcome: Outcome { cycles: vec![0; self.jobs.len()], ..Outcome::default() },
         };
-        let [switch_cost, recorded_switch_cost] = costs;
-        let machine = Machine { gaps: self.gaps, covered, change, signals: 0, switch_cost, recorded_switch_cost };
+        let recorded_switch_cost = (switch_cost as f64 * self.gaps.switch_share) as Nanos;
+        let machine =
+            Machine { gaps: self.gaps, covered, change, signals: 0, switch_cost, recorded_switch_cost, capacities };
         let (gvl_held, length) = machine.play(threads + self.others.len(), &mut crew);
         Outcome { gvl_held, length, ..crew.outcome }
     }
 
-    fn cut_jobs(&mut self, steps: &[Step], times: &[Nanos], own: u32) {
+    fn cut_jobs(
+        &mut self,
+        steps: &[Step],
+        times: &[Nanos],
+        own: u32,
+        adapt: &mut impl FnMut(&[Step], &[Nanos]) -> Vec<Step>,
+    ) {
         let mut from = None;
         for (end, step) in steps.iter().enumerate() {
             let Step::EndSpan { span, point, length } = *step else { continue };
@@ -184,12 +210,14 @@ impl Pool {
                 start
                     + steps[start..begin].iter().rposition(|it| matches!(it, Step::Visit { .. })).map_or(0, |it| it + 1)
             });
-            let (start, mut own_steps) = (start.max(first), steps[first..=end].to_vec());
-            for step in &mut own_steps[..start - first] {
+            let (start, mut own_steps) = (start.max(first), steps[first..start.max(first)].to_vec());
+            for step in &mut own_steps {
                 if let Step::Wait { place, .. } = step {
                     *place = Places::NOWHERE;
                 }
             }
+            let own_times: Vec<_> = times[start..=end].iter().map(|at| self.length + at).collect();
+            own_steps.extend(adapt(&steps[start..=end], &own_times));
             let blocked = |step: &Step| if let Step::Await { length, .. } = step { *length } else { 0 };
             self.time_blocked += steps[begin..end].iter().map(blocked).sum::<Nanos>();
             let at = |step: usize| step.checked_sub(1).map_or(0, |before| times[before]);
@@ -205,11 +233,4 @@ impl Pool {
             from = Some(end + 1);
         }
     }
-}
-
-fn most_at_once(jobs: &[Job]) -> usize {
-    let mut changes: Vec<_> = jobs.iter().flat_map(|job| [(job.ended - job.cycle, 1), (job.ended, -1)]).collect();
-    changes.sort_unstable();
-    changes.into_iter().fold((0, 0), |(now, most): (i32, i32), (_, change)| (now + change, most.max(now + change))).1
-        as usize
 }

@@ -1,7 +1,7 @@
 //! One process under the GVL's rules: first in, first out, with a time slice.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use super::script::{Gaps, Step};
 use crate::model::cover::TargetSet;
@@ -59,6 +59,8 @@ pub struct Machine<'a> {
     pub switch_cost: Nanos,
     /// Taken off each recorded turn, which holds about that much of the same.
     pub recorded_switch_cost: Nanos,
+    /// Of each resource. With `None`, nobody waits for it.
+    pub capacities: &'a [Option<usize>],
 }
 
 struct State<'a> {
@@ -66,6 +68,8 @@ struct State<'a> {
     /// By when each is ready, which is the GVL's own order.
     queue: BinaryHeap<Reverse<(Nanos, usize)>>,
     signals: Vec<Signal>,
+    /// For each resource, how much of it is free, and who waits.
+    resources: Vec<(usize, VecDeque<usize>)>,
     now: Nanos,
 }
 
@@ -73,7 +77,9 @@ impl<'a> Machine<'a> {
     /// Returns the time for which the GVL was held, and when the last turn ended.
     pub fn play(&self, actors: usize, cast: &mut impl Cast<'a>) -> (Nanos, Nanos) {
         let signals = vec![Signal::Unsent; self.signals as usize];
-        let mut state = State { actors: vec![Actor::default(); actors], queue: BinaryHeap::new(), signals, now: 0 };
+        let resources = self.capacities.iter().map(|it| (it.unwrap_or(usize::MAX / 2), VecDeque::new())).collect();
+        let mut state =
+            State { actors: vec![Actor::default(); actors], queue: BinaryHeap::new(), signals, resources, now: 0 };
         for actor in 0..actors {
             if let Some((steps, at)) = cast.next(actor, 0) {
                 state.actors[actor].steps = steps;
@@ -130,6 +136,22 @@ impl<'a> Machine<'a> {
                         state.signals.get_mut(signal as usize).map(|it| std::mem::replace(it, Signal::Sent(state.now)));
                     if let Some(Signal::Awaited { actor, lag }) = before {
                         state.queue.push(Reverse((state.now + lag, actor)));
+                    }
+                }
+                Step::Take(resource) => {
+                    let (free, waiting) = &mut state.resources[resource as usize];
+                    let Some(left) = free.checked_sub(1) else {
+                        waiting.push_back(index);
+                        actor.steps = &actor.steps[1..];
+                        return None;
+                    };
+                    *free = left;
+                }
+                Step::Give(resource) => {
+                    let (free, waiting) = &mut state.resources[resource as usize];
+                    match waiting.pop_front() {
+                        Some(next) => state.queue.push(Reverse((state.now, next))),
+                        None => *free += 1,
                     }
                 }
                 Step::Query { place } => {
@@ -199,8 +221,9 @@ pub struct Background {
 impl Background {
     const MOST_ROUNDS: u32 = 64;
 
+    /// A thread that was only just preempted as its stretch ended had no rest.
     pub fn new(rest: Nanos) -> Self {
-        Self { rounds_left: Self::MOST_ROUNDS, rest: rest.max(0) }
+        Self { rounds_left: Self::MOST_ROUNDS, rest: if rest < MILLISECOND { 0 } else { rest } }
     }
 
     /// When its next round begins.

@@ -2,26 +2,17 @@
 
 use std::ops::Range;
 
-use super::jobs::{Arrivals, Outcome, Pool};
+use super::jobs::{Arrivals, Pool, Rules};
 use super::machine::{Change, Covered};
 use super::script::{Places, Script};
+use super::stretches::{Refusal, choose_stretches, mark_times};
 use super::threads::Window;
 use crate::model::cover::{Cover, TargetSet};
-use crate::model::schedule::{Marked, Schedule};
+use crate::model::schedule::Schedule;
 use crate::model::tuning::*;
 use crate::model::{Point, PointType, Stacks, Target};
 use crate::stats::{MISS, student_t};
 use crate::{Nanos, SECOND};
-
-/// Why a recording cannot be replayed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
-    NoSchedule,
-    TooShort,
-    AcrossProcesses,
-    /// By how many percent the unchanged replay is slower than the recording.
-    Unfaithful(f64),
-}
 
 enum Casting {
     /// `visits` and `spans` are the points of the jobs.
@@ -105,12 +96,19 @@ impl Replay {
         matches!(&self.casting, Casting::Threads(windows) if windows.iter().flat_map(|it| &it.0).any(|it| it.signals > 2))
     }
 
+    /// The threads of a process that took requests or jobs, if those had all the work that they could take.
+    pub fn busy_threads(&self) -> Option<usize> {
+        let Casting::Jobs { pools, is_saturated: true, .. } = &self.casting else { return None };
+        pools.iter().map(|pool| pool.threads).max()
+    }
+
     /// `None` unless something outside set the pace.
     pub fn load(&self) -> Option<Load> {
         let Casting::Jobs { pools, is_saturated: false, .. } = &self.casting else { return None };
         let seconds = self.stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64 / SECOND as f64;
         let capacity = |pool: &Pool| {
-            let outcome = pool.play(&self.uncovered(), Change::default(), Arrivals::Saturating, pool.threads, [0; 2]);
+            let outcome =
+                pool.play(&self.uncovered(), Change::default(), Rules::as_recorded(pool, Arrivals::Saturating));
             outcome.per_second(pool.threads)
         };
         let per_second = pools.iter().map(Pool::count).sum::<usize>() as f64 / seconds;
@@ -132,7 +130,7 @@ impl Replay {
                 let mut times = vec![vec![0.0; REPLAY_BLOCKS]; points];
                 for pool in pools {
                     let arrivals = if *is_saturated { Arrivals::AsThreadsAsk } else { Arrivals::AtRecordedTimes };
-                    let outcome = pool.play(covered, change, arrivals, pool.threads, [0; 2]);
+                    let outcome = pool.play(covered, change, Rules::as_recorded(pool, arrivals));
                     let cycles =
                         outcome.cycles.iter().zip(0..).filter(|_| *is_saturated).map(|(it, job)| (*visits, job, *it));
                     for (point, job, time) in outcome.spans.iter().copied().chain(cycles) {
@@ -200,36 +198,6 @@ impl Prediction {
     }
 }
 
-impl Outcome {
-    /// With that many threads never idle, by Little's law.
-    pub fn per_second(&self, threads: usize) -> f64 {
-        (threads * self.cycles.len()) as f64 * SECOND as f64 / self.cycles.iter().sum::<Nanos>().max(1) as f64
-    }
-}
-
-/// When the point was visited, in any process.
-fn mark_times(schedule: &Schedule, own: u32) -> Vec<Nanos> {
-    let marks = schedule.processes.iter().flat_map(|process| &process.marks);
-    let is_own = |what| matches!(what, Marked::Visits { point, .. } | Marked::Span { point, .. } if point == own);
-    let mut times: Vec<_> = marks.filter(|mark| is_own(mark.what)).map(|mark| mark.at).collect();
-    times.sort_unstable();
-    times
-}
-
-/// Each from its first visit to its last. A short one has not settled after the experiment before
-/// it, so those serve only when there is nothing else.
-fn choose_stretches(undisturbed: &[Range<Nanos>], marks: &[Nanos]) -> Vec<Range<Nanos>> {
-    let trim = |stretch: &Range<Nanos>| {
-        let own =
-            &marks[marks.partition_point(|at| *at < stretch.start)..marks.partition_point(|at| *at <= stretch.end)];
-        (own.len() > FEWEST_IN_BLOCK).then(|| own[0]..own[own.len() - 1])
-    };
-    let mut stretches: Vec<_> = undisturbed.iter().filter(|it| it.start < it.end).filter_map(trim).collect();
-    let longest = stretches.iter().map(|it| it.end - it.start).max().unwrap_or(0);
-    stretches.retain(|it| it.end - it.start >= (longest / 2).min(SECOND));
-    stretches
-}
-
 /// `None` with too few jobs, or where they wait so much for one another that their order matters.
 fn cast_jobs(
     schedule: &Schedule,
@@ -241,7 +209,9 @@ fn cast_jobs(
     let mut pools = Vec::new();
     for process in &schedule.processes {
         let mut pool = Pool::default();
-        stretches.iter().for_each(|stretch| pool.add(Script::of(process, stretch.clone(), stacks, places), spans));
+        stretches.iter().for_each(|stretch| {
+            pool.add(Script::of(process, stretch.clone(), stacks, places), spans, |steps, _| steps.to_vec())
+        });
         pools.extend((pool.count() >= 2 * pool.threads.max(1)).then_some(pool));
     }
     let sum = |figure: fn(&Pool) -> Nanos| pools.iter().map(figure).sum::<Nanos>() as f64;

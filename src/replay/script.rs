@@ -33,6 +33,9 @@ pub enum Step {
         length: Nanos,
     },
     Signal(u32),
+    /// Of a resource.
+    Take(u32),
+    Give(u32),
     Query {
         place: u32,
     },
@@ -85,6 +88,8 @@ pub struct Gaps {
     pub handoff: Nanos,
     /// When it was free already.
     pub pickup: Nanos,
+    /// The share of turns that follow another actor's.
+    pub switch_share: f64,
 }
 
 #[derive(Default)]
@@ -94,7 +99,6 @@ pub struct Script {
     pub signals: u32,
     pub spans: u32,
     pub gaps: Gaps,
-    pub turns: usize,
     /// Waits that another process ended.
     pub foreign_wakes: usize,
 }
@@ -105,9 +109,8 @@ impl Script {
         let all = &process.turns;
         let first = all.partition_point(|turn| turn.ended <= within.start);
         let turns = &all[first..all.partition_point(|turn| turn.began < within.end).max(first)];
-        let mut script =
-            Self { length: within.end - within.start, gaps: gaps(turns), turns: turns.len(), ..Self::default() };
-        let (mut indexes, mut last_turns) = (FxHashMap::default(), FxHashMap::<u32, &Turn>::default());
+        let mut script = Self { length: within.end - within.start, gaps: gaps(turns), ..Self::default() };
+        let (mut indexes, mut last_turns) = (FxHashMap::default(), FxHashMap::<u32, (&Turn, Nanos)>::default());
         let actors: Vec<usize> = (turns.iter())
             .map(|turn| {
                 let next = indexes.len();
@@ -119,13 +122,16 @@ impl Script {
         let mut cuts = script.marks(process, &within, places);
         let mut waits = Vec::with_capacity(turns.len());
         for (index, turn) in turns.iter().enumerate() {
-            let before = last_turns.insert(turn.actor, turn);
+            let (before, held) = last_turns.get(&turn.actor).copied().unzip();
+            let goes_on = before.is_some_and(|before| before.ended == turn.began);
+            last_turns.insert(turn.actor, (turn, turn.ended - turn.began + held.filter(|_| goes_on).unwrap_or(0)));
             let since = before.map_or(within.start, |before| before.ended);
             let (length, top) = ((turn.ready - since).max(0), before.and_then(|it| stacks.node(it.stack)));
             let top = top.map(|node| stacks.frame(node.frame));
             script.foreign_wakes += usize::from(turn.cause == Cause::OtherProcess);
             waits.push(match (waker(turns, index, since), before) {
-                (_, Some(it)) if it.ended - it.began >= SHORTEST_PREEMPTED && length <= LONGEST_PREEMPTION => None,
+                _ if goes_on || (before.is_none() && length == 0) => None,
+                _ if held >= Some(SHORTEST_PREEMPTED) && length <= LONGEST_PREEMPTION => None,
                 (Some((waking, at)), _) => {
                     cuts.push((at, Step::Signal(script.signals)));
                     script.signals += 1;
@@ -219,10 +225,11 @@ fn waker(turns: &[Turn], index: usize, since: Nanos) -> Option<(usize, Nanos)> {
 
 fn gaps(turns: &[Turn]) -> Gaps {
     let mut sums = [(0.0, 0.0); 2];
-    for pair in turns.windows(2) {
+    for pair in turns.windows(2).filter(|pair| pair[0].ended != pair[1].began || pair[0].actor != pair[1].actor) {
         let (time, count) = &mut sums[usize::from(pair[1].ready >= pair[0].ended)];
         (*time, *count) = (*time + (pair[1].began - pair[1].ready.max(pair[0].ended)).max(0) as f64, *count + 1.0);
     }
     let [handoff, pickup] = sums.map(|(time, count): (f64, f64)| (time / count.max(1.0)) as Nanos);
-    Gaps { handoff, pickup }
+    let switches = turns.windows(2).filter(|pair| pair[0].actor != pair[1].actor).count();
+    Gaps { handoff, pickup, switch_share: switches as f64 / (sums[0].1 + sums[1].1).max(1.0) }
 }

@@ -74,7 +74,7 @@ impl Window {
                 last_visits: vec![Vec::new(); count],
             };
             let (gaps, signals) = (script.gaps, script.signals);
-            Machine { gaps, covered, change, signals, switch_cost: 0, recorded_switch_cost: 0 }
+            Machine { gaps, covered, change, signals, switch_cost: 0, recorded_switch_cost: 0, capacities: &[] }
                 .play(count, &mut troupe);
             add_rates(script, &troupe.last_visits, &troupe.finished_at, &mut rates);
         }

@@ -2,8 +2,9 @@
 
 use crate::SECOND;
 use crate::analysis::causal::{Causal, CurvePoint, Evidence, Gvl, PointResult, RepeatedQuery, TargetResult};
+use crate::analysis::plan::{Plan, Row};
 use crate::experiment::estimate::Verdict;
-use crate::model::{Point, PointType};
+use crate::model::{Point, PointType, Target};
 use crate::words::{self, change, counted, duration};
 
 /// A target that takes this share of the time would stand out in an ordinary profile.
@@ -32,6 +33,11 @@ pub fn claim(point: &Point, target: &TargetResult, directory: &str) -> String {
     let what = words::target(&target.target, directory);
     if !at.is_estimate() {
         return format!("{what}: one experiment so far, which is no estimate");
+    }
+    if let Target::Threads { count } = target.target {
+        let (gain, unit, interval) =
+            (change(point, at.gain), words::unit(point), words::interval(point, at.low, at.high));
+        return format!("{gain} {unit} {interval} with {count} threads in each process [tested]");
     }
     let less = if at.speedup == 100 { "no time".into() } else { format!("{}% less time", at.speedup) };
     let (gain, unit, interval) = (change(point, at.gain), words::unit(point), words::interval(point, at.low, at.high));
@@ -98,17 +104,10 @@ pub fn notes(point: &Point, target: &TargetResult, directory: &str) -> Vec<Strin
     let holder = target.holds.as_ref().filter(|_| pays).map(|it| {
         format!("It holds the {} taken at {} ({}).", it.kind, words::location(&it.file, it.line, directory), it.name)
     });
-    let waits = target
-        .waits_per_visit
-        .filter(|waits| pays && *waits >= 1.5 && target.kind != "template" && target.kind != "query")
-        .map(|waits| {
-            let advice = if waits >= MANY_WAITS && target.kind == "wait" {
-                ": if that is one query for each row (N+1), batch them"
-            } else {
-                ""
-            };
-            format!("It waits about {waits:.0} times for each {}{advice}.", words::visit(point))
-        });
+    let waits = target.waits_per_visit.filter(|waits| pays && *waits >= 1.5 && target.kind == "wait").map(|waits| {
+        let advice = if waits >= MANY_WAITS { ": if that is one query for each row (N+1), batch them" } else { "" };
+        format!("It waits about {waits:.0} times for each {}{advice}.", words::visit(point))
+    });
     let other =
         target.headline().and_then(|at| if at.evidence == Evidence::Replay { target.tested } else { target.replayed });
     let other = other.filter(CurvePoint::is_estimate).map(|at| {
@@ -160,9 +159,44 @@ fn outlook(point: &Point, target: &TargetResult) -> Option<String> {
 pub fn gvl(gvl: &Gvl) -> String {
     let queue = gvl.queue_ns_per_visit.map(|time| format!(", {} for each visit", duration(time)));
     let (busy, threads) = (100.0 * gvl.busy, gvl.queue);
-    format!(
-        "Busy {busy:.0}% of the time. {threads:.1} threads on average queue for it{}. {}",
-        queue.unwrap_or_default(),
-        gvl.advice
-    )
+    format!("Busy {busy:.0}% of the time. {threads:.1} threads on average queue for it{}.", queue.unwrap_or_default())
+}
+
+pub fn setting(threads: usize, workers: usize) -> String {
+    format!("{} of {}", counted(workers as u64, "worker"), counted(threads as u64, "thread"))
+}
+
+pub fn recommendation(plan: &Plan) -> String {
+    let Some(best) = plan.recommended.map(|place| &plan.settings[place]) else {
+        return "None of these settings can serve that rate.".into();
+    };
+    let (chosen, cores) = (setting(best.threads, best.workers), counted(plan.cores as u64, "core"));
+    match plan.rate.zip(best.p99_ns) {
+        Some((rate, p99)) => {
+            format!("Use {chosen} on {cores}: at {rate} a second, p99 is about {} [replayed].", duration(p99))
+        }
+        None => format!(
+            "Use {chosen} on {cores}: about {:.1} a second ({:.1} to {:.1}), where this run had {:.1} [replayed].",
+            best.per_second, best.low, best.high, plan.recorded.per_second
+        ),
+    }
+}
+
+/// The lines to paste.
+pub fn configuration(plan: &Plan) -> Vec<String> {
+    let Some(Row { threads, workers, .. }) = plan.recommended.map(|place| &plan.settings[place]) else {
+        return Vec::new();
+    };
+    match plan.of.as_str() {
+        "requests" => vec![
+            "# config/puma.rb".into(),
+            format!("workers {}", if *workers > 1 { *workers } else { 0 }),
+            format!("threads {threads}, {threads}"),
+        ],
+        "jobs" => vec![
+            format!("# config/sidekiq.yml, for {}", counted(*workers as u64, "process")),
+            format!(":concurrency: {threads}"),
+        ],
+        _ => Vec::new(),
+    }
 }

@@ -9,17 +9,18 @@ use std::io::{Result, Write};
 
 use serde_json::{Value, json};
 
-use super::Report;
 use super::json::Document;
+use super::{Report, findings};
 use crate::analysis::diff::{Diff, Overlay};
 use crate::analysis::gc::Gc;
+use crate::analysis::plan::Plan;
 use crate::analysis::summary;
 use crate::analysis::totals;
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
 use crate::store::load::Recording;
 
-const SCRIPTS: [&str; 9] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("html/page.js"),
     include_str!("html/table.js"),
     include_str!("html/chart.js"),
@@ -29,6 +30,7 @@ const SCRIPTS: [&str; 9] = [
     include_str!("html/causal.js"),
     include_str!("html/gc.js"),
     include_str!("html/diff.js"),
+    include_str!("html/plan.js"),
 ];
 const MOST_LINES: usize = 5000;
 const MOST_EDGES: usize = 100_000;
@@ -63,6 +65,14 @@ pub fn write_diff(reports: [&Report; 2], diff: &Diff, overlay: &Overlay, out: &m
     page(reports[1], data, out)
 }
 
+pub fn write_plan(report: &Report, plan: &Plan, out: &mut dyn Write) -> Result<()> {
+    let data = json!({
+        "kind": "plan", "command": report.recording.header.command, "warnings": plan.warnings, "plan": plan,
+        "recommendation": findings::recommendation(plan), "configuration": findings::configuration(plan),
+    });
+    page(report, data, out)
+}
+
 fn page(report: &Report, mut data: Value, out: &mut dyn Write) -> Result<()> {
     data["directory"] = json!(
         Some(&report.recording.header.directory).filter(|it| !it.is_empty()).unwrap_or(&report.options.directory)
@@ -88,11 +98,11 @@ fn profile(report: &Report, rows: usize) -> Value {
     let omitted =
         json!({"methods": methods.len().saturating_sub(rows), "edges": edges.len().saturating_sub(MOST_EDGES)});
     methods.truncate(rows);
-    edges.sort_by_key(|edge| std::cmp::Reverse(edge.weight));
+    edges.sort_by_key(|edge| std::cmp::Reverse(edge.of_caller));
     let edges = edges
         .iter()
         .take(MOST_EDGES)
-        .filter_map(|it| Some([it.caller?.0.into(), it.callee.0.into(), it.calls, it.weight as u64]));
+        .filter_map(|it| Some([it.caller?.0.into(), it.callee.0.into(), it.calls, it.of_caller as u64]));
     let mut allocations = summary::allocations(recording);
     allocations.truncate(rows);
     json!({

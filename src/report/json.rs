@@ -29,6 +29,13 @@ impl<'a, T> Document<'a, T> {
     }
 }
 
+#[derive(Serialize)]
+pub struct WithYjit<'a, T> {
+    pub yjit: Option<&'a str>,
+    #[serde(flatten)]
+    pub body: T,
+}
+
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (recording, rows) = (&report.recording, report.options.limit.unwrap_or(usize::MAX));
     match report.kind() {

@@ -24,4 +24,4 @@ pub use options::{Format, Options, View};
 pub use shaped::Report;
 #[cfg(any(test, fuzzing))]
 pub use write::render_every_way;
-pub use write::write_comparison;
+pub use write::{write_comparison, write_plan};

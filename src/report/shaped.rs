@@ -1,7 +1,9 @@
 //! A recording, narrowed and reshaped as the options ask, which every format starts from.
 
+use super::findings;
 use super::options::{Format, Options, Sort};
 use crate::analysis::causal::Causal;
+use crate::analysis::plan::{Grid, Plan};
 use crate::analysis::shape::Question;
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
@@ -64,7 +66,13 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn causal(&self) -> Causal {
-        Causal::of(&self.recording, &self.question)
+        let mut causal = Causal::of(&self.recording, &self.question);
+        if let Some(gvl) = causal.gvl.as_mut().filter(|_| !self.question.is_asked()) {
+            gvl.advice = Plan::of(&self.recording, &Grid::default())
+                .map(|plan| findings::recommendation(&plan))
+                .unwrap_or_default();
+        }
+        causal
     }
 
     pub(super) fn kind(&self) -> Kind {

@@ -5,9 +5,11 @@ mod changes;
 mod gc;
 mod page;
 mod paths;
+mod plan;
 mod summary;
 
 pub use changes::{write_comparison, write_diff};
+pub use plan::write_plan;
 
 use std::io::Write;
 

@@ -5,9 +5,13 @@ use std::io::Write;
 use super::options::{Format, Options};
 use super::shaped::Report;
 use super::{callgrind, coz, firefox, folded, html, json, pprof, speedscope, text};
+use crate::analysis::causal::explain;
 use crate::analysis::compare::Comparison;
 use crate::analysis::diff::{Diff, Overlay};
+use crate::analysis::plan::{Grid, Plan};
+use crate::model::tuning::FEWEST_JOBS;
 use crate::model::{Kind, Node};
+use crate::replay::Refusal;
 use crate::store::load::Recording;
 use crate::{Error, Result};
 
@@ -102,6 +106,25 @@ impl Report<'_> {
     }
 }
 
+pub fn write_plan(recording: Recording, grid: &Grid, options: &Options, out: &mut dyn Write) -> Result<()> {
+    options.format.check(&[Format::Text, Format::Json, Format::Html], "a plan")?;
+    let plan = Plan::of(&recording, grid).map_err(|refusal| {
+        let reason = match refusal {
+            Refusal::NoSchedule => "This recording has no requests, jobs or latency spans to replay.".into(),
+            Refusal::TooShort => {
+                format!("This recording has under {FEWEST_JOBS} whole requests or jobs that no experiment disturbed.")
+            }
+            refusal => explain(refusal),
+        };
+        Error::Unanswerable(format!("{reason} Make one under load with: corkscrews run --replay-only -- COMMAND"))
+    })?;
+    Ok(match options.format {
+        Format::Json => json::write_plain(&json::WithYjit { yjit: recording.yjit.as_deref(), body: &plan }, out),
+        Format::Html => html::write_plan(&Report::new(recording, options)?, &plan, out),
+        _ => text::write_plan(&plan, recording.yjit.as_deref(), options, out),
+    }?)
+}
+
 /// Each pair is a run of the old variant, and one of the new.
 pub fn write_comparison(pairs: &[[Recording; 2]], options: &Options, out: &mut dyn Write) -> Result<()> {
     options.format.check(&[Format::Text, Format::Json], "a comparison")?;
@@ -124,6 +147,7 @@ pub fn render_every_way(file: &[u8]) -> usize {
         recording.append(file, "fuzzed".as_ref())?;
         let report = Report::new(recording, &options)?;
         report.write(&mut std::io::sink())?;
+        drop(Plan::of(&report.recording, &Grid::default()));
         report.write_diff(&report, &mut std::io::sink()).map(drop).or(Ok(()))
     };
     formats

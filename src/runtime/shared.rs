@@ -38,6 +38,8 @@ pub struct SharedState {
     pub user: AtomicU32,
     /// The time with the GVL inside requests and jobs: a steadier measure of progress than their count.
     pub work: Tally,
+    /// The objects made inside them, which a real change of speed leaves in proportion too.
+    pub objects: Tally,
     /// When the program first made progress in this run, or 0.
     pub first_progress: Tally,
     /// When the last warm-up ended.

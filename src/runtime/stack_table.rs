@@ -178,12 +178,17 @@ impl StackTable {
     /// `None` while one of its frames has no name.
     pub fn resolve(&mut self, path: Path, events: &mut EventBuffer) -> Option<Resolved> {
         let new: Vec<_> = self.outwards(path).take_while(|(_, node)| node.resolved.is_none()).map(|it| it.0).collect();
+        if new.iter().any(|path| self.codes[self.nodes[path.0 as usize - 1].code as usize].1.is_none()) {
+            return None;
+        }
+        let (mut first_parent, mut frames) = (None, Vec::new());
         for path in new.into_iter().rev() {
             let Node { parent, code, line, .. } = self.nodes[path.0 as usize - 1];
             let (above, frame) = (self.resolved(parent)?, self.codes[code as usize].1.as_ref()?);
             let mut resolved = Resolved { is_own: true, ..above };
             if let Some(number) = frame.number {
-                events.push(&Event::Stack { parent: above.stack, frame: number, line });
+                first_parent.get_or_insert(above.stack);
+                frames.push((number, line));
                 self.stack_count += 1;
                 let Named { synchronizes, sends, is_in_c, .. } = *frame;
                 let site = frame.keys.site(line).unwrap_or(above.site);
@@ -192,6 +197,9 @@ impl StackTable {
             }
             self.nodes[path.0 as usize - 1].resolved = Some(resolved);
         }
+        first_parent
+            .into_iter()
+            .for_each(|parent| events.push(&Event::Stacks { parent, frames: std::mem::take(&mut frames) }));
         self.resolved(path)
     }
 
@@ -333,7 +341,7 @@ mod tests {
     fn frames_and_stacks_are_announced_once_whatever_passes_through_them() {
         let mut table = table();
         let (_, first, events) = enter(&mut table, &[(1, 12), (2, 5)], 0);
-        assert_eq!((events, first.site), (4, Site { key: key_of(b"/app/shop.rb"), line: 12 }));
+        assert_eq!((events, first.site), (3, Site { key: key_of(b"/app/shop.rb"), line: 12 }));
         assert_eq!(enter(&mut table, &[(1, 13)], 0).2, 1);
         let (_, again, events) = enter(&mut table, &[(1, 12), (2, 5)], 88);
         assert_eq!((again.stack, events), (first.stack, 0));

@@ -24,8 +24,9 @@ impl Treatment {
         Matcher { kind: self.kind, site: self.site }
     }
 
+    /// Whether it adds any delay.
     pub fn is_active(&self) -> bool {
-        self.kind != TargetKind::None && self.speedup > 0
+        !matches!(self.kind, TargetKind::None | TargetKind::Threads) && self.speedup > 0
     }
 
     /// The part of `time` in the target that the speedup takes away.

@@ -57,6 +57,16 @@ impl OpenTurn {
         self.actor.set(NO_ACTOR);
     }
 
+    /// Ends a turn that has lasted `least`, and goes on in another with no wait between. A thread
+    /// that never waits would otherwise have no schedule.
+    pub fn split(&self, now: Nanos, least: Nanos) -> Option<EndedTurn> {
+        let ended =
+            (self.actor.get() != NO_ACTOR && now - self.began.get() >= least).then(|| self.end(now, || None))??;
+        self.ready(now, Cause::Outside);
+        self.begin(now);
+        Some(ended)
+    }
+
     /// `new_actor` numbers a fiber that is seen for the first time, if one can have been running.
     pub fn end(&self, now: Nanos, new_actor: impl FnOnce() -> Option<u32>) -> Option<EndedTurn> {
         let began = Some(self.began.take()).filter(|began| (1..=now).contains(began))?;

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::cork::{self, Chunk};
 use super::tch;
 use crate::experiment::times::StackTimes;
-use crate::model::schedule::Schedule;
+use crate::model::schedule::{Schedule, Usage};
 use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::replay::{Refusal, Replay};
 use crate::store::call_tree::{CallTree, MOST_PATHS};
@@ -52,10 +52,10 @@ pub struct Recording {
     pub collections: Vec<(u32, Collection)>,
     pub stack_times: StackTimes,
     pub schedule: Schedule,
-    /// Stretches of each process's time with the GVL, and its CPU time meanwhile.
-    pub usage: Vec<(Nanos, Nanos)>,
-    /// The most that any one process held.
+    pub usage: Vec<Usage>,
+    /// The most that any one process held, and the sum of that over all of them.
     pub resident_bytes: u64,
+    pub all_resident_bytes: u64,
     pub yjit: Option<String>,
     pub trials: Vec<Trial>,
     pub visits: BTreeMap<Point, VisitTotals>,

@@ -33,15 +33,8 @@ impl Decoder {
                 self.frames.push(frame);
                 Item::Frame(frame)
             }
-            Event::Stack { parent, frame, line } => {
-                let (parent, depth) = self.stack_and_depth(parent)?;
-                // One more frame marks the cut.
-                if depth as usize > DEEPEST_STACK {
-                    return Err(Error::damaged("a stack is deeper than any that is recorded"));
-                }
-                self.stacks.push((stacks.intern(Node { parent, frame: self.frame(frame)?, line }), depth + 1));
-                Item::Stack
-            }
+            Event::Stack { parent, frame, line } => self.descend(parent, &[(frame, line)], stacks)?,
+            Event::Stacks { parent, frames } => self.descend(parent, &frames, stacks)?,
             Event::Sample { thread, stack, tags, state, at, weight, cpu, waits } => {
                 let (stack, at, weight, cpu) = (self.stack(stack)?, time(at)?, time(weight)?, time(cpu)?);
                 Item::Sample(Sample { stack, state, thread, tags, at, weight, cpu, count: waits.into() })
@@ -58,6 +51,19 @@ impl Decoder {
 
     pub fn stack(&self, number: u32) -> Result<StackId> {
         self.stack_and_depth(number).map(|(stack, _)| stack)
+    }
+
+    fn descend<'a>(&mut self, parent: u32, frames: &[(u32, u32)], stacks: &mut Stacks) -> Result<Item<'a>> {
+        let (mut parent, mut depth) = self.stack_and_depth(parent)?;
+        for &(frame, line) in frames {
+            // One more frame marks the cut, and another a query.
+            if depth as usize > DEEPEST_STACK + 1 {
+                return Err(Error::damaged("a stack is deeper than any that is recorded"));
+            }
+            (parent, depth) = (stacks.intern(Node { parent, frame: self.frame(frame)?, line }), depth + 1);
+            self.stacks.push((parent, depth));
+        }
+        Ok(Item::Stack)
     }
 
     fn stack_and_depth(&self, number: u32) -> Result<(StackId, u32)> {

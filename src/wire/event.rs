@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::schedule::Cause;
+use crate::model::schedule::{Cause, Usage};
 use crate::model::{Collection, Frame, State, Tags};
 use crate::{Error, Nanos, Result};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;
-const KNOWN: u8 = 21;
+const KNOWN: u8 = 22;
 
 /// Recordings store a variant's position and its fields in order. Add variants at the end, raise
 /// `KNOWN`, and never change a released one.
@@ -103,14 +103,14 @@ pub enum Event<'a> {
         queries: u32,
         objects: u64,
     },
-    /// The process's time with the GVL since the last of these, and its CPU time meanwhile.
-    Usage {
-        held: Nanos,
-        cpu: Nanos,
-        resident_bytes: u64,
-    },
+    Usage(Usage),
     /// `on`, `off` or `not built`.
     Yjit(&'a str),
+    /// Stacks, each the parent of the next, as a frame and a line.
+    Stacks {
+        parent: u32,
+        frames: Vec<(u32, u32)>,
+    },
 }
 
 impl<'a> Event<'a> {
@@ -177,7 +177,7 @@ mod tests {
     fn an_unknown_event_is_skipped_and_so_are_unknown_fields() {
         let mut events = EventBuffer::default();
         events.push(&Event::Framed(&[KNOWN, 1, 2, 3]));
-        events.push(&Event::Framed(&[KNOWN - 1, 2, b'o', b'n', 99]));
+        events.push(&Event::Framed(&[20, 2, b'o', b'n', 99]));
         events.push(&Event::Detached { at: 5 });
         let decoded: Vec<_> = Event::decode(events.bytes()).map(Result::unwrap).collect();
         assert_eq!(decoded, [Event::Yjit("on"), Event::Detached { at: 5 }]);

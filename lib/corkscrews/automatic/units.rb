@@ -11,6 +11,7 @@ module Corkscrews
         "Minitest::Test" => %i[run example], "RSpec::Core::Example" => %i[run example]
       }.freeze
       KEYS = { requests: :corkscrews_request, jobs: :corkscrews_job, examples: :corkscrews_example }.freeze
+      FAILED = "A request failed with a status of 500 or more. Failed requests count as progress too."
       Open = Struct.new(:began, :depth, :part, :env)
 
       class << self
@@ -19,6 +20,7 @@ module Corkscrews
           target = Watch.method_in(owner, method) or return
           return watch.on(:return, target:) { |event| watch_app(watch, event.return_value) } if framework == :rack
 
+          watch_statuses(watch, owner) if framework == :puma
           watch.on(:call, :return, target:) { |event| __send__(framework, event) }
         end
 
@@ -31,6 +33,16 @@ module Corkscrews
           return if Watch.class_name(event.self.app) == "Puma::App::Status"
 
           follow(:requests, event.event == :call) { |unit| unit.env = Watch.argument(event).env }
+        end
+
+        # A server that fails its requests can look fast.
+        def watch_statuses(watch, server)
+          target = Watch.method_in(server, :prepare_response) or return
+          is_noted = false
+          watch.on(:call, target:) do |event|
+            status = Watch.argument(event)
+            is_noted ||= Native.note(FAILED).nil? if status.is_a?(Integer) && status >= 500
+          end
         end
 
         # Under any other server, a request is a call of what its config.ru built.
@@ -63,12 +75,17 @@ module Corkscrews
           unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0)
           unit.depth += 1
           yield unit
+          Admission.enter if unit.depth == 1 && outermost?(whole)
         end
+
+        # A job can run inside a request, or either inside a test.
+        def outermost?(whole) = KEYS.each_key.none? { |other| other != whole && within?(other) }
 
         def leave(whole, unit)
           return unless (unit.depth -= 1).zero?
 
           Thread.current[KEYS[whole]] = nil
+          Admission.leave if outermost?(whole)
           Native.finish_unit(whole, unit.env.is_a?(Hash) ? Rack.route(unit.env) : unit.part, unit.began) if unit.began
         end
       end

@@ -4,6 +4,8 @@ module Corkscrews
   module CLI
     # One run of the user's command, with the gem loaded into every Ruby that it starts.
     class Program
+      attr_reader :pid
+
       def initialize(command, request)
         @pid = Relay.as_started { spawn(environment(request), [command.first, command.first], *command.drop(1)) }
       rescue SystemCallError => e

@@ -13,6 +13,7 @@ module Corkscrews
         "--warmup-from WHEN" => "count the warm-up from the start (the default) or the first-request",
         "--duration SECONDS" => "stop recording after this long; the program runs on",
         "--scope GLOB" => "what is application code (repeats)",
+        "--load COMMAND" => "start this once the program listens, and stop the program when it ends",
         "--repeat N" => "run the command N times into one recording",
         "-q, --quiet" => "no progress line and no summary"
       }.freeze
@@ -62,13 +63,15 @@ module Corkscrews
         raise UsageError, "name a program to run, as in: corkscrews #{EXAMPLES[mode].first}" if @command.empty?
 
         @runs = Options::Checks.whole_number(:repeat, given.delete(:repeat) || 1, 1..100_000)
-        @quiet = given.delete(:quiet)
+        @quiet, @load = %i[quiet load].map { |name| given.delete(name) }
         @summary = given.delete(:table) ? { view: :detail } : {}
         @options = Options.new(mode, @command, **given)
       end
 
       def call
-        Front.run { |relay| Supervisor.new(@options, relay, quiet: @quiet, summary: @summary).record(@command, @runs) }
+        Front.run do |relay|
+          Supervisor.new(@options, relay, quiet: @quiet, summary: @summary).record(@command, @runs, @load)
+        end
       end
     end
   end

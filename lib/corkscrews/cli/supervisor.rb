@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "shellwords"
+require_relative "load"
 require_relative "program"
 require_relative "status_line"
 
@@ -23,12 +24,15 @@ module Corkscrews
       end
 
       # Returns the last run's exit status, or minus the signal that killed it.
-      def record(command, runs)
+      def record(command, runs, load = nil)
+        @load_command = load
         @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
         @status_line = StatusLine.new(@coordinator) unless @quiet
         ending = repeat(command, runs)
-        follow_daemons(ending) unless @relay.abandoned? || alone_within?(GRACE) || @within
+        follow_daemons(ending) if leaves_daemons?
         summarize if @coordinator.finish && !@quiet
+        raise Error, @load.failure if @load&.failure && !@relay.asked_to_end?
+
         ending
       ensure
         @coordinator&.finish
@@ -38,21 +42,27 @@ module Corkscrews
 
       def repeat(command, runs)
         (1..runs).each do |number|
-          status = run_once(command) or return abandoned
-          note_signal(status.termsig) if status.signaled?
-          @coordinator.end_run(status.success?)
-          return status.exitstatus || -status.termsig if number == runs || !status.success? || @relay.asked_to_end?
+          ending = run_once(command) or return abandoned
+          note_signal(-ending) if ending.negative?
+          @coordinator.end_run(ending.zero?)
+          return ending if number == runs || ending.nonzero? || @relay.asked_to_end? || @load&.failure
         end
       end
 
       def run_once(command)
         @coordinator.begin_run
-        Program.new(command, @coordinator.request).wait(@relay) do
-          @inode ||= inode if @coordinator.saved?
-          @status_line&.refresh
-        end
+        program = Program.new(command, @coordinator.request)
+        @load = @load_command && Load.new(@load_command, program.pid)
+        status = program.wait(@relay) { look_around }
+        @load&.finish(status) ? 0 : status && (status.exitstatus || -status.termsig)
       ensure
         @status_line&.clear
+      end
+
+      def look_around
+        @inode ||= inode if @coordinator.saved?
+        @load&.poll
+        @status_line&.refresh
       end
 
       # A server that is asked to stop may clean up, and then die of the same signal.
@@ -68,6 +78,8 @@ module Corkscrews
         @quiet = true
         1
       end
+
+      def leaves_daemons? = !(@relay.abandoned? || alone_within?(GRACE) || @within)
 
       def alone_within?(seconds) = (0..seconds).step(0.005).any? { @coordinator.alone? || !sleep(0.005) }
 

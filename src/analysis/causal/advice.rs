@@ -82,19 +82,9 @@ pub(super) fn for_target(target: &Target, times: &TargetTimes) -> Option<String>
         Target::Query { .. } => "No query matched. Patterns are tried on SQL with ? for each literal.",
         Target::Template { .. } => "This template was never seen. Name it by the end of its path.",
         Target::Gc => "No garbage collection was seen.",
-        Target::Control => return None,
+        Target::Threads { .. } | Target::Control => return None,
     };
     Some(advice.into())
-}
-
-pub(super) fn for_gvl(busy: f64, queue: f64, waits_for_lock: bool) -> &'static str {
-    match () {
-        () if busy >= 0.85 || (busy >= 0.6 && queue >= 1.0) => {
-            "More threads would only queue: more processes are the next step."
-        }
-        () if waits_for_lock => "It has room, but more threads help only if the lock or pool lets them in.",
-        () => "It has room: more threads are the next step, if there is work for them.",
-    }
 }
 
 pub(super) fn one_phase(share: f64) -> String {

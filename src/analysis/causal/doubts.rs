@@ -1,7 +1,6 @@
 //! When experiments cannot know: the program's pace is set by something that pauses do not reach.
 
 use super::Gvl;
-use crate::MILLISECOND;
 use crate::experiment::estimate::{Estimate, Measure, Pairs, add_pairs};
 use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FEWEST_FOR_VERDICT};
 use crate::model::{Point, PointType, Target};
@@ -61,8 +60,8 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
 /// A thread that holds the GVL and gets no CPU is mostly waiting for other processes.
 pub fn busy_machine(recording: &Recording) -> Option<String> {
     const FAIR_SHARE: i64 = 85;
-    let busy = recording.usage.iter().filter(|(held, _)| *held >= 25 * MILLISECOND);
-    let mut shares: Vec<_> = busy.map(|(held, cpu)| cpu.saturating_mul(100) / held).collect();
+    let busy = recording.usage.iter().filter(|it| it.is_telling());
+    let mut shares: Vec<_> = busy.map(|it| it.cpu.saturating_mul(100) / it.held).collect();
     shares.sort_unstable();
     let share = percentile(&shares, 0.4).filter(|share| *share < FAIR_SHARE)?;
     Some(format!(

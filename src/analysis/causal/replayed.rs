@@ -36,7 +36,7 @@ pub fn curves(replay: &Replay, stacks: &Stacks, targets: &[Target], speedups: &[
     let mut curves = Curves::new();
     for targets in targets.chunks(Cover::MOST_TARGETS) {
         let predictor = replay.predictor(targets, stacks);
-        for (bit, target) in targets.iter().enumerate() {
+        for (bit, target) in targets.iter().enumerate().filter(|(_, it)| !matches!(it, Target::Threads { .. })) {
             let mut is_cleared = true;
             for &speedup in if speedups.is_empty() { &REPLAYED_SPEEDUPS[..] } else { speedups } {
                 if speedup == 0 || (speedups.is_empty() && is_cleared && ![RANKING_SPEEDUP, 100].contains(&speedup)) {

@@ -148,6 +148,7 @@ impl TargetResult {
                     Some(frame.map_or(name, |it| &it.name).clone())
                 }
                 Target::Gc => Some("GC".into()),
+                Target::Threads { .. } => Some(target.label()),
                 _ => frame.map(|frame| frame.name.clone()),
             },
             verdict,

@@ -7,7 +7,7 @@ use crate::model::histogram;
 use crate::model::tuning::{
     LONGEST_SETTLING, PATIENCE, SETTLING_FOR_WORK, SHORTEST_SETTLING, SLOW_CYCLE, WINDOW_FOR_WORK, WINDOW_PER_SETTLING,
 };
-use crate::model::{Measurement, Point, PointType};
+use crate::model::{Measurement, Point, PointType, TargetKind};
 use crate::runtime::points::Reading;
 use crate::runtime::shared::SharedState;
 
@@ -17,12 +17,19 @@ pub struct Moment {
     pub real: Nanos,
     pub delay: Nanos,
     work: Nanos,
+    objects: i64,
     pub readings: BTreeMap<Point, Reading>,
 }
 
 impl Moment {
     pub fn of(shared: &SharedState, now: Nanos) -> Self {
-        Self { real: now, delay: shared.delay(), work: shared.work.get(), readings: shared.points.read().collect() }
+        Self {
+            real: now,
+            delay: shared.delay(),
+            work: shared.work.get(),
+            objects: shared.objects.get(),
+            readings: shared.points.read().collect(),
+        }
     }
 
     /// The virtual time.
@@ -87,6 +94,8 @@ pub struct Outcome {
 pub struct Window {
     primary: Point,
     pace: Pace,
+    /// Its block changes how long the work takes, so that is no measure of progress.
+    is_real_change: bool,
     switched: Moment,
     settled: Option<Moment>,
     /// As they stood when measuring began.
@@ -100,7 +109,7 @@ pub struct Window {
 
 impl Window {
     /// `wait` is the usual length of the target's waits.
-    pub fn open(switched: Moment, primary: Point, pace: Pace, wait: Nanos) -> Self {
+    pub fn open(switched: Moment, primary: Point, pace: Pace, wait: Nanos, is_real_change: bool) -> Self {
         // With one thread at work, a cycle is a gap, and the first visit shows that it has passed.
         let settling = (pace.cycle * 3 / 2 - pace.gap).max(wait);
         Self {
@@ -113,13 +122,14 @@ impl Window {
             switched,
             primary,
             pace,
+            is_real_change,
         }
     }
 
     /// Both steps end just after a visit, so that slow points are measured in whole visits.
     pub fn poll(&mut self, shared: &SharedState, now: &Moment) -> Option<Outcome> {
         if self.pace.counts_work {
-            return self.poll_work(now);
+            return self.poll_work(shared, now);
         }
         let visits = now.reading(&self.primary).visits;
         let just_visited = visits > self.latest.0;
@@ -153,13 +163,18 @@ impl Window {
     }
 
     /// Work follows a switch at once, so these trials need not wait for any visit.
-    fn poll_work(&mut self, now: &Moment) -> Option<Outcome> {
+    fn poll_work(&mut self, shared: &SharedState, now: &Moment) -> Option<Outcome> {
+        // Requests in hand have to end before fewer threads are at work.
+        let drains = self.is_real_change && shared.experiment.get().treatment.kind == TargetKind::Threads;
+        let settling = if drains { self.pace.cycle * 2 / 3 } else { SETTLING_FOR_WORK };
+        let length = if self.is_real_change { 3 * WINDOW_FOR_WORK } else { WINDOW_FOR_WORK };
         let Some(from) = &self.settled else {
-            self.settled = (now.real - self.switched.real >= SETTLING_FOR_WORK).then(|| now.clone());
+            self.settled = (now.real - self.switched.real >= settling).then(|| now.clone());
             return None;
         };
-        let (work, visits) = (now.work - from.work, now.visits_since(from, &self.primary));
-        (now.real - from.real >= WINDOW_FOR_WORK).then(|| {
+        let work = if self.is_real_change { now.objects - from.objects } else { now.work - from.work };
+        let visits = now.visits_since(from, &self.primary);
+        (now.real - from.real >= length).then(|| {
             let measurement = Measurement {
                 work: Some(work),
                 ..Measurement::new(self.primary.clone(), visits, now.clock() - from.clock())

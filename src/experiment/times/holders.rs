@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{Presence, TargetTimes};
-use crate::model::{StackId, Stacks, State, Target};
+use crate::model::{Frame, StackId, Stacks, State, Target};
 
 /// Of the locks that one stack holds, only so many of the innermost are considered.
 const MOST_HELD: usize = 16;
@@ -22,21 +22,13 @@ pub struct Holder {
     pub line: u32,
 }
 
-fn kind_held_by(method: &str) -> Option<&'static str> {
-    match method.rsplit_once('#')? {
-        (owner, "with" | "with_connection" | "hold") if owner.contains("Pool") => Some("pool"),
-        (_, "synchronize" | "mon_synchronize") => Some("lock"),
-        _ => None,
-    }
-}
-
 /// For each line or wait, what it holds for most of its time. Of several, the one most waited for.
 pub fn find(
     by_stack: &FxHashMap<(StackId, State), Presence>,
     stacks: &Stacks,
     times: &TargetTimes,
 ) -> BTreeMap<Target, Holder> {
-    let kinds: Vec<_> = stacks.frames().iter().map(|frame| kind_held_by(&frame.name)).collect();
+    let kinds: Vec<_> = stacks.frames().iter().map(Frame::holds).collect();
     // For each stack, its innermost frame that holds something.
     let innermost = stacks.derive(
         StackId::EMPTY,

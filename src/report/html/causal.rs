@@ -31,6 +31,6 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
     };
     json!({
         "warnings": causal.warnings, "experiments": causal.experiments, "blocked": causal.blocked,
-        "gvl": causal.gvl.as_ref().map(findings::gvl), "points": causal.points.iter().map(point).collect::<Value>(),
+        "gvl": causal.gvl.as_ref().map(|it| format!("{} {}", findings::gvl(it), it.advice)), "points": causal.points.iter().map(point).collect::<Value>(),
     })
 }

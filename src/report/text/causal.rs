@@ -41,8 +41,8 @@ fn point(result: &PointResult, page: &mut Page) -> Result<()> {
     let sections = [
         ("Would pay", Style::Good, with(Verdict::Pays).collect()),
         ("Can't tell yet", Style::Plain, with(Verdict::CantTell).collect()),
-        ("Looks hot, but would gain nothing", Style::Plain, hot),
-        ("Would gain nothing", Style::Plain, cold),
+        ("Looks hot, but would gain little or nothing", Style::Plain, hot),
+        ("Would gain little or nothing", Style::Plain, cold),
     ];
     let mut ranks = 1..;
     for (title, style, targets) in sections.iter().filter(|(_, _, targets)| !targets.is_empty()) {
@@ -129,8 +129,11 @@ fn effects(causal: &Causal, page: &mut Page) -> Result<()> {
         )?;
     }
     if let Some(gvl) = &causal.gvl {
-        page.heading("The GVL (derived from samples, not tested)")?;
+        page.heading("Threads and the GVL")?;
         page.paragraph(Style::Plain, "  ", &findings::gvl(gvl))?;
+        if !gvl.advice.is_empty() {
+            page.paragraph(Style::Plain, "  ", &format!("{} corkscrews plan has the details.", gvl.advice))?;
+        }
     }
     Ok(())
 }

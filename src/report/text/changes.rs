@@ -9,6 +9,8 @@ use crate::analysis::diff::{Change, Diff};
 use crate::report::Options;
 use crate::words::{self, count, counted, duration};
 
+const MOST_ADVISED: usize = 200;
+
 pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut page = Page::new(options, out);
     let (whole, changes) = match &diff.per_request {
@@ -81,6 +83,29 @@ pub fn write_comparison(comparison: &Comparison, options: &Options, out: &mut dy
             "  ",
             &format!("{before} a visit before and {after} after, over {pairs} of runs"),
         )?;
+        match it.more_pairs {
+            Some(more @ ..=MOST_ADVISED) => {
+                page.paragraph(
+                    Style::Faint,
+                    "  ",
+                    &format!("A change of this size would take about {} more.", counted(more as u64, "pair")),
+                )?;
+            }
+            Some(_) => page.paragraph(Style::Faint, "  ", "Any change is too small for more pairs to settle.")?,
+            None => {}
+        }
+    }
+    if !comparison.per_request.is_empty() {
+        page.heading("For each request or job")?;
+    }
+    for it in &comparison.per_request {
+        let (name, show): (_, fn(f64) -> String) = match it.name {
+            "cpu_ns" => ("CPU", |time| duration(time as Nanos)),
+            "queries" => ("Queries", |queries| format!("{queries:.1}")),
+            _ => ("Objects", |objects| count(objects as u64)),
+        };
+        let change = format!("{:+.1}% ({:+.1}% to {:+.1}%)", -it.gain + 0.0, -it.high + 0.0, -it.low + 0.0);
+        page.line(Style::Plain, &format!("  {name}: {} to {}, {change}", show(it.before), show(it.after)))?;
     }
     page.warnings(&comparison.warnings)
 }

@@ -21,6 +21,7 @@ pub struct Process {
     warm_at: Nanos,
     last_seen: Nanos,
     is_detached: bool,
+    resident_bytes: u64,
     schedule: ScheduleReader,
     decoder: Decoder,
     threads: Threads,
@@ -76,6 +77,8 @@ impl Process {
 
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
         into.pids.push(self.threads.pid);
+        into.resident_bytes = into.resident_bytes.max(self.resident_bytes);
+        into.all_resident_bytes = into.all_resident_bytes.saturating_add(self.resident_bytes);
         let life = into.within_range(self.last_seen) - into.within_range(self.attached_at.max(self.warm_at));
         into.schedule.processes.extend(Some(self.schedule.process).filter(|it| !it.turns.is_empty()));
         into.lives.push((self.threads.pid, life.max(0)));
@@ -142,9 +145,10 @@ impl Process {
                     objects,
                 });
             }
-            Event::Usage { held, cpu, resident_bytes } => {
-                into.usage.push((time(held)?, time(cpu)?));
-                into.resident_bytes = into.resident_bytes.max(resident_bytes);
+            Event::Usage(usage) => {
+                [usage.held, usage.cpu, usage.machine_cpu].into_iter().try_for_each(|it| time(it).map(drop))?;
+                self.resident_bytes = self.resident_bytes.max(usage.resident_bytes);
+                into.usage.push(usage);
             }
             // An application turns it on as it boots.
             Event::Yjit(state) if into.yjit.as_deref() != Some("on") => into.yjit = Some(state.into()),

@@ -33,6 +33,7 @@ use pauses::Pauses;
 
 /// Waits that go on for longer are sampled while they last, so that a kill does not lose them.
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
+const LONGEST_TURN: Nanos = 20 * MILLISECOND;
 const PROMPT_JOB: Nanos = 100 * MICROSECOND;
 /// Past this many, hooks ask for the job without waiting for the monitor.
 const MOST_PENDING: usize = 512;
@@ -213,12 +214,16 @@ impl Sampler {
             tick.into_iter().for_each(|(copied, _)| *copied = path);
         }
         self.add_own_time(gvl, context, now);
+        self.count_objects(gvl, Some(context).filter(|it| it.units.get() > 0));
+        context.turn.split(now, LONGEST_TURN).into_iter().for_each(|turn| self.mark_turn(gvl, context, turn));
         if (context.jobs_run.add(1) as u64).is_power_of_two() {
             self.name_thread(context, &Thread::current(&gvl).short_name());
         }
         if now >= self.next_sweep {
             self.sweep(at, now, SWEEP_INTERVAL / 2);
-            self.marks.report_usage(&mut self.outbox.events);
+            if self.kind == Kind::Causal {
+                self.marks.report_usage(&mut self.outbox.events);
+            }
         }
         self.flush(at, Some(context), false);
     }
@@ -244,6 +249,7 @@ impl Sampler {
 
     pub fn finish(mut self, at: Safepoint) {
         let gvl = at.gvl();
+        self.next_sweep = 0;
         self.catch_up(at);
         self.flush(at, None, true);
         // A parent that waits for this process takes over its debt.

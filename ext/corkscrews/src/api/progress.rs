@@ -1,13 +1,13 @@
 //! Progress and latency points. They stay in production code, so when idle they do next to nothing.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::PointType;
 use corkscrews_core::model::sql::{self, Dialect};
+use corkscrews_core::model::{PointType, TargetKind};
 use corkscrews_core::runtime::points::Counter;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
 use super::options;
-use crate::agent::globals::PROCESS;
+use crate::agent::globals::{ENGINE, PROCESS};
 use crate::agent::{lifecycle, progress};
 use crate::vm::{self, Gvl, Safepoint};
 
@@ -19,6 +19,7 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         native.define_singleton_method("span_start", function!(span_start, 1))?;
         native.define_singleton_method("begin_query", function!(begin_query, 3))?;
         native.define_singleton_method("end_query", function!(end_query, 0))?;
+        native.define_singleton_method("thread_limit", function!(thread_limit, 0))?;
         native.define_singleton_method("begin_unit", function!(begin_unit, 1))?;
         native.define_singleton_method("finish_unit", function!(finish_unit, 3))?;
         native.define_singleton_method("span_finish", function!(span_finish, 2))
@@ -85,6 +86,12 @@ fn span_finish(ruby: &Ruby, name: Value, began: Nanos) -> Result<(), Error> {
         progress::finish_span(gvl(ruby), counter, began);
     }
     Ok(())
+}
+
+/// How many requests or jobs the current trial lets in at once, if it limits them.
+fn thread_limit() -> Option<u32> {
+    let treatment = ENGINE.shared.experiment.get().treatment;
+    (treatment.kind == TargetKind::Threads).then_some(treatment.site.line)
 }
 
 fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {

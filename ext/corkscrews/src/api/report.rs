@@ -5,6 +5,8 @@ mod bar;
 use std::io::{BufReader, BufWriter, Write};
 use std::path::PathBuf;
 
+use corkscrews_core::Nanos;
+use corkscrews_core::experiment::estimate::Estimate;
 use corkscrews_core::report::{self, Options, Report};
 use corkscrews_core::store::Destination;
 use corkscrews_core::store::load::{self, Recording};
@@ -21,6 +23,9 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("kind_of_recording", function!(kind_of_recording, 1))?;
     native.define_singleton_method("report", function!(render, 4))?;
     native.define_singleton_method("diff", function!(diff, 5))?;
+    native.define_singleton_method("plan", function!(plan, 4))?;
+    native.define_singleton_method("save", function!(save, 2))?;
+    native.define_singleton_method("estimate", function!(estimate, 1))?;
     native.define_singleton_method("compare", function!(compare, 3))
 }
 
@@ -38,7 +43,7 @@ fn render(
 ) -> Result<RString, Error> {
     let write = |options: &Options, text: &mut Vec<u8>| {
         let bar = Bar::new(shows_bar, &paths);
-        let report = Report::new(read(&paths, options, &bar)?, options)?;
+        let report = Report::new(read(&paths, options.recording(), &bar)?, options)?;
         deliver(output, text, |out| report.write(out))
     };
     produce(ruby, options, write).map(|(text, ())| text)
@@ -56,7 +61,7 @@ fn diff(
     produce(ruby, options, |options, text| {
         let paths = [old, new];
         let bar = Bar::new(shows_bar, &paths);
-        let report = |index: usize| Report::new(read(&paths[index..=index], options, &bar)?, options);
+        let report = |index: usize| Report::new(read(&paths[index..=index], options.recording(), &bar)?, options);
         let (old, new) = (report(0)?, report(1)?);
         deliver(output, text, |out| old.write_diff(&new, out))
     })
@@ -69,7 +74,7 @@ fn compare(
     output: Option<PathBuf>,
 ) -> Result<RString, Error> {
     let write = |options: &Options, text: &mut Vec<u8>| {
-        let run = |path: PathBuf| read(&[path], options, &Bar::new(false, &[]));
+        let run = |path: PathBuf| read(&[path], Recording::new(0..Nanos::MAX, true), &Bar::new(false, &[]));
         let pairs = pairs.into_iter().map(|(old, new)| Ok([run(old)?, run(new)?]));
         let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
         deliver(output, text, |out| report::write_comparison(&pairs, options, out))
@@ -77,8 +82,31 @@ fn compare(
     produce(ruby, options, write).map(|(text, ())| text)
 }
 
-fn read(paths: &[PathBuf], options: &Options, bar: &Bar) -> Outcome<Recording> {
-    let mut recording = options.recording();
+fn plan(
+    ruby: &Ruby,
+    paths: Vec<PathBuf>,
+    grid: RHash,
+    options: RHash,
+    output: Option<PathBuf>,
+) -> Result<RString, Error> {
+    let grid = options::parse(ruby, grid)?;
+    let write = |options: &Options, text: &mut Vec<u8>| {
+        let recording = read(&paths, options.recording(), &Bar::new(false, &[]))?;
+        deliver(output, text, |out| report::write_plan(recording, &grid, options, out))
+    };
+    produce(ruby, options, write).map(|(text, ())| text)
+}
+
+fn save(ruby: &Ruby, path: PathBuf, text: String) -> Result<(), Error> {
+    attempt(ruby, || deliver(Some(path), &mut Vec::new(), |out| Ok(out.write_all(text.as_bytes())?)))
+}
+
+/// By how many percent the second of each pair is less, with its 95% interval.
+fn estimate(pairs: Vec<(f64, f64)>) -> Option<(f64, f64, f64)> {
+    Estimate::of_figures(&pairs).map(|it| (it.gain, it.low, it.high))
+}
+
+fn read(paths: &[PathBuf], mut recording: Recording, bar: &Bar) -> Outcome<Recording> {
     for path in paths {
         recording.append(BufReader::with_capacity(1 << 16, bar.watch(load::open(path)?)), path)?;
     }

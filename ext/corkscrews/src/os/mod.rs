@@ -17,7 +17,8 @@ pub use file::{OwnFile, warn, write_error};
 pub use mapping::{Mapping, Segment, SharedMapping};
 pub use memory::OwnMemory;
 pub use process::{
-    around_every_fork, is_alive, nap, preserving_errno, resident_bytes, thread_name, unique, user, wake_punctually,
+    around_every_fork, is_alive, machine_cpu, nap, preserving_errno, resident_bytes, thread_name, unique, user,
+    wake_punctually,
 };
 pub use shared::{SharedSegment, SwitchableState};
 pub use worker::{Stop, Worker};

@@ -4,7 +4,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
-use corkscrews_core::MICROSECOND;
+use corkscrews_core::{MICROSECOND, Nanos};
 
 use super::clocks::{duration, now};
 use super::file::OwnFile;
@@ -83,6 +83,16 @@ pub fn resident_bytes() -> u64 {
     let pages = String::from_utf8_lossy(&figures).split(' ').nth(1).and_then(|pages| pages.parse::<u64>().ok());
     // SAFETY: it takes an integer.
     pages.unwrap_or(0) * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64
+}
+
+/// The time for which all of the machine's cores have worked.
+pub fn machine_cpu() -> Nanos {
+    const TICK: Nanos = 10_000 * MICROSECOND;
+    let figures = OwnFile::read_whole("/proc/stat".as_ref()).unwrap_or_default();
+    let figures = String::from_utf8_lossy(&figures);
+    // The fourth and fifth are idle time, and from the eighth on it is other machines' or counted twice.
+    let busy = figures.split_whitespace().skip(1).take(7).enumerate().filter(|(column, _)| ![3, 4].contains(column));
+    busy.filter_map(|(_, ticks)| ticks.parse::<Nanos>().ok()).sum::<Nanos>() * TICK
 }
 
 /// While another thread or process catches up.

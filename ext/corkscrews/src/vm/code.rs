@@ -80,8 +80,9 @@ pub(super) unsafe fn line(code: Code, counter: u64) -> u32 {
     // SAFETY: the position is within the instructions, and neither call allocates.
     unsafe {
         let Body { length, first, .. } = *body_of(body);
-        let position = counter.wrapping_sub(first) / 8;
-        let line = if (1..=length.into()).contains(&position) { rb_iseq_line_no(body, position as usize) } else { 0 };
+        // The counter points past the instruction that is running.
+        let position = counter.wrapping_sub(first + 8) / 8;
+        let line = if position < length.into() { rb_iseq_line_no(body, position as usize) } else { 0 };
         if line as i32 > 0 { line } else { first_line(body) }
     }
 }

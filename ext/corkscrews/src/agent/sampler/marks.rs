@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::model::PointType;
+use corkscrews_core::model::schedule::Usage;
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::runtime::spans::OpenSpans;
 use corkscrews_core::runtime::turns::EndedTurn;
@@ -35,22 +36,32 @@ pub struct Marks {
     open_spans: OpenSpans,
     /// The count of objects when the GVL's holder was last given its own.
     allocated: u64,
-    /// The time with the GVL since the last report of it, and the process's CPU clock then.
+    /// The time with the GVL since the last report of it, and the CPU clocks then.
     held: Nanos,
     cpu: Nanos,
+    machine_cpu: Nanos,
 }
 
 impl Marks {
     pub fn new(records_schedule: bool) -> Self {
-        Self { events_left: if records_schedule { MOST_EVENTS } else { 0 }, cpu: os::process_cpu(), ..Self::default() }
+        Self {
+            events_left: if records_schedule { MOST_EVENTS } else { 0 },
+            cpu: os::process_cpu(),
+            machine_cpu: os::machine_cpu(),
+            ..Self::default()
+        }
     }
 
     pub fn report_usage(&mut self, events: &mut EventBuffer) {
-        let (held, cpu) = (std::mem::take(&mut self.held), os::process_cpu());
-        let cpu = cpu - std::mem::replace(&mut self.cpu, cpu);
-        if held > 0 {
-            events.push(&Event::Usage { held, cpu, resident_bytes: os::resident_bytes() });
-        }
+        let since = |last: &mut Nanos, now: Nanos| (now - std::mem::replace(last, now)).max(0);
+        let (cpu, machine_cpu) =
+            (since(&mut self.cpu, os::process_cpu()), since(&mut self.machine_cpu, os::machine_cpu()));
+        events.push(&Event::Usage(Usage {
+            held: std::mem::take(&mut self.held),
+            cpu,
+            machine_cpu,
+            resident_bytes: os::resident_bytes(),
+        }));
     }
 
     fn point(&mut self, counter: &Counter, events: &mut EventBuffer) -> Option<&mut Point> {
@@ -120,7 +131,10 @@ impl Sampler {
     pub fn count_objects(&mut self, gvl: Gvl, context: Option<&Context>) {
         let allocated = self.figures.allocated(gvl);
         let made = allocated.saturating_sub(std::mem::replace(&mut self.marks.allocated, allocated));
-        context.into_iter().for_each(|context| _ = context.objects.add(made as i64));
+        if let Some(context) = context {
+            context.objects.add(made as i64);
+            ENGINE.shared.objects.add(made as i64);
+        }
     }
 
     /// An experiment's pauses are no part of the program's schedule.

@@ -1,0 +1,75 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  module CLI
+    class Tune
+      # The variants to try. Each is a hash of environment variables.
+      module Settings
+        MOST_VARIANTS = 32
+
+        module_function
+
+        # Every combination of the values.
+        def parse(tries)
+          choices = tries.map { |text| values_of(text) }
+          return [] if choices.empty?
+
+          if choices.map(&:size).reduce(:*) > MOST_VARIANTS
+            raise UsageError,
+                  "--try gives over #{MOST_VARIANTS} variants"
+          end
+
+          choices.first.product(*choices.drop(1)).map(&:to_h)
+        end
+
+        def values_of(text)
+          name, values = text.b.match(/\A([A-Za-z_]\w*)=(.+)\z/mn)&.captures
+          Options::Checks.refuse(:try, "like NAME=A,B", text) unless name
+          values.split(",", -1).uniq.map { |value| [name, value].map { |part| part.force_encoding(text.encoding) } }
+        end
+
+        # From the JSON report of a first run, and its recording.
+        def choose(report, file)
+          yjit = { "RUBY_YJIT_ENABLE" => "1" } if report[:yjit] == "off"
+          variants = [yjit, heap(report[:live_objects]), *sizes(file), *for_threads(report)]
+          variants.compact.reject { |variant| variant.all? { |name, value| ENV.fetch(name, nil) == value } }
+        end
+
+        # These matter only where threads contend.
+        def for_threads(report)
+          return [] unless report.dig(:gvl, :queue).to_f > 0.2
+
+          [{ "MALLOC_ARENA_MAX" => "2" }, ({ "RUBY_THREAD_TIMESLICE" => "20" } unless RUBY_VERSION.start_with?("3.3."))]
+        end
+
+        # Room for twice what was alive. Most objects take the two smallest sizes of slot.
+        def heap(live)
+          return unless live
+
+          { "RUBY_GC_HEAP_0_INIT_SLOTS" => (2 * live).ceil(-4).to_s, "RUBY_GC_HEAP_1_INIT_SLOTS" => live.ceil(-4).to_s }
+        end
+
+        # The plan's choice, and the thread counts on either side of it.
+        def sizes(file)
+          plan = JSON.parse(Native.plan([file], {}, { format: "json" }, nil), symbolize_names: true)
+          best = plan[:settings][plan[:recommended]]
+          [best[:threads], (best[:threads] + 1) / 2, 2 * best[:threads]].uniq.map do |threads|
+            { "RAILS_MAX_THREADS" => threads.to_s, "WEB_CONCURRENCY" => (best[:workers] > 1 ? best[:workers] : 0).to_s }
+          end
+        rescue Error
+          []
+        end
+
+        def describe(variant)
+          if variant.empty?
+            "the command as it is"
+          else
+            variant.map do |name, value|
+              "#{name}=#{value.scrub.shellescape}"
+            end.join(" ")
+          end
+        end
+      end
+    end
+  end
+end
