@@ -6,8 +6,6 @@ require_relative "../test/support/browser"
 require_relative "support/harness"
 require_relative "support/synthetic_recording"
 
-$stdout.sync = true
-
 def page_seconds(file)
   Browser.open do |browser|
     Harness.seconds do
@@ -27,6 +25,8 @@ Dir.mktmpdir do |folder|
       puts format("  %-10s %5.2f s %4.0f MB, writes %5.1f MB", format, seconds, megabytes,
                   File.size("#{folder}/out.html") / 1e6)
     end
-    puts format("  the page is usable after %.2f s", page_seconds("#{folder}/out.html")) if Harness.chosen?("html")
+    next unless Harness.chosen?("html")
+
+    Harness.target("  seconds until the page is usable", page_seconds("#{folder}/out.html"), ..1)
   end
 end

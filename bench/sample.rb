@@ -1,31 +1,44 @@
 # frozen_string_literal: true
 
-# Measure the sampler's cost and accuracy, and GCProfiler's speed (ONLY=plain,yjit,threads,shares,table,memory)
+# Measure the sampler (ONLY=plain,yjit,threads,one_core,mix,shares,redmine,table,memory)
 
-require_relative "support/harness"
+require_relative "support/redmine"
 
-$stdout.sync = true
 SUPPORT = File.join(__dir__, "support")
 
 Dir.mktmpdir do |folder|
   Harness.build_floors(folder)
-  { "plain" => [[], 1], "yjit" => [["--yjit"], 1], "threads" => [[], 100] }.each do |name, (flags, threads)|
+  ruby = [RbConfig.ruby, "-I#{folder}"]
+  { "plain" => [ruby, 1], "yjit" => [[*ruby, "--yjit"], 1], "threads" => [ruby, 100],
+    "one_core" => [[{ "ONE_CORE" => "1" }, "taskset", "-c", "0", *ruby], 1] }.each do |name, (command, threads)|
     next unless Harness.chosen?(name)
 
     puts "#{name}: percent slower at 1 kHz, 150 frames deep, with #{threads} threads"
-    print Harness.output(RbConfig.ruby, "-I#{folder}", *flags, "#{SUPPORT}/sample_cost.rb", threads.to_s)
+    Harness.measure(*command, "#{SUPPORT}/sample_cost.rb", threads.to_s)
   end
 end
 
-print Harness.output(RbConfig.ruby, "#{SUPPORT}/known_shares.rb") if Harness.chosen?("shares")
+if Harness.chosen?("mix")
+  [[], ["--yjit"]].each do |flags|
+    puts "the worst share of a seeded mix, in points #{flags.first}"
+    Harness.measure(RbConfig.ruby, *flags, "#{SUPPORT}/mix.rb")
+  end
+end
+
+Harness.measure(RbConfig.ruby, "#{SUPPORT}/known_shares.rb") if Harness.chosen?("shares")
+
+if Harness.chosen?("redmine")
+  Redmine.set_up
+  puts format("Redmine is %.1f%% slower (standard error %.1f)", *Redmine.cost(360, "sample"))
+end
 
 if Harness.chosen?("table")
   require "corkscrews"
   profilers = [Corkscrews::GCProfiler, GC::Profiler].each(&:enable)
   100_000.times { GC.start(full_mark: false) }
   rounds = Array.new(7) { profilers.map { |profiler| Harness.seconds { profiler.result } } }
-  puts format("formatting 100,000 records: %.0f ms, and GC::Profiler %.0f ms",
-              *rounds.transpose.map { 1000 * Harness.median(_1) })
+  own, stock = rounds.transpose.map { (1000 * Harness.median(_1)).round }
+  Harness.target("milliseconds to format 100,000 records, against GC::Profiler", own, ..stock)
 end
 
 if Harness.chosen?("memory")
@@ -40,5 +53,5 @@ if Harness.chosen?("memory")
     #{Harness::PRINT_PEAK}
   RUBY
   before, after = Harness.output(RbConfig.ruby, "-rcorkscrews", "-e", program).split.map(&:to_f)
-  puts "sampling for #{seconds} s grows the process by #{(after - before).round} MB"
+  Harness.target("megabytes that sampling for #{seconds} s adds", after - before, ..20)
 end

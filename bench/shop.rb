@@ -1,38 +1,34 @@
 # frozen_string_literal: true
 
-# Check the top suggestion for examples/shop by making that change for real
+# Check the suggestions for examples/shop, by making the top one for real
+require_relative "support/shop"
 
-require_relative "support/harness"
-
-$stdout.sync = true
-SERVERS = File.join(Harness::ROOT, "bin/with-servers")
-SERVE = File.join(Harness::ROOT, "examples/shop/serve.rb")
-
-def profile(workers)
-  Dir.mktmpdir do |folder|
-    Harness.output(SERVERS, "corkscrews", "run", "-q", "-o", "#{folder}/shop.cork", "--", "ruby", SERVE, "60", workers)
-    JSON.parse(Harness.output(*Harness::CORKSCREWS, "report", "-f", "json", "#{folder}/shop.cork"),
-               symbolize_names: true)
-  end
+def profile(workers, file)
+  Shop.corkscrews("run", "-q", "-o", file, "--", *Shop::SERVE, "60", workers)
+  Harness.parse(Shop.corkscrews("report", "-f", "json", file))
 end
 
-def real_gain(fault, workers)
-  command = ["ruby", SERVE, "5", workers]
-  Dir.mktmpdir do |folder|
-    Harness.output(SERVERS, "corkscrews", "compare", "-q", "--pairs", "4", "-o", "#{folder}/real.json", "--", *command,
-                   "--", "env", "HALVE=#{fault}", *command)
-    JSON.parse(File.read("#{folder}/real.json"), symbolize_names: true)[:points].first
-  end
+def real_gain(fault, workers, file)
+  command = [*Shop::SERVE, "5", workers]
+  Shop.corkscrews("compare", "-q", "--pairs", "4", "-o", file, "--", *command, "--", "env", "HALVE=#{fault}", *command)
+  Harness.parse(File.read(file))[:points].first
 end
 
 def interval(result) = format("%.1f (%.1f to %.1f)", *result.values_at(:gain, :low, :high))
+def at_half(target) = target[:curve].find { |point| point[:speedup] == 50 } || target[:curve].first
 
 { "threads" => "0", "workers" => "2" }.select { |name, _| Harness.chosen?(name) }.each do |name, workers|
-  report = profile(workers)
-  puts "#{name}:", report[:warnings]
-  report[:points].first[:targets].each do |target|
-    at_half = target[:curve].find { |point| point[:speedup] == 50 }
-    puts format("  %-9s %-22s %-4s %s", target[:verdict], interval(at_half), target[:kind], target[:source])
+  Dir.mktmpdir do |folder|
+    report = profile(workers, "#{folder}/shop.cork")
+    puts "#{name}:", report[:warnings]
+    targets = report[:points].first[:targets]
+    targets.each do |it|
+      puts format("  %-9s %-22s %-7s %s", it[:verdict], interval(at_half(it)), it[:kind], it[:source] || it[:name])
+    end
+    real = real_gain("stock", workers, "#{folder}/real.json")
+    stock, decoy = %w[stock: audit].map { |word| targets.find { |target| target[:source]&.include?(word) } }
+    off = (at_half(stock)[:gain] - real[:gain]).abs
+    Harness.target("  halving the queries for stock really gains #{interval(real)}, points off", off, ..8)
+    Harness.target("  the decoy's verdict", decoy[:verdict], "no_gain")
   end
-  puts "  really halving the queries for stock gains #{interval(real_gain("stock", workers))}"
 end

@@ -4,13 +4,11 @@
 
 require_relative "support/harness"
 
-$stdout.sync = true
-
 # The Tacho gem cannot be loaded beside this one, so the peers have a process of their own.
 def speed(work, folder)
   puts "#{work}: nanoseconds added to a call, and times the empty hook"
   %w[corkscrews peers].each do |side|
-    print Harness.output(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", side, work, folder)
+    Harness.measure(RbConfig.ruby, "-I#{folder}", "#{__dir__}/support/traced.rb", side, work, folder)
   end
 end
 

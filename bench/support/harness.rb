@@ -11,7 +11,30 @@ module Harness
   # Ruby code that prints the most megabytes that its process has held.
   PRINT_PEAK = 'puts File.read("/proc/self/status")[/VmHWM:\s*(\d+)/, 1].to_i / 1024.0'
 
+  $stdout.sync = true
+  at_exit { exit 1 if @has_missed }
+
   module_function
+
+  # Prints a figure beside its target, which is a range or a value. A miss makes the benchmark exit 1.
+  def target(name, figure, wanted)
+    is_met = wanted === figure # rubocop:disable Style/CaseEquality
+    @has_missed ||= !is_met
+    bound = wanted.is_a?(Range) && (wanted.end ? "at most #{wanted.end}" : "at least #{wanted.begin}")
+    puts "#{name}: #{figure.is_a?(Float) ? figure.round(2) : figure} (#{bound || wanted})#{" MISSED" unless is_met}"
+  end
+
+  # Runs a part of a benchmark that has targets of its own.
+  def measure(*command) = system(*command) || (@has_missed = true)
+
+  # PARTS=a,b narrows a benchmark to those parts.
+  def run_parts(parts)
+    chosen = ENV.fetch("PARTS", parts.join(",")).split(",")
+    abort "PARTS takes #{parts.join(", ")}" unless (chosen - parts).empty?
+    chosen.each { |part| puts("== #{part}") || yield(part) }
+  end
+
+  def parse(json) = JSON.parse(json, symbolize_names: true)
 
   def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
@@ -41,15 +64,15 @@ module Harness
     Dir.mktmpdir do |folder|
       file = File.join(folder, "bench.cork")
       output(*CORKSCREWS, mode, "--quiet", "--output", file, *flags, "--", *command, env: env)
-      JSON.parse(output(*CORKSCREWS, "report", "--format", "json", file), symbolize_names: true)
+      parse(output(*CORKSCREWS, "report", "--format", "json", file))
     end
   end
 
   # The seconds and megabytes that a report takes, Ruby's own start included.
-  def report_cost(file, format, destination = File::NULL)
-    program = "Corkscrews.load(ARGV[0]).save(ARGV[2], format: ARGV[1]); #{PRINT_PEAK}"
+  def report_cost(files, format, destination = File::NULL)
+    program = "Corkscrews.load(*ARGV[2..]).save(ARGV[1], format: ARGV[0]); #{PRINT_PEAK}"
     megabytes = nil
-    time = seconds { megabytes = output(RbConfig.ruby, "-rcorkscrews", "-e", program, file, format, destination) }
+    time = seconds { megabytes = output(RbConfig.ruby, "-rcorkscrews", "-e", program, format, destination, *files) }
     [time, Float(megabytes)]
   end
 

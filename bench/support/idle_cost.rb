@@ -11,9 +11,9 @@ work = lambda do |_turn|
   Corkscrews.progress
 end
 100.times(&work)
-puts "with no experiment active, percent slower (target 2)"
+puts "with no experiment active, percent slower"
 idle = { "Corkscrews" => ->(&rest) { Corkscrews.run(output: File::NULL, gc: true, speedup: 0, &rest) } }
-Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "50")), turns: 80, &work)
+Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "50")), bounds: { "Corkscrews" => 2 }, turns: 80, &work)
 
 # A stand-in for the gem.
 module Empty

@@ -33,6 +33,7 @@ report = Dir.mktmpdir do |folder|
 end
 spent.each do |part, seconds|
   reported = report["methods"].find { |method| method["name"] == "Object##{part}" }["total_ns"]
-  puts format("%-10s spent %4.1f%%, reported %4.1f%%", part, 100 * seconds / spent.values.sum,
-              100.0 * reported / report["total_ns"])
+  real = 100 * seconds / spent.values.sum
+  off = (real - (100.0 * reported / report["total_ns"])).abs
+  Harness.target("#{part} takes #{real.round(1)}%, points off", off, ..1)
 end

@@ -2,15 +2,10 @@
 
 # Prints how much each sampler slows the same work. Each recording is about a second long.
 
-require "corkscrews"
 require "floors"
 require_relative "library_work"
+require_relative "samplers"
 require_relative "turns"
-
-PEERS = {
-  "stackprof" => ->(&work) { StackProf.run(mode: :wall, interval: 1000, raw: true, &work) },
-  "vernier" => ->(&work) { Vernier.profile(interval: 1000, &work) }
-}.select { |name, _| Harness.loadable?(name) && require(name) }
 
 # The least that any sampler with no signals costs here: a thread that ticks, and asks for nothing.
 TICKER = { "bare ticker" => ->(&work) { with_bare_ticker(&work) } }.freeze
@@ -25,6 +20,14 @@ end
 work = ->(turn) { LibraryWork.beneath(150) { turn.even? ? LibraryWork.rexml : LibraryWork.rdoc } }
 100.times(&work)
 rounds = Integer(ENV.fetch("ROUNDS", "50"))
-{ OURS.merge(TICKER) => rounds, PEERS => rounds / 4 }.each do |tools, count|
-  Turns.print_slowdowns(tools, rounds: count, turns: 60, setting: among_threads, &work) unless tools.empty?
+bounds = ENV["ONE_CORE"] ? {} : { "Corkscrews" => 0.5 }
+{ OURS.merge(TICKER) => rounds, Samplers::PEERS => rounds / 4 }.each do |tools, count|
+  Turns.print_slowdowns(tools, rounds: count, bounds:, turns: 60, setting: among_threads, &work) unless tools.empty?
+end
+
+# The first figure of schedstat is a thread's nanoseconds on a CPU.
+Corkscrews.sample(output: File::NULL) do
+  seconds = Harness.seconds { 400.times(&work) }
+  own = Dir["/proc/self/task/*"].select { |task| File.read("#{task}/comm").start_with?("corkscrews") }
+  puts format("  its own threads use %.1f%% of a core", own.sum { File.read("#{_1}/schedstat").to_i } / 1e7 / seconds)
 end

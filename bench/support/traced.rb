@@ -37,4 +37,5 @@ tools.each_key do |tool|
   added = 1e9 * Harness.median(results.map { _1[tool] }) / calls
   ratios = results.map { |result| result[tool] / result["empty hook"] }
   puts format("  %-12s %6.0f  %s", tool, added, Harness.median_with_range(ratios, 2))
+  Harness.target("  #{tool}", Harness.median(ratios), ..1.25) if tool.start_with?(".")
 end

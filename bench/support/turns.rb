@@ -24,11 +24,13 @@ module Turns
 
   # Prints how many percent slower each tool makes the work. A fork can be a percent faster or slower
   # than its twin for good, so the range comes from the medians of `rounds` sets of forks.
-  def print_slowdowns(tools, rounds:, **options, &work)
+  def print_slowdowns(tools, rounds:, bounds: {}, **options, &work)
     results = Array.new(rounds) { pairs(tools, **options, &work) }
     tools.each_key do |name|
       ratios = results.map { |round| Harness.median(round[name].map { |with, without| with / without }) }
-      puts format("  %-11s %s", name, Harness.median_with_range(ratios.map { |ratio| 100 * (ratio - 1) }))
+      percents = ratios.map { |ratio| 100 * (ratio - 1) }
+      puts format("  %-11s %s", name, Harness.median_with_range(percents))
+      Harness.target("  #{name}", Harness.median(percents), ..bounds[name]) if bounds[name]
     end
   end
 

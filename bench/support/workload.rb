@@ -28,11 +28,12 @@ class Workload
 
   def flags_for(mark) = mark.kind == "gc" ? ["--gc"] : ["--#{mark.kind}", "#{@path}:#{mark.line}"]
 
-  # The results at the first progress point, best first.
-  def targets(flags, seconds)
-    env = @env.merge("RUN_FOR" => seconds.to_s)
-    Harness.profile("run", flags, [RbConfig.ruby, @path], env: env)[:points].first[:targets]
+  def report(flags, seconds)
+    Harness.profile("run", flags, [RbConfig.ruby, @path], env: @env.merge("RUN_FOR" => seconds.to_s))
   end
+
+  # The results at the first progress point, best first.
+  def targets(flags, seconds) = report(flags, seconds)[:points].first[:targets]
 
   def real_gain(mark, seconds)
     env = @env.merge("RUN_FOR" => seconds.to_s, "FASTER" => "#{mark.name}:50")

@@ -29,10 +29,12 @@ ensure
 end
 
 seconds = ARGV.fetch(0, "60")
-workers = ARGV.fetch(1, "0")
+workers = ARGV.fetch(1) { ENV.fetch("WEB_CONCURRENCY", "0") }
+threads = ENV.fetch("RAILS_MAX_THREADS", "4")
 port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
 puma = [RbConfig.ruby, "-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--",
-        "--silent", "-b", "tcp://127.0.0.1:#{port}", "-t", "4:4", "-w", workers, File.join(__dir__, "config.ru")]
+        "--silent", "-b", "tcp://127.0.0.1:#{port}", "-t", "#{threads}:#{threads}", "-w", workers,
+        File.join(__dir__, "config.ru")]
 
 def with_distant_redis(folder)
   redis, network = %w[redis network].map { |name| File.join(folder, "#{name}.sock") }
@@ -50,7 +52,7 @@ Dir.mktmpdir do |folder|
     running({ "REDIS_SOCKET" => socket }, *puma) do
       await("Puma") { TCPSocket.open("127.0.0.1", port) { |io| io.write("GET /products HTTP/1.0\r\n\r\n") && io.read } }
       sleep 1 unless workers == "0"
-      routes = File.join(__dir__, "routes.lua")
+      routes = ENV.fetch("WRK_SCRIPT") { File.join(__dir__, "routes.lua") }
       system("wrk", "-t1", "-c16", "-d#{seconds}", "-s", routes, "http://127.0.0.1:#{port}", exception: true)
     end
   end

@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+require "open3"
+require_relative "harness"
+
+# Redmine in a chroot, as bench/redmine sets it up. REDMINE names the folder.
+module Redmine
+  SCRIPTS = File.join(Harness::ROOT, "bench/redmine")
+  FOLDER = ENV.fetch("REDMINE") { File.join(Harness::ROOT, "tmp/redmine") }
+  # serve.sh loads it for 8 s before the measured load.
+  WARM = %w[--warmup-from first-request --warmup 9].freeze
+
+  module_function
+
+  def set_up
+    abort "Redmine runs in a chroot, which takes root" unless Process.uid.zero?
+    system("apt-get update -qq && apt-get install -y -qq debootstrap") unless system("command -v debootstrap >&2")
+    Harness.output("#{SCRIPTS}/setup.sh", FOLDER, env: { "CORKSCREWS" => Harness::ROOT })
+  end
+
+  # Returns all that the server and the load printed.
+  def serve(seconds, *prefix, **env)
+    env = env.to_h { |name, value| [name.to_s.upcase, value.to_s] }
+    text, status = Open3.capture2e(env, "#{SCRIPTS}/serve.sh", FOLDER, seconds.to_s, *prefix)
+    status.success? ? text : abort(text)
+  end
+
+  # Returns the recording's path inside the chroot.
+  def record(name, seconds, *command, **env)
+    serve(seconds, "corkscrews", *command, "-q", *WARM, "-o", "/out/#{name}.cork", "--", **env)
+    "/out/#{name}.cork"
+  end
+
+  def json(*command)
+    Harness.parse(Harness.output("#{SCRIPTS}/inside.sh", FOLDER, "corkscrews", *command, "--format", "json"))
+  end
+
+  def outside(path) = File.join(FOLDER, path)
+
+  # Percent slower while the recording is on, with its standard error, from switching it within one run.
+  def cost(seconds, recording, **env)
+    text = serve(seconds, init: "#{SCRIPTS}/cost.rb", recording: recording, **env)
+    text.match(/slower by (\S+) \+- (\S+)/)&.captures&.map(&:to_f) or abort text
+  end
+end
