@@ -42,6 +42,12 @@ end
 desc "Start and stop 10,000 times, and fork under load"
 task(stress: :compile) { ruby "-Ilib", "test/long/stress.rb" }
 
+desc "Build precompiled gems into pkg/, and check each; PROCESSORS=x86_64 builds one"
+task "gem:native" do
+  require_relative "rakelib/native_gem"
+  ENV.fetch("PROCESSORS", "x86_64,aarch64").split(",").each { |name| NativeGem.new(name).tap(&:build).check }
+end
+
 namespace :bench do
   FileList["bench/*.rb"].pathmap("%n").each do |name|
     desc File.foreach("bench/#{name}.rb").grep(/\A# [A-Z]/).first.delete_prefix("# ")

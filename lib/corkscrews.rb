@@ -24,15 +24,18 @@ module Corkscrews
     # Samples every thread while the block runs.
     def sample(**options, &) = Session.around(Options.new(:sample, **options), &)
 
-    # Records until `stop!`, or until the program exits.
-    def start!(mode: :causal, **options)
-      Session.start(Options.new(mode, **options))
+    # Follows a sample of the objects that are made while the block runs, to tell which stay.
+    def memory(**options, &) = Session.around(Options.new(:memory, **options), &)
+
+    # Records until `stop!`, or until the program exits. With `every` or `push` it samples, and stays on.
+    def start!(mode: nil, **options)
+      Session.start(Options.new(mode || (Options::Periods.asked?(options) ? :sample : :causal), **options))
       nil
     end
 
     def stop! = Session.stop
 
-    # Several recordings of one kind are merged.
+    # Several recordings of one kind are merged, and so are those in a folder.
     def load(*paths) = Recording.new(*paths).tap(&:kind)
 
     # Times the block as one span of a latency point.

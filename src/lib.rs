@@ -12,7 +12,7 @@ mod tally;
 
 pub mod model;
 
-mod words;
+pub mod words;
 
 pub mod wire;
 

@@ -75,7 +75,11 @@ pub fn interval(point: &Point, low: f64, high: f64) -> String {
 }
 
 pub fn bytes(size: u64) -> String {
-    format!("{:.1} MB", size as f64 / f64::from(1 << 20))
+    match size {
+        0..1024 => format!("{size} B"),
+        1024..0x10_0000 => format!("{:.1} KB", size as f64 / 1024.0),
+        _ => format!("{:.1} MB", size as f64 / f64::from(1 << 20)),
+    }
 }
 
 /// What one visit to the point is called.

@@ -8,7 +8,7 @@ class HazardsTest < CorkscrewsTest
 
   MODES = {
     "run" => %w[run --progress-method Object#work], "trace" => %w[trace --c-calls],
-    "sample" => %w[sample --allocations 7], "gc" => %w[gc]
+    "sample" => %w[sample --allocations 7], "gc" => %w[gc], "memory" => %w[memory --allocations 7 --holders]
   }.freeze
 
   Dir.glob(File.join(ROOT, "test/hazards/*.rb")).each do |program|

@@ -23,6 +23,7 @@ module Corkscrews
       def release
         @watch&.release
         Queries.release
+        Units.release
         Admission.reset
       end
 

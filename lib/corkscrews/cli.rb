@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../corkscrews"
+require_relative "cli/attach"
 require_relative "cli/compare"
 require_relative "cli/flags"
 require_relative "cli/plan"
@@ -18,6 +19,8 @@ module Corkscrews
         trace   -- COMMAND...   every call, counted and timed
         sample  -- COMMAND...   where each thread's time goes
         gc      -- COMMAND...   every collection
+        memory  -- COMMAND...   what stays alive, and what keeps growing
+        attach  PID             record a process that is already running
         report  RECORDING...    show a recording, or export it
         diff    OLD NEW         what changed between two recordings
         plan    RECORDING       what other thread and worker counts would give
@@ -32,7 +35,8 @@ module Corkscrews
       corkscrews COMMAND --help lists that command's options.
     TEXT
 
-    MODES = { "run" => :causal, "trace" => :trace, "sample" => :sample, "gc" => :gc }.freeze
+    MODES = { "run" => :causal, "trace" => :trace, "sample" => :sample, "gc" => :gc, "memory" => :memory }.freeze
+    CLASSES = { "attach" => Attach, "compare" => Compare, "tune" => Tune }.freeze
 
     module_function
 
@@ -45,7 +49,7 @@ module Corkscrews
       case command
       when *MODES.keys then Record.new(MODES[command], arguments).call
       when "report", "diff" then Report.public_send(command, arguments)
-      when "compare", "tune" then (command == "tune" ? Tune : Compare).new(arguments).call
+      when *CLASSES.keys then CLASSES[command].new(arguments).call
       when "plan" then Plan.call(arguments)
       when "help", "--help", "-h" then help(arguments.first)
       when "version", "--version", "-v" then show("corkscrews #{VERSION}\n")

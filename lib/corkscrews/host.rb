@@ -25,6 +25,15 @@ module Corkscrews
         Native.attach(request, facts, Thread.list, threads) ? watch(progress_methods) : Automatic.release
       end
 
+      # Reports leave out the threads of this name, and Puma does not warn of one that is fork_safe.
+      def own_thread
+        thread = Thread.new do
+          Thread.current.name = "corkscrews"
+          yield
+        end
+        thread.tap { thread.thread_variable_set(:fork_safe, true) }
+      end
+
       def detach
         ProgressMethods.release
         note_yjit if Native.sampling?
@@ -53,14 +62,18 @@ module Corkscrews
       def finish_last
         @finish_last ||= Object.new.tap do |anchor|
           ObjectSpace.define_finalizer(anchor, proc { finish })
-          at_exit { name_threads }
+          at_exit { before_exit }
         end
       end
 
       def finish = Session.finish_at_exit || detach
 
-      # They are killed before any finalizer runs.
-      def name_threads = (Native.name_threads(Thread.list) if Native.sampling?)
+      # Threads are killed before any finalizer runs.
+      def before_exit
+        Session.finish_pushing
+        Native.name_threads(Thread.list) if Native.sampling?
+        Native.before_exit
+      end
 
       def facts
         script = File.file?($PROGRAM_NAME) ? [File.dirname(File.realpath($PROGRAM_NAME))] : []

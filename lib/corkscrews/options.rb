@@ -3,6 +3,7 @@
 require_relative "call_cost"
 require_relative "options/checks"
 require_relative "options/causal"
+require_relative "options/periods"
 require_relative "options/report"
 
 module Corkscrews
@@ -10,16 +11,18 @@ module Corkscrews
   class Options
     include Checks
 
-    COMMON = %i[output warmup warmup_from duration scope].freeze
+    COMMON = %i[output warmup warmup_from duration scope source].freeze
     BY_MODE = {
       causal: %i[line wait method query template gc speedup targets progress progress_method max_slowdown
                  sample_period_ms experiments replay_only schedule],
       trace: %i[clock c_calls threads],
-      sample: %i[sample_period_ms allocations],
-      gc: %i[allocations]
+      sample: %i[sample_period_ms allocations every keep budget push app],
+      gc: %i[allocations],
+      memory: %i[allocations collect holders]
     }.freeze
+    ALLOCATIONS = { sample: 0, gc: 100, memory: 1000 }.freeze
 
-    attr_reader :mode, :output
+    attr_reader :mode, :output, :periods
 
     # `command` is the program's command line, which says where its script is.
     def initialize(mode, command = [$PROGRAM_NAME, *ARGV], **given)
@@ -27,6 +30,8 @@ module Corkscrews
       @command = command.map(&:to_s)
       @given = given.compact
       refuse_unknown(@given, COMMON + BY_MODE[@mode])
+      @periods = Periods.of(@given)
+      @given = @periods.defaults.merge(@given) if @periods
       @output = File.path(@given.fetch(:output, "profile.cork"))
       @settings = common.merge(particular)
     end
@@ -41,7 +46,7 @@ module Corkscrews
       {
         kind: mode, command: @command.map(&:b).join(" "), directory: Dir.pwd, scope: scope,
         warmup: seconds(:warmup, @given[:warmup], 0..1e6), duration: seconds(:duration, @given[:duration], 0.001..1e6),
-        warms_up_from_progress: warmup_from == "first-request",
+        warms_up_from_progress: warmup_from == "first-request", periods: periods&.to_h, omits_source: @given[:source] == false,
         sample_period: (number(:sample_period_ms, @given.fetch(:sample_period_ms, 1), 0.05..1000) * 1e6).round
       }
     end
@@ -54,9 +59,14 @@ module Corkscrews
         causal = Causal.new(@given, @command)
         { causal: causal.to_h, scope: scope.merge(files: causal.files) }
       when :trace then { trace: trace }
-      else { allocations: whole_number(:allocations, @given.fetch(:allocations, mode == :gc ? 100 : 0), 0..1_000_000) }
+      when :memory
+        { memory: { longest_gap: allocations(1), collects: @given[:collect] == true,
+                    finds_holders: @given[:holders] == true } }
+      else { allocations: allocations(0) }
       end
     end
+
+    def allocations(least) = whole_number(:allocations, @given.fetch(:allocations, ALLOCATIONS[mode]), least..1_000_000)
 
     def trace
       clock = choice(:clock, @given.fetch(:clock, :wall), %i[wall process thread])

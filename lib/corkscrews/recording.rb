@@ -3,17 +3,17 @@
 module Corkscrews
   # One or more recordings on disk, of one kind.
   class Recording
-    attr_reader :paths
-
     def initialize(*paths)
       raise UsageError, "name at least one recording" if paths.empty?
 
-      @paths = paths.map { |path| Recording.absolute(path) }
+      @given = paths.map { |path| Recording.absolute(path) }
     end
 
-    def path = paths.first
+    def paths = Recording.files(@given)
 
-    # :causal, :trace, :sample or :gc.
+    def path = @given.first
+
+    # :causal, :trace, :sample, :gc or :memory.
     def kind = paths.map { |path| Native.kind_of_recording(path).to_sym }.first
 
     # Writes a report to `out`, and returns `out`. docs/reports.md lists formats and options.
@@ -29,6 +29,16 @@ module Corkscrews
       Recording.refuse_to_replace(paths, file)
       Native.report(paths, Options::Report.new(options, file).to_h, file, false)
       file
+    end
+
+    # A folder stands for the recordings in it.
+    def self.files(paths)
+      paths.flat_map do |path|
+        next path unless File.directory?(path)
+
+        names = Dir.glob("*.{cork,tch}", base: path).map { |name| File.join(path.b, name.b) }
+        names.empty? ? raise(Error, "#{path} is a folder with no recording in it") : names
+      end
     end
 
     # As bytes, since a name and the folder that it is in need not share an encoding.

@@ -42,6 +42,8 @@ module Corkscrews
 
       def finish_at_exit = current&.finish
 
+      def finish_pushing = (current.finish if current&.pushes?)
+
       private
 
       # The lock is not kept until the start is over, because its release would show in a trace.
@@ -84,13 +86,16 @@ module Corkscrews
       end
     end
 
-    def recording = Recording.new(@path)
+    def pushes? = !@pusher.nil?
+
+    def recording = (Recording.new(@path) if @options.periods.nil? || @options.periods.saves?)
 
     private
 
     def begin_part(continues:)
       @pid = Process.pid
       @coordinator = Native::Coordinator.open(@options.to_h, @path, continues)
+      @pusher = @options.periods&.server&.then { |server| Pusher.new(@coordinator, server) }
       Host.attach(@coordinator.request, @options.threads)
     end
 
@@ -98,6 +103,7 @@ module Corkscrews
       Host.detach if @coordinator
     ensure
       @coordinator&.finish
+      @pusher&.finish
     end
 
     # These end the thread that writes the file, and Ruby has no hook for them.

@@ -7,12 +7,14 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::gc::Gc;
+use super::memory::{Memory, Retained};
 use super::noise::Blocks;
 use super::pace::Pace;
 use super::totals;
 use super::tree::{Cost, Tree};
 use crate::Nanos;
-use crate::model::{Frame, Kind, Node, Point, StackId, Stacks};
+use crate::model::naming::short_path;
+use crate::model::{Frame, FrameId, Kind, Node, Point, PointType, StackId, Stacks};
 use crate::stats::{MISS, Spread, student_t};
 use crate::store::load::Recording;
 
@@ -22,6 +24,12 @@ const FEWEST_SAMPLES: f64 = 3.0;
 #[derive(Debug, Default, Serialize)]
 pub struct Change {
     pub name: String,
+    pub file: Option<String>,
+    /// With what it calls.
+    pub before_total_ns: Nanos,
+    pub after_total_ns: Nanos,
+    /// The times are those of one visit to a throughput point.
+    pub is_rate: bool,
     pub before_ns: Nanos,
     pub after_ns: Nanos,
     /// Calls, visits or collections.
@@ -54,6 +62,8 @@ pub struct Diff {
 /// The call paths of both, joined by name, since lines and folders move between versions.
 pub struct Overlay {
     pub stacks: Stacks,
+    /// As the newer recording has them, shortened.
+    pub files: FxHashMap<FrameId, String>,
     costs: [Vec<(StackId, Cost)>; 2],
 }
 
@@ -119,20 +129,20 @@ impl PerRequest {
 
 impl Overlay {
     pub fn of(recordings: [&Recording; 2]) -> Self {
-        let mut stacks = Stacks::default();
-        let costs = recordings.map(|Recording { profile, .. }| {
-            let frames: Vec<_> = profile
-                .stacks
-                .frames()
-                .iter()
-                .map(|frame| stacks.intern_frame(Frame::synthetic(lasting_name(frame))))
-                .collect();
+        let (mut stacks, mut files) = (Stacks::default(), FxHashMap::default());
+        let costs = recordings.map(|Recording { profile, header, .. }| {
+            let join = |frame: &Frame| {
+                let id = stacks.intern_frame(Frame::synthetic(lasting_name(frame)));
+                files.extend(frame.file.contains('/').then(|| (id, short_path(&frame.file, &header.directory).into())));
+                id
+            };
+            let frames: Vec<_> = profile.stacks.frames().iter().map(join).collect();
             let ids = profile.stacks.derive(StackId::EMPTY, |parent, _, node| {
                 stacks.intern(Node { parent, frame: frames[node.frame.0 as usize], line: 0 })
             });
             profile.samples.iter().map(|sample| (ids[sample.stack.index()], sample.into())).collect()
         });
-        Self { stacks, costs }
+        Self { stacks, files, costs }
     }
 
     pub fn trees(&self) -> [Tree<'_>; 2] {
@@ -153,24 +163,45 @@ fn lasting_name(frame: &Frame) -> String {
     }
 }
 
-type Row = (String, Nanos, u64);
+#[derive(Default)]
+struct Row {
+    name: String,
+    file: Option<String>,
+    own: Nanos,
+    total: Nanos,
+    count: u64,
+    is_rate: bool,
+}
+
+impl Row {
+    fn new(name: impl Into<String>, own: Nanos, count: u64) -> Self {
+        Self { name: name.into(), own, total: own, count, ..Self::default() }
+    }
+}
 
 impl Diff {
     pub fn of(recordings: [&Recording; 2], overlay: &Overlay) -> Self {
         let kind = recordings[0].header.kind;
+        let mut warnings: Vec<_> = recordings.iter().flat_map(|recording| recording.warnings.clone()).collect();
         let [before, after] = match kind {
-            Kind::Trace | Kind::Sample => overlay.trees().map(|tree| method_rows(&tree, kind == Kind::Trace)),
+            Kind::Trace | Kind::Sample => overlay.trees().map(|tree| method_rows(&tree, overlay, kind == Kind::Trace)),
             Kind::Gc => recordings.map(gc_rows),
-            Kind::Causal => recordings.map(point_rows),
+            Kind::Memory => recordings.map(site_rows),
+            Kind::Causal => shared_points(recordings.map(point_rows), &mut warnings),
         };
-        let whole_name = before.first().or(after.first()).map(|row| row.0.clone()).unwrap_or_default();
+        let whole_name = before.first().map(|row| row.name.clone()).unwrap_or_default();
         let mut changes = BTreeMap::<_, Change>::new();
-        for (name, time, count) in before {
-            changes.insert(name.clone(), Change { name, before_ns: time, before_count: count, ..Change::default() });
-        }
-        for (name, time, count) in after {
-            let change = changes.entry(name.clone()).or_insert(Change { name, ..Change::default() });
-            (change.after_ns, change.after_count) = (time, count);
+        for (is_after, row) in
+            before.into_iter().map(|row| (false, row)).chain(after.into_iter().map(|row| (true, row)))
+        {
+            let Row { name, file, own, total, count, is_rate } = row;
+            let it = changes.entry(name.clone()).or_insert(Change { name, file, is_rate, ..Change::default() });
+            let figures = match is_after {
+                true => (&mut it.after_ns, &mut it.after_total_ns, &mut it.after_count),
+                false => (&mut it.before_ns, &mut it.before_total_ns, &mut it.before_count),
+            };
+            (*figures.0, *figures.1, *figures.2) =
+                (*figures.0 + own, *figures.1 + total, figures.2.saturating_add(count));
         }
         let mut whole = changes.remove(&whole_name).unwrap_or_default();
         let mut changes: Vec<_> = changes.into_values().collect();
@@ -185,7 +216,6 @@ impl Diff {
             changes = changes.into_iter().map(mark).collect();
         }
         changes.sort_by_key(Change::importance);
-        let warnings = recordings.iter().flat_map(|recording| recording.warnings.clone()).collect();
         Self {
             kind: "diff",
             of: kind,
@@ -198,10 +228,26 @@ impl Diff {
 }
 
 /// Each of these puts the row for the whole first.
-fn method_rows(tree: &Tree, counts_calls: bool) -> Vec<Row> {
-    let row = |name: &str, cost: Cost| (name.into(), cost.weight, if counts_calls { cost.count } else { 0 });
-    let methods = totals::methods(tree).into_iter().map(|it| row(&tree.stacks.frame(it.frame).name, it.own));
-    [row("All time", tree.whole())].into_iter().chain(methods).collect()
+fn method_rows(tree: &Tree, overlay: &Overlay, counts_calls: bool) -> Vec<Row> {
+    let row = |name: &str, cost: Cost| Row::new(name, cost.weight, if counts_calls { cost.count } else { 0 });
+    let method = |it: totals::Method| Row {
+        total: it.total.weight,
+        file: overlay.files.get(&it.frame).cloned(),
+        ..row(&tree.stacks.frame(it.frame).name, it.own)
+    };
+    [row("All time", tree.whole())].into_iter().chain(totals::methods(tree).into_iter().map(method)).collect()
+}
+
+fn site_rows(recording: &Recording) -> Vec<Row> {
+    let memory = Memory::of(recording);
+    let site = |it: &Retained| Row {
+        file: it.file.map(|file| short_path(file, &recording.header.directory).into()),
+        ..Row::new(format!("{} from {}", it.class, it.name.unwrap_or("(no Ruby line)")), it.bytes as Nanos, 0)
+    };
+    [Row::new("Still alive", memory.total_bytes as Nanos, 0)]
+        .into_iter()
+        .chain(memory.retained.iter().map(site))
+        .collect()
 }
 
 fn gc_rows(recording: &Recording) -> Vec<Row> {
@@ -214,12 +260,24 @@ fn gc_rows(recording: &Recording) -> Vec<Row> {
         ("Median collection", gc.pause_ns.p50, 0),
         ("99th percentile", gc.pause_ns.p99, 0),
     ];
-    rows.map(|(name, time, count)| (name.into(), time, count as u64)).into()
+    rows.map(|(name, time, count)| Row::new(name, time, count as u64)).into()
 }
 
 fn point_rows(recording: &Recording) -> Vec<Row> {
     let row = |point: Point| {
-        Some((point.title(), Pace::of(&point, recording).time? as Nanos, recording.visits[&point].visits))
+        let row = Row::new(point.title(), Pace::of(&point, recording).time? as Nanos, recording.visits[&point].visits);
+        Some(Row { is_rate: point.kind == PointType::Throughput, ..row })
     };
     recording.points_by_interest().into_iter().filter_map(row).collect()
+}
+
+/// A point that one side lacks has no change to speak of.
+fn shared_points(mut sides: [Vec<Row>; 2], warnings: &mut Vec<String>) -> [Vec<Row>; 2] {
+    let names = sides.each_ref().map(|rows| rows.iter().map(|row| row.name.clone()).collect::<BTreeSet<_>>());
+    for (side, age) in ["old", "new"].into_iter().enumerate() {
+        let alone: Vec<_> =
+            sides[side].extract_if(.., |row| !names[1 - side].contains(&row.name)).map(|row| row.name).collect();
+        warnings.extend((!alone.is_empty()).then(|| format!("Only the {age} recording has {}.", alone.join(", "))));
+    }
+    sides
 }

@@ -21,6 +21,7 @@ pub struct Gc<'a> {
     /// Of whole collections, each being the sum of its pauses.
     pub pause_ns: Percentiles,
     pub longest_single_pause_ns: Nanos,
+    pub longest_single_pause_pid: Option<u32>,
     pub causes: BTreeMap<&'static str, usize>,
     pub allocations: Vec<AllocationRow<'a>>,
     pub collections: Vec<CollectionRow>,
@@ -76,6 +77,7 @@ impl<'a> Gc<'a> {
         let mut times: Vec<_> = collections.iter().map(|it| it.pause_ns).collect();
         times.sort_unstable();
         let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0].map(|fraction| percentile(&times, fraction).unwrap_or(0));
+        let longest = recording.collections.iter().max_by_key(|it| it.1.longest_pause);
         let mut causes = BTreeMap::new();
         collections.iter().for_each(|it| *causes.entry(it.cause).or_default() += 1);
         let (major, total_ns) = (collections.iter().filter(|it| it.major).count(), times.iter().sum());
@@ -86,7 +88,8 @@ impl<'a> Gc<'a> {
             total_ns,
             share: total_ns as f64 / recording.lives.iter().map(|(_, life)| *life as f64).sum::<f64>().max(1.0),
             pause_ns: Percentiles { p50, p90, p99, max },
-            longest_single_pause_ns: recording.collections.iter().map(|it| it.1.longest_pause).max().unwrap_or(0),
+            longest_single_pause_ns: longest.map_or(0, |it| it.1.longest_pause),
+            longest_single_pause_pid: longest.map(|it| it.0),
             causes,
             allocations: allocations(recording),
             collections,

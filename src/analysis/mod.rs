@@ -4,6 +4,7 @@ pub mod causal;
 pub mod compare;
 pub mod diff;
 pub mod gc;
+pub mod memory;
 mod noise;
 mod pace;
 pub mod plan;

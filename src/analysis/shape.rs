@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use crate::model::schedule::Unit;
-use crate::model::{Frame, Kind, Profile, Sample, StackId, State, Target};
+use crate::model::{Allocation, Frame, Kind, Profile, Sample, StackId, State, Target};
 use crate::store::load::Recording;
 use crate::words::printable;
 use crate::{Error, Nanos, Result};
@@ -16,6 +16,8 @@ use stacks::Reshaper;
 
 pub const GC_FRAME: &str = "(garbage collection)";
 pub const GVL_FRAME: &str = "(waiting for the GVL)";
+/// The name of the Ruby threads that listen for `attach`, or push.
+const OWN_THREAD: &str = "corkscrews";
 /// What `--group-by` takes beside the keys of tags.
 const GROUPS: [&str; 5] = ["thread", "process", "state", "gem", "file"];
 
@@ -39,6 +41,8 @@ pub struct Shape {
     pub threads: Vec<String>,
     pub pids: Vec<u32>,
     pub tags: Vec<(String, String)>,
+    /// With none, every state is kept.
+    pub states: Vec<String>,
     /// One of `GROUPS`, or a tag's key.
     pub group_by: Option<String>,
     pub weight: Weight,
@@ -75,6 +79,11 @@ impl Shape {
         self.refuse_unknown_group(&recording.profile)?;
         let (focus, hide) = (Patterns::of(&self.focus)?, Patterns::of(&self.hide)?);
         let Recording { header, profile, .. } = recording;
+        let Profile { samples, allocations, stretches, threads, .. } = profile;
+        let is_own: Vec<_> = threads.iter().map(|it| it.name == OWN_THREAD).collect();
+        samples.retain(|it| !is_own[it.thread as usize]);
+        stretches.retain(|it| !is_own[it.thread as usize]);
+        allocations.retain(|it| !is_own[it.thread as usize]);
         let was_empty = profile.samples.is_empty() && profile.allocations.is_empty();
         let sets_aside = header.kind == Kind::Sample && !self.keeps_idle && self.weight == Weight::Wall;
         let mut idle = if sets_aside { idle::take(profile) } else { Vec::new() };
@@ -82,7 +91,7 @@ impl Shape {
             take_out_call_cost(profile, cost);
         }
         self.select(profile, &mut idle)?;
-        self.weigh(profile);
+        self.weigh(profile, header.kind);
         Reshaper::new(self, header, &profile.stacks, &focus, &hide).apply(profile)?;
         idle.iter_mut().for_each(|sample| sample.stack = StackId::EMPTY);
         if !was_empty && profile.samples.is_empty() && profile.allocations.is_empty() {
@@ -103,7 +112,10 @@ impl Shape {
                 "an experiment covers the whole program, so it cannot be split by thread, process or tag"
             }
             Weight::Cpu if kind != Kind::Sample => "--weight cpu needs a sample recording; a trace takes --clock",
-            Weight::Allocations if kind != Kind::Sample => "--weight allocations needs a sample recording",
+            Weight::Allocations if !matches!(kind, Kind::Sample | Kind::Memory) => {
+                "--weight allocations needs a sample or memory recording"
+            }
+            _ if !self.states.is_empty() && kind != Kind::Sample => "--state needs a sample recording",
             _ => return Ok(()),
         };
         Err(Error::Usage(misfit.into()))
@@ -130,35 +142,29 @@ impl Shape {
             .map(|tags| self.tags.iter().all(|wanted| profile.tags_of(tags).contains(wanted)))
             .collect();
         let is_wanted = |thread: u32, tagged: u32| threads[thread as usize] && tags[tagged as usize];
+        let states = State::ALL.map(|state| self.states.is_empty() || self.states.iter().any(|key| key == state.key()));
         for samples in [&mut profile.samples, idle] {
-            samples.retain(|sample| is_wanted(sample.thread, sample.tags));
+            samples.retain(|sample| is_wanted(sample.thread, sample.tags) && states[sample.state as usize]);
         }
-        profile.allocations.retain(|allocation| is_wanted(allocation.thread, allocation.tags));
+        profile.allocations.retain(|it| is_wanted(it.thread, it.tags) && states[State::Running as usize]);
         let is_asked_for = |unit: &Unit| self.tags.iter().all(|tag| tag.0 != unit.tag().0 || *tag == unit.tag());
         profile.units.retain(|unit| threads[unit.thread as usize] && is_asked_for(unit));
         profile.stretches.retain(|stretch| is_wanted(stretch.thread, 0));
         Ok(())
     }
 
-    fn weigh(&self, profile: &mut Profile) {
-        match self.weight {
-            Weight::Wall => {}
-            Weight::Cpu => profile.samples.retain_mut(|sample| {
+    fn weigh(&self, profile: &mut Profile, kind: Kind) {
+        match (self.weight, kind) {
+            (Weight::Cpu, _) => profile.samples.retain_mut(|sample| {
                 sample.weight = sample.cpu;
                 sample.cpu > 0
             }),
-            Weight::Allocations => {
-                let samples = profile.allocations.iter().map(|it| Sample {
-                    stack: it.stack,
-                    thread: it.thread,
-                    tags: it.tags,
-                    at: it.at,
-                    weight: it.count as Nanos,
-                    state: State::Running,
-                    ..Sample::default()
-                });
-                profile.samples = samples.collect();
+            (Weight::Allocations, _) | (_, Kind::Memory) => {
+                let weigh =
+                    |it: &Allocation| it.as_sample(if self.weight == Weight::Wall { it.bytes } else { it.count });
+                profile.samples = profile.allocations.iter().map(weigh).filter(|it| it.weight > 0).collect();
             }
+            (Weight::Wall, _) => {}
         }
     }
 }

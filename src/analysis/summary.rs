@@ -11,7 +11,7 @@ use super::totals;
 use super::tree::Tree;
 use super::units::{self, UnitRow};
 use crate::Nanos;
-use crate::model::{Kind, Profile, Sample, State};
+use crate::model::{FrameId, Kind, Profile, Sample, Stacks, State};
 use crate::store::load::Recording;
 
 /// Time in each `State`.
@@ -117,7 +117,6 @@ pub struct TagRow<'a> {
     pub total_ns: Nanos,
 }
 
-/// At the innermost application line, or where there is none, the innermost line of any code.
 #[derive(Serialize)]
 pub struct AllocationRow<'a> {
     pub file: Option<&'a str>,
@@ -210,7 +209,7 @@ fn threads<'a>(profile: &'a Profile, idle: &[Sample]) -> Vec<ThreadRow<'a>> {
     rows
 }
 
-fn tags(profile: &Profile) -> Vec<TagRow<'_>> {
+pub fn tags(profile: &Profile) -> Vec<TagRow<'_>> {
     let mut by_set = vec![0; profile.tags.len() + 1];
     profile.samples.iter().for_each(|sample| by_set[sample.tags as usize] += sample.weight);
     let mut totals = BTreeMap::<_, Nanos>::new();
@@ -225,20 +224,26 @@ fn tags(profile: &Profile) -> Vec<TagRow<'_>> {
     rows
 }
 
+/// For each stack, its innermost application line, or where there is none, the innermost of any code.
+pub fn allocation_sites(stacks: &Stacks) -> Vec<Option<(FrameId, u32)>> {
+    stacks.derive(None, |above: Option<(FrameId, u32)>, _, node| {
+        let (frame, is_below_application) =
+            (stacks.frame(node.frame), above.is_some_and(|it| stacks.frame(it.0).in_scope));
+        let is_better = node.line > 0 && !frame.file.is_empty() && (frame.in_scope || !is_below_application);
+        if is_better { Some((node.frame, node.line)) } else { above }
+    })
+}
+
 /// Most objects first.
 pub fn allocations(recording: &Recording) -> Vec<AllocationRow<'_>> {
     let Profile { stacks, allocations, classes, .. } = &recording.profile;
     if allocations.is_empty() {
         return Vec::new();
     }
-    let sites = stacks.derive((None, false), |above, _, node| {
-        let frame = stacks.frame(node.frame);
-        let is_better = node.line > 0 && !frame.file.is_empty() && (frame.in_scope || !above.1);
-        if is_better { (Some((node.frame, node.line)), frame.in_scope) } else { above }
-    });
+    let sites = allocation_sites(stacks);
     let mut counts = FxHashMap::<_, u64>::default();
     for allocation in allocations {
-        let site = sites[allocation.stack.index()].0.map(|(frame, line)| (stacks.frame(frame).file.as_str(), line));
+        let site = sites[allocation.stack.index()].map(|(frame, line)| (stacks.frame(frame).file.as_str(), line));
         *counts.entry((site, classes[allocation.class as usize].as_str())).or_default() += allocation.count;
     }
     let mut rows: Vec<_> = (counts.into_iter())

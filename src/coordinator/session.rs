@@ -1,15 +1,15 @@
 //! Owns the recording file and the experiments, for any number of processes and runs.
 
-use std::io::{self, Write};
+use std::io;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::output::Output;
 use crate::experiment::director::{Director, Standing};
 use crate::model::Kind;
 use crate::model::settings::Settings;
 use crate::runtime::points::MOST_POINTS;
 use crate::runtime::shared::{SharedState, Status};
-use crate::store::cork::Writer;
 use crate::wire::decoder::Decoder;
 use crate::wire::event::Event;
 use crate::wire::record::{Header, Record};
@@ -23,10 +23,10 @@ const MOST_SOURCE: usize = 8 << 20;
 /// Reads a source file. Passed in, like the time.
 pub type ReadSource = fn(&str) -> Option<Vec<u8>>;
 
-pub struct Coordinator<W> {
+pub struct Coordinator {
     settings: Settings,
     origin: Nanos,
-    writer: Writer<W>,
+    writer: Box<dyn Output>,
     director: Option<Director>,
     decoders: FxHashMap<u32, Decoder>,
     read_source: ReadSource,
@@ -43,9 +43,14 @@ pub struct Coordinator<W> {
     pending: Vec<Record>,
 }
 
-impl<W: Write> Coordinator<W> {
-    pub fn new(settings: Settings, out: W, now: Nanos, seed: u64, read_source: ReadSource) -> io::Result<Self> {
-        let mut writer = Writer::new(out);
+impl Coordinator {
+    pub fn new(
+        settings: Settings,
+        mut writer: Box<dyn Output>,
+        now: Nanos,
+        seed: u64,
+        read_source: ReadSource,
+    ) -> io::Result<Self> {
         writer.record(&Record::Start(Header {
             kind: settings.kind,
             command: settings.command.clone(),
@@ -101,6 +106,7 @@ impl<W: Write> Coordinator<W> {
             let event = event?;
             if let Event::Frame(frame) = &event
                 && frame.in_scope
+                && !self.settings.omits_source
             {
                 self.quote(&frame.file);
             }
@@ -116,6 +122,7 @@ impl<W: Write> Coordinator<W> {
     /// The process will send nothing more.
     pub fn forget(&mut self, process: u32) {
         self.decoders.remove(&process);
+        self.writer.forget(process);
     }
 
     /// False once the recording has lasted as long as was asked.
@@ -125,9 +132,9 @@ impl<W: Write> Coordinator<W> {
             director.poll(shared, now);
         }
         if now >= self.next_flush {
-            self.next_flush = now + FLUSH_INTERVAL;
+            self.next_flush = now + self.settings.periods.map_or(FLUSH_INTERVAL, |_| 0);
             self.write_records(true)?;
-            self.writer.flush()?;
+            self.writer.flush(now - self.origin)?;
         } else {
             self.write_records(false)?;
         }
@@ -180,7 +187,7 @@ impl<W: Write> Coordinator<W> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.writer.flush(0)
     }
 
     fn write_records(&mut self, with_visits: bool) -> io::Result<()> {

@@ -10,11 +10,16 @@ pub enum Kind {
     Trace,
     Sample,
     Gc,
+    Memory,
 }
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["causal", "trace", "sample", "gc"][self as usize]
+        ["causal", "trace", "sample", "gc", "memory"][self as usize]
+    }
+
+    pub fn takes_samples(self) -> bool {
+        matches!(self, Self::Causal | Self::Sample)
     }
 }
 

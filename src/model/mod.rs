@@ -3,6 +3,7 @@
 mod collections;
 pub mod cover;
 mod experiments;
+pub mod heap;
 pub mod histogram;
 mod kind;
 pub mod naming;

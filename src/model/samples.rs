@@ -58,14 +58,24 @@ impl Sample {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
+    /// Its place among all that were read, before any was filtered out.
+    pub id: u32,
     pub stack: StackId,
     pub thread: u32,
     pub tags: u32,
     pub at: Nanos,
     /// Indexes into the profile's classes.
     pub class: u32,
-    /// The objects that this one stands for.
+    /// The objects that this one stands for. In a memory recording, those that are still alive.
     pub count: u64,
+    pub bytes: u64,
+}
+
+impl Allocation {
+    pub fn as_sample(&self, weight: u64) -> Sample {
+        let Self { stack, thread, tags, at, count, .. } = *self;
+        Sample { stack, thread, tags, at, count, weight: weight as Nanos, ..Sample::default() }
+    }
 }
 
 /// When a traced thread was making calls.

@@ -47,6 +47,28 @@ pub struct TraceSettings {
     pub call_cost: Option<f64>,
 }
 
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemorySettings {
+    /// A busy site has one object in this many followed.
+    pub longest_gap: u32,
+    /// It ends with a full collection, though the program runs on.
+    pub collects: bool,
+    pub finds_holders: bool,
+}
+
+/// A recording that stays on, and is cut into periods.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PeriodSettings {
+    pub every: Nanos,
+    pub keep: Option<usize>,
+    pub saves: bool,
+    pub pushes: bool,
+    /// The share of a core that sampling may take in each process.
+    pub budget: f64,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -62,6 +84,9 @@ pub struct Settings {
     pub scope: Scope,
     pub causal: CausalSettings,
     pub trace: TraceSettings,
+    pub memory: MemorySettings,
+    pub periods: Option<PeriodSettings>,
+    pub omits_source: bool,
     /// Samples one allocation in this many.
     pub allocations: Option<u32>,
 }

@@ -42,7 +42,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let rows = options.limit.unwrap_or(MOST_ROWS).min(MOST_ROWS);
     let body = match report.kind() {
         Kind::Causal => causal::data(report),
-        Kind::Trace | Kind::Sample => profile(report, rows),
+        Kind::Trace | Kind::Sample | Kind::Memory => profile(report, rows),
         Kind::Gc => {
             let mut gc = Gc::of(recording);
             let omitted = gc.collections.len().saturating_sub(rows);

@@ -18,6 +18,10 @@ impl<T: Hash + Eq> Interner<T> {
         *self.0.entry(value).or_insert(next)
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn into_values(self) -> Vec<T> {
         let mut numbered: Vec<_> = self.0.into_iter().collect();
         numbered.sort_unstable_by_key(|(_, number)| *number);

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Report;
 use crate::Nanos;
 use crate::analysis::gc::Gc;
+use crate::analysis::memory::Memory;
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
 
@@ -45,6 +46,11 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             let mut summary = report.summary(&tree);
             summary.truncate(rows);
             write_plain(&Document::of(report, summary), out)
+        }
+        Kind::Memory => {
+            let mut memory = Memory::of(recording);
+            memory.retained.truncate(rows);
+            write_plain(&Document::of(report, memory), out)
         }
         Kind::Gc => {
             let mut gc = Gc::of(recording);

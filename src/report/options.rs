@@ -32,6 +32,7 @@ impl Format {
             Kind::Causal => &[Text, Json, Html, Firefox, Coz],
             Kind::Trace | Kind::Sample => &[Text, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded],
             Kind::Gc => &[Text, Json, Html, Firefox],
+            Kind::Memory => &[Text, Json, Html, Pprof, Folded],
         }
     }
 
@@ -67,6 +68,15 @@ pub enum Sort {
     Total,
 }
 
+/// What a report's weights are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantity {
+    Time,
+    Objects,
+    Bytes,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -81,12 +91,13 @@ pub struct Options {
     pub color: bool,
     pub from: Nanos,
     pub to: Option<Nanos>,
-    fold: bool,
+    pub(super) fold: bool,
     focus: Vec<String>,
     hide: Vec<String>,
     thread: Vec<String>,
     process: Vec<u32>,
     tag: Vec<(String, String)>,
+    state: Vec<String>,
     group_by: Option<String>,
     pub weight: Weight,
     idle: bool,
@@ -101,8 +112,28 @@ pub struct Options {
 
 impl Options {
     pub(super) fn shape(&self) -> Shape {
-        let Self { fold, focus, hide, thread, process, tag, group_by, weight, idle, net, .. } = self.clone();
-        Shape { fold, focus, hide, threads: thread, pids: process, tags: tag, group_by, weight, keeps_idle: idle, net }
+        let Self { fold, focus, hide, thread, process, tag, state, group_by, weight, idle, net, .. } = self.clone();
+        Shape {
+            fold,
+            focus,
+            hide,
+            threads: thread,
+            pids: process,
+            tags: tag,
+            states: state,
+            group_by,
+            weight,
+            keeps_idle: idle,
+            net,
+        }
+    }
+
+    pub(super) fn quantity(&self, kind: Kind) -> Quantity {
+        match kind {
+            _ if self.counts_objects() => Quantity::Objects,
+            Kind::Memory => Quantity::Bytes,
+            _ => Quantity::Time,
+        }
     }
 
     pub(super) fn counts_objects(&self) -> bool {

@@ -3,6 +3,7 @@
 mod causal;
 mod changes;
 mod gc;
+mod memory;
 mod page;
 mod paths;
 mod plan;
@@ -21,24 +22,24 @@ use page::Page;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let (recording, view) = (&report.recording, report.options.view);
-    let (page, profile) = (&mut Page::new(report.options, out), &recording.profile);
+    let (page, profile) = (&mut Page::new(report.options, report.kind(), out), &recording.profile);
     let tree = || Tree::of_samples(&profile.stacks, &profile.samples);
     match (report.kind(), view) {
         (Kind::Causal, View::Flat) => return Ok(causal::write(report, page)?),
+        (Kind::Memory, View::Flat) => return Ok(memory::write(recording, page)?),
         (Kind::Gc, View::Flat) => gc::write(recording, page),
         (Kind::Gc, View::Table | View::Detail) => gc::write_table(recording, view == View::Detail, page),
         (Kind::Trace | Kind::Sample, View::Flat) => summary::write(report, &tree(), page),
-        (Kind::Trace | Kind::Sample, View::Callers) => paths::write_callers(recording, &tree(), page),
-        (Kind::Trace | Kind::Sample, View::Tree) => paths::write_tree(recording, page),
-        (Kind::Trace | Kind::Sample, View::Source) => summary::write_source(recording, &tree(), page),
+        (Kind::Trace | Kind::Sample | Kind::Memory, View::Callers) => paths::write_callers(recording, &tree(), page),
+        (Kind::Trace | Kind::Sample | Kind::Memory, View::Tree) => paths::write_tree(recording, page),
+        (Kind::Trace | Kind::Sample | Kind::Memory, View::Source) => summary::write_source(recording, &tree(), page),
         (kind, _) => {
-            let views =
-                ["flat", "flat, callers, tree or source", "flat, callers, tree or source", "flat, table or detail"];
-            return Err(Error::Usage(format!(
-                "a {} recording has no such view: use {}",
-                kind.name(),
-                views[kind as usize]
-            )));
+            let views = match kind {
+                Kind::Causal => "flat",
+                Kind::Gc => "flat, table or detail",
+                _ => "flat, callers, tree or source",
+            };
+            return Err(Error::Usage(format!("a {} recording has no such view: use {views}", kind.name())));
         }
     }?;
     Ok(page.warnings(&recording.warnings)?)

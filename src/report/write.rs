@@ -97,8 +97,8 @@ impl Report<'_> {
             _ => text::write_diff(&diff, self.options, out)?,
         }
         let is_measured = match new.kind {
-            // A run can do without any collection.
-            Kind::Gc => recordings.iter().all(|recording| !recording.pids.is_empty()),
+            // A run can do without any collection, or keep nothing.
+            Kind::Gc | Kind::Memory => recordings.iter().all(|recording| !recording.pids.is_empty()),
             _ => diff.whole.before_ns > 0 && diff.whole.after_ns > 0,
         };
         let whole = diff.per_request.as_ref().filter(|_| self.options.per_request).map_or(&diff.whole, |it| &it.whole);

@@ -3,6 +3,7 @@
 
 pub mod activity;
 pub mod backoff;
+pub mod budget;
 pub mod channels;
 pub mod cpu;
 pub mod engine;
@@ -12,9 +13,11 @@ pub mod gc_tracker;
 pub mod labels;
 pub mod ledger;
 pub mod points;
+pub mod retention;
 pub mod ring;
 pub mod shadow;
 pub mod shared;
+pub mod sites;
 pub mod spans;
 pub mod stack_table;
 pub mod timeslice;

@@ -44,6 +44,10 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
+    pub fn into_inner(mut self) -> io::Result<W> {
+        self.flush().map(|()| self.out)
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.write_all(&self.buffer)?;
         self.written += self.buffer.len() as u64;

@@ -1,5 +1,6 @@
 //! Reads recordings into memory, keeping all that precedes any damage.
 
+mod heap;
 mod part;
 mod process;
 mod units;
@@ -16,6 +17,7 @@ use rustc_hash::FxHashMap;
 use super::cork::{self, Chunk};
 use super::tch;
 use crate::experiment::times::StackTimes;
+use crate::model::heap::Heap;
 use crate::model::schedule::{Schedule, Usage};
 use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::replay::{Refusal, Replay};
@@ -50,6 +52,7 @@ pub struct Recording {
     pub profile: Profile,
     /// Each with its process's id.
     pub collections: Vec<(u32, Collection)>,
+    pub heaps: Vec<Heap>,
     pub stack_times: StackTimes,
     pub schedule: Schedule,
     pub usage: Vec<Usage>,

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::heap::{Census, Size};
 use crate::model::schedule::{Cause, Usage};
 use crate::model::{Collection, Frame, State, Tags};
 use crate::{Error, Nanos, Result};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;
-const KNOWN: u8 = 22;
+const KNOWN: u8 = 26;
 
 /// Recordings store a variant's position and its fields in order. Add variants at the end, raise
 /// `KNOWN`, and never change a released one.
@@ -110,6 +111,15 @@ pub enum Event<'a> {
     Stacks {
         parent: u32,
         frames: Vec<(u32, u32)>,
+    },
+    /// No frame or stack so far will be named by a later sample.
+    Forgotten,
+    /// What has changed by the next census. A process numbers its allocations from 0.
+    Sizes(Vec<(u32, Size)>),
+    Census(Census),
+    Holder {
+        object: u32,
+        path: &'a str,
     },
 }
 

@@ -22,6 +22,19 @@ module Programs
 
   DEEP = "def dig(n) = n.zero? ? sleep(0.05) : dig(n - 1)\ndig(5000)"
 
+  # Line 4 leaks 4 KB a round, line 5 fills a cache, and line 6 makes garbage.
+  LEAKING = <<~RUBY
+    KEPT, CACHE = [], {}
+    rounds = 3000
+    rounds.times do |round|
+      KEPT << ("secret" * 700) unless ENV["FIXED"]
+      CACHE[round % 200] ||= "c" * 5000
+      50.times { "garbage \#{round}" * 40 }
+      GC.start if (round % 500).zero?
+      sleep 0.001
+    end
+  RUBY
+
   PROGRESSING = <<~RUBY
     deadline = Time.now + 4
     while Time.now < deadline

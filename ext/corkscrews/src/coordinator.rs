@@ -1,30 +1,36 @@
 //! The coordinator's thread: it empties the mailboxes, runs the experiments and writes the file.
 
 mod inboxes;
+mod shelf;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use corkscrews_core::coordinator::output::Output;
+use corkscrews_core::coordinator::periods::Periods;
 use corkscrews_core::coordinator::session::{Coordinator, LARGEST_SOURCE};
 use corkscrews_core::coordinator::status;
 use corkscrews_core::model::Kind;
 use corkscrews_core::model::settings::{AttachRequest, Settings};
 use corkscrews_core::runtime::shared::{SharedState, Status};
 use corkscrews_core::store::Destination;
+use corkscrews_core::store::cork::Writer;
 use corkscrews_core::{Error, MILLISECOND, Nanos, Result};
 use parking_lot::Mutex;
 
-use crate::os::{self, OwnFile, SharedSegment, Stop, Ticker, Worker};
+use crate::os::{self, OwnFile, Segment, SharedSegment, Stop, Ticker, Worker};
 use inboxes::Inboxes;
+pub use shelf::Outgoing;
 
 /// How long processes get to send their last samples.
 const FAREWELL: Nanos = 250 * MILLISECOND;
 
 struct Writing {
-    coordinator: Coordinator<OwnFile>,
-    destination: Destination,
+    coordinator: Coordinator,
+    /// Periods have none: each is saved as it ends.
+    destination: Option<Destination>,
     shared: Arc<SharedSegment>,
     inboxes: Inboxes,
     has_failed: bool,
@@ -36,6 +42,7 @@ pub struct Session {
     writing: Arc<Mutex<Writing>>,
     shared: Arc<SharedSegment>,
     pub request: AttachRequest,
+    pub outgoing: Outgoing,
 }
 
 impl Session {
@@ -43,32 +50,43 @@ impl Session {
     pub fn open(settings: Settings, output: &Path, continues: bool, before: &SharedState) -> Result<Self> {
         settings.scope.check()?;
         let settings = Settings { cores: std::thread::available_parallelism().map_or(1, usize::from), ..settings };
-        let unique = os::unique();
-        let (destination, file) =
-            if continues { Destination::continuing(output) } else { Destination::for_recording(output, unique) }?;
-        let file = OwnFile::new(file, destination.path()).map_err(Error::file("write", output))?;
+        let (origin, outgoing) = (os::now(), Outgoing::default());
+        let (destination, writer): (_, Box<dyn Output>) = match settings.periods {
+            Some(it) => {
+                (None, Box::new(Periods::new(it.every, shelf::open(it, output, origin, Arc::clone(&outgoing))?)))
+            }
+            None => {
+                let (destination, file) = match continues {
+                    true => Destination::continuing(output),
+                    false => Destination::for_recording(output, os::unique()),
+                }?;
+                let file = OwnFile::new(file, destination.path()).map_err(Error::file("write", output))?;
+                (Some(destination), Box::new(Writer::new(file)))
+            }
+        };
         let shared = Arc::new(SharedSegment::create().map_err(Error::file("get shared memory for", output))?);
         shared.continue_from(before);
         shared.user.store(os::user(), Relaxed);
-        let (origin, is_trace) = (os::now(), settings.kind == Kind::Trace);
+        let is_trace = settings.kind == Kind::Trace;
         let request = AttachRequest::new(&settings, shared.id, std::process::id(), origin);
         let inboxes = Inboxes::new(is_trace.then(|| Ticker::of(settings.trace.clock)));
         let interval = match settings.kind {
+            _ if settings.periods.is_some() => 100 * MILLISECOND,
             Kind::Trace => 2 * MILLISECOND,
             Kind::Causal => 5 * MILLISECOND,
-            Kind::Sample | Kind::Gc => 20 * MILLISECOND,
+            Kind::Sample | Kind::Gc | Kind::Memory => 20 * MILLISECOND,
         };
-        let mut coordinator =
-            Coordinator::new(settings, file, origin, unique, read_source).map_err(Error::file("write", output))?;
+        let mut coordinator = Coordinator::new(settings, writer, origin, os::unique(), read_source)
+            .map_err(Error::file("write", output))?;
         shared.set_origin(origin);
         coordinator.begin_if_warm(&shared, origin);
 
-        let path = destination.path().to_owned();
+        let path = destination.as_ref().map_or(output, Destination::path).to_owned();
         let writing = Writing { coordinator, destination, shared: Arc::clone(&shared), inboxes, has_failed: false };
         let writing = Arc::new(Mutex::new(writing));
         let for_worker = Arc::clone(&writing);
         let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
-        Ok(Self { worker, writing, shared, request })
+        Ok(Self { worker, writing, shared, request, outgoing })
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -78,8 +96,13 @@ impl Session {
     /// Whether the recording has its name, which it gets once a Ruby process is in it. `None` until that is settled.
     pub fn is_saved(&self) -> Option<bool> {
         let writing = self.writing.lock();
-        let is_saved = writing.destination.is_committed();
+        let is_saved = writing.is_saved();
         (is_saved || self.shared.status() == Status::Ended).then_some(is_saved)
+    }
+
+    /// Lets the processes of another user join, as only root can.
+    pub fn admit(&self, user: u32) -> std::io::Result<()> {
+        Segment(self.shared.id).give_to(user)
     }
 
     pub fn begin_run(&self) {
@@ -149,8 +172,8 @@ fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
     };
     // The panic hook has warned already.
     let outcome = catch_unwind(AssertUnwindSafe(record));
-    let Writing { inboxes, has_failed, destination, .. } = &mut *writing.lock();
-    let (path, is_saved) = (path.display(), destination.is_committed());
+    let (path, is_saved) = (path.display(), writing.lock().is_saved());
+    let Writing { inboxes, has_failed, .. } = &mut *writing.lock();
     match &outcome {
         Ok(Err(error)) if is_saved => {
             os::warn(&format!("stopped recording, and kept what was saved: cannot write {path}: {error}"))
@@ -166,12 +189,16 @@ fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
 }
 
 impl Writing {
+    fn is_saved(&self) -> bool {
+        self.destination.as_ref().map_or(self.coordinator.has_heard_a_process(), Destination::is_committed)
+    }
+
     /// An earlier recording goes only once a Ruby process has been written to this one.
     fn collect(&mut self) -> Result<()> {
         self.inboxes.collect(&self.shared, &mut self.coordinator)?;
-        if !self.destination.is_committed() && self.coordinator.has_heard_a_process() {
+        if !self.is_saved() && self.coordinator.has_heard_a_process() {
             self.coordinator.flush()?;
-            self.destination.commit()?;
+            self.destination.iter_mut().try_for_each(Destination::commit)?;
         }
         Ok(())
     }
@@ -179,6 +206,10 @@ impl Writing {
     /// False when it is time to finish.
     fn poll(&mut self) -> Result<bool> {
         self.shared.user.store(os::user(), Relaxed);
+        // A period ends first, so that it gets nothing from after its end.
+        if self.destination.is_none() {
+            self.coordinator.poll(&self.shared, os::now())?;
+        }
         self.collect()?;
         Ok(self.shared.status() != Status::Ended && self.coordinator.poll(&self.shared, os::now())?)
     }
@@ -191,7 +222,7 @@ impl Writing {
             self.collect()?;
             if self.inboxes.is_empty(&self.shared) || os::now() > ended + FAREWELL {
                 self.coordinator.finish(&self.shared, ended, self.inboxes.processes())?;
-                return if self.destination.would_replace() { Ok(()) } else { self.destination.commit() };
+                return self.destination.iter_mut().filter(|it| !it.would_replace()).try_for_each(Destination::commit);
             }
             std::thread::sleep(os::duration(MILLISECOND));
         }

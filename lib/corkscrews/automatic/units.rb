@@ -12,10 +12,11 @@ module Corkscrews
       }.freeze
       KEYS = { requests: :corkscrews_request, jobs: :corkscrews_job, examples: :corkscrews_example }.freeze
       FAILED = "A request failed with a status of 500 or more. Failed requests count as progress too."
-      Open = Struct.new(:began, :depth, :part, :env)
+      Open = Struct.new(:began, :depth, :part, :env, :watch, :is_void)
 
       class << self
         def watch(watch, name, owner)
+          @watch = watch
           method, framework = METHODS[name]
           target = Watch.method_in(owner, method) or return
           return watch.on(:return, target:) { |event| watch_app(watch, event.return_value) } if framework == :rack
@@ -24,14 +25,21 @@ module Corkscrews
           watch.on(:call, :return, target:) { |event| __send__(framework, event) }
         end
 
-        def within?(whole) = !Thread.current[KEYS[whole]].nil?
+        def within?(whole) = !open_unit(whole).nil?
+
+        def release = @watch = nil
 
         private
+
+        # One that an earlier recording left open never saw its end.
+        def open_unit(whole) = Thread.current[KEYS[whole]]&.then { |unit| unit if unit.watch.equal?(@watch) }
 
         # It covers the writing of the response too.
         def puma(event)
           return if Watch.class_name(event.self.app) == "Puma::App::Status"
 
+          # Puma gives no input to a request whose client has gone, and does no work for it.
+          open_unit(:requests)&.then { |unit| unit.is_void = unit.env.is_a?(Hash) && !unit.env.key?("rack.input") }
           follow(:requests, event.event == :call) { |unit| unit.env = Watch.argument(event).env }
         end
 
@@ -69,10 +77,10 @@ module Corkscrews
         def example(event) = follow(:examples, event.event == :call) { nil }
 
         def follow(whole, is_call)
-          unit = Thread.current[KEYS[whole]]
+          unit = open_unit(whole)
           return unit && leave(whole, unit) unless is_call
 
-          unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0)
+          unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0, nil, nil, @watch)
           unit.depth += 1
           yield unit
           Admission.enter if unit.depth == 1 && outermost?(whole)
@@ -86,7 +94,8 @@ module Corkscrews
 
           Thread.current[KEYS[whole]] = nil
           Admission.leave if outermost?(whole)
-          Native.finish_unit(whole, unit.env.is_a?(Hash) ? Rack.route(unit.env) : unit.part, unit.began) if unit.began
+          part = unit.env.is_a?(Hash) ? Rack.route(unit.env) : unit.part
+          Native.finish_unit(whole, part, (unit.began unless unit.is_void)) if unit.began
         end
       end
     end

@@ -13,6 +13,7 @@ module Corkscrews
         "--warmup-from WHEN" => "count the warm-up from the start (the default) or the first-request",
         "--duration SECONDS" => "stop recording after this long; the program runs on",
         "--scope GLOB" => "what is application code (repeats)",
+        "--[no-]source" => "keep the application's source text in the recording (yes, but not with --every)",
         "--load COMMAND" => "start this once the program listens, and stop the program when it ends",
         "--repeat N" => "run the command N times into one recording",
         "-q, --quiet" => "no progress line and no summary"
@@ -41,11 +42,21 @@ module Corkscrews
         },
         sample: {
           "--sample-period-ms MS" => "time between samples (1)",
-          "--allocations N" => "also sample one allocation in N"
+          "--allocations N" => "also sample one allocation in N",
+          "--every SECONDS" => "stay on, and write one recording for each period into the --output folder",
+          "--keep N" => "keep only the newest N of those",
+          "--budget PERCENT" => "of a core, that staying on may take in each process (0.5)",
+          "--push URL" => "send each period to this Pyroscope server",
+          "--app NAME" => "the application's name there"
         },
         gc: {
           "--allocations N" => "sample one allocation in N (100); 0 for none",
           "--table" => "end with GC::Profiler's table, and its \"More detail\""
+        },
+        memory: {
+          "--allocations N" => "follow at least one object in N of each line (1000)",
+          "--collect" => "end with a full collection, even if the program runs on",
+          "--holders" => "name what holds the objects that grow; it stops the program meanwhile"
         }
       }.freeze
 
@@ -53,7 +64,9 @@ module Corkscrews
         causal: ["run -- bundle exec puma", "run --progress-method 'Importer#import_row' -- ruby import.rb",
                  "run --wait app/orders.rb:14 --speedup 25,50 -- ruby app.rb"],
         trace: ["trace -- ruby script.rb", "trace --c-calls --clock thread -o calls.cork -- rake test"],
-        sample: ["sample -- ruby script.rb", "sample --warmup 10 --duration 30 --allocations 1000 -- bundle exec puma"],
+        sample: ["sample -- ruby script.rb", "sample --warmup 10 --duration 30 --allocations 1000 -- bundle exec puma",
+                 "sample --every 60 --keep 1440 --output profiles -- bundle exec puma"],
+        memory: ["memory -- ruby script.rb", "memory --holders --duration 300 --collect -- bundle exec puma"],
         gc: ["gc -- ruby script.rb", "gc --allocations 1 --table -- ruby script.rb"]
       }.freeze
 

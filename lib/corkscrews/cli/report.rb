@@ -15,6 +15,7 @@ module Corkscrews
         "--thread PATTERN" => "keep threads with a matching name (repeats)",
         "--process PID" => "keep this process (repeats)",
         "--tag KEY=VALUE" => "keep samples with this tag (repeats)",
+        "--state STATE" => "keep time that was running, gc, gvl, lock or wait (repeats)",
         "--from SECONDS" => "leave out what came before",
         "--to SECONDS" => "leave out what came after",
         "--group-by KEY" => "split by thread, process, state, gem, file, route or a tag's key",
@@ -56,6 +57,7 @@ module Corkscrews
         given, paths = Flags.new("report [options] RECORDING...", REPORT, REPORT_EXAMPLES).anywhere(arguments)
         raise UsageError, "name at least one recording" if paths.empty?
 
+        paths = Recording.files(paths)
         each_output(given, paths) { |options, file| CLI.show(Native.report(paths, options, file, $stderr.tty?)) }
         0
       end
@@ -66,7 +68,7 @@ module Corkscrews
 
         limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..) }
         growth = each_output(given, paths) do |options, file|
-          Native.diff(*paths, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
+          Native.diff(*paths.map { |path| Recording.files([path]) }, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
         end.first
         check_growth(growth, limit) if limit
         0

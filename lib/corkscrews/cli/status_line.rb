@@ -7,7 +7,8 @@ module Corkscrews
     # What the user sees on standard error while the program runs.
     class StatusLine
       INTERVAL = 0.25
-      PATIENCE = 15
+      # A large Rails application takes half of this to boot.
+      PATIENCE = 30
       NO_PROGRESS = "no progress point has been visited yet. Send the program some load, call " \
                     "Corkscrews.progress where a unit of work ends, or use --progress-method 'Owner#name'."
 

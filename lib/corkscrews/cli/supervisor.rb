@@ -1,9 +1,9 @@
 # frozen_string_literal: true
 
-require "shellwords"
 require_relative "load"
 require_relative "program"
 require_relative "status_line"
+require_relative "summary"
 
 module Corkscrews
   module CLI
@@ -11,8 +11,6 @@ module Corkscrews
     class Supervisor
       # Processes that outlive the command by more than this many seconds are taken for daemons.
       GRACE = 0.5
-      SUMMARY_ROWS = 10
-      JIT_NOTE = "CRuby stops running JIT-compiled code in a process once it has been traced."
 
       # `within` says that the command goes on afterwards, so that it cannot follow a daemon.
       def initialize(options, relay, quiet:, within: false, summary: {})
@@ -20,14 +18,13 @@ module Corkscrews
         @relay = relay
         @quiet = quiet
         @within = within
-        @summary = summary[:view] || options.mode == :causal ? summary : { limit: SUMMARY_ROWS }
+        @summary = summary
       end
 
       # Returns the last run's exit status, or minus the signal that killed it.
       def record(command, runs, load = nil)
         @load_command = load
-        @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
-        @status_line = StatusLine.new(@coordinator) unless @quiet
+        open_recording
         ending = repeat(command, runs)
         follow_daemons(ending) if leaves_daemons?
         summarize if @coordinator.finish && !@quiet
@@ -36,9 +33,16 @@ module Corkscrews
         ending
       ensure
         @coordinator&.finish
+        @pusher&.finish
       end
 
       private
+
+      def open_recording
+        @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
+        @pusher = @options.periods&.server&.then { |server| Pusher.new(@coordinator, server) }
+        @status_line = StatusLine.new(@coordinator) unless @quiet
+      end
 
       def repeat(command, runs)
         (1..runs).each do |number|
@@ -98,11 +102,7 @@ module Corkscrews
       def summarize
         return CLI.say("#{@options.output} has been replaced or removed during the run") if @inode && inode != @inode
 
-        Recording.new(@options.output).report($stderr, **@summary) if inode
-        $stderr.write("\n#{JIT_NOTE}\n") if @options.mode == :trace
-        $stderr.write("\nSaved. To see it again: corkscrews report #{@options.output.scrub.shellescape}\n")
-      rescue StandardError => e
-        CLI.say(e.message)
+        Summary.show(@options, @summary)
       end
     end
   end

@@ -18,8 +18,8 @@ module Corkscrews
       }.freeze
       SWITCHES = %i[fold idle net color per_request].freeze
       QUESTIONS = %i[line wait method query template gc speedup].freeze
-      KNOWN = [*CHOICES.keys, *SWITCHES, :limit, :width, :focus, :hide, :thread, :process, :tag, :group_by, :from,
-               :to, *QUESTIONS].freeze
+      KNOWN = [*CHOICES.keys, *SWITCHES, :limit, :width, :focus, :hide, :thread, :process, :tag, :state,
+               :group_by, :from, :to, *QUESTIONS].freeze
 
       # `destination` is a path, or what the report is written to.
       def initialize(given, destination)
@@ -65,6 +65,7 @@ module Corkscrews
 
       def list_item(name, item)
         return whole_number(name, item, 0..(2**31)) if name == :process
+        return choice(name, item, %w[running gc gvl lock wait]) if name == :state
         return pattern(name, item) unless name == :tag
 
         pair = item.is_a?(Array) ? item.map(&:to_s) : item.to_s.b.split("=", 2)

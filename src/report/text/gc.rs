@@ -9,6 +9,8 @@ use crate::report::gc_table;
 use crate::store::load::Recording;
 use crate::words::{bytes, count, counted, duration};
 
+const DEFAULT_COLLECTIONS: usize = 10;
+
 pub fn write(recording: &Recording, page: &mut Page) -> Result<()> {
     let gc = Gc::of(recording);
     let collections = counted(gc.collections.len() as u64, "collection");
@@ -20,7 +22,10 @@ pub fn write(recording: &Recording, page: &mut Page) -> Result<()> {
         let causes: Vec<_> = gc.causes.iter().map(|(cause, times)| format!("{cause} {times}")).collect();
         page.gap()?;
         page.paragraph(Style::Strong, "", &format!("GC took {total}, which is {:.1}% of the run.", 100.0 * gc.share))?;
-        let pauses = format!("p50 {p50}, p90 {p90}, p99 {p99}, max {max}. The longest unbroken stop was {single}.");
+        let process = gc.longest_single_pause_pid.filter(|_| recording.pids.len() > 1);
+        let process = process.map(|pid| format!(", in process {pid}")).unwrap_or_default();
+        let pauses =
+            format!("p50 {p50}, p90 {p90}, p99 {p99}, max {max}. The longest unbroken stop was {single}{process}.");
         page.paragraph(Style::Plain, "Pause for each collection: ", &pauses)?;
         page.paragraph(Style::Plain, "Causes: ", &causes.join(", "))?;
     }
@@ -39,12 +44,14 @@ pub fn write(recording: &Recording, page: &mut Page) -> Result<()> {
         ];
         (Style::Plain, [&[it.number.to_string()][..], &times, &rest].concat())
     };
-    let shown = page.options.limit.unwrap_or(usize::MAX);
-    page.heading("Collections")?;
-    page.table(
-        &["GC", "At", "Pause", "Mark", "Sweep", "Heap", "Live", "Kind and cause"],
-        gc.collections.iter().take(shown).map(row),
-    )?;
+    let (shown, mut rows) =
+        (page.options.limit.unwrap_or(DEFAULT_COLLECTIONS), gc.collections.iter().collect::<Vec<_>>());
+    if rows.len() > shown {
+        rows.sort_by_key(|it| std::cmp::Reverse(it.pause_ns));
+    }
+    page.heading(if rows.len() > shown { "The longest collections" } else { "Collections" })?;
+    let headings = ["GC", "At", "Pause", "Mark", "Sweep", "Heap", "Live", "Kind and cause"];
+    page.table(&headings, rows.into_iter().take(shown).map(row))?;
     page.left_out(gc.collections.len(), shown)
 }
 

@@ -5,8 +5,8 @@ use std::io::{Result, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Nanos;
-use crate::model::Frame;
-use crate::report::Options;
+use crate::model::{Frame, Kind};
+use crate::report::options::{Options, Quantity};
 use crate::store::load::Recording;
 use crate::words::{self, count, counted, duration, printable};
 
@@ -26,11 +26,12 @@ pub enum Style {
 pub struct Page<'a> {
     pub options: &'a Options,
     pub out: &'a mut dyn Write,
+    quantity: Quantity,
 }
 
 impl<'a> Page<'a> {
-    pub fn new(options: &'a Options, out: &'a mut dyn Write) -> Self {
-        Self { options, out }
+    pub fn new(options: &'a Options, kind: Kind, out: &'a mut dyn Write) -> Self {
+        Self { options, out, quantity: options.quantity(kind) }
     }
 
     pub fn rows(&self) -> usize {
@@ -38,7 +39,11 @@ impl<'a> Page<'a> {
     }
 
     pub fn amount(&self, weight: Nanos) -> String {
-        if self.options.counts_objects() { count(weight.unsigned_abs()) } else { duration(weight) }
+        match self.quantity {
+            Quantity::Time => duration(weight),
+            Quantity::Objects => count(weight.unsigned_abs()),
+            Quantity::Bytes => words::bytes(weight.unsigned_abs()),
+        }
     }
 
     pub fn location(&self, file: &str, line: u32) -> String {

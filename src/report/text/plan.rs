@@ -8,7 +8,7 @@ use crate::report::{Options, findings};
 use crate::words::{bytes, counted, duration};
 
 pub fn write_plan(plan: &Plan, yjit: Option<&str>, options: &Options, out: &mut dyn Write) -> Result<()> {
-    let mut page = Page::new(options, out);
+    let mut page = Page::new(options, crate::model::Kind::Causal, out);
     page.paragraph(Style::Strong, "", &findings::recommendation(plan))?;
     findings::configuration(plan).iter().try_for_each(|line| page.line(Style::Good, &format!("  {line}")))?;
     let recorded = findings::setting(plan.recorded.threads, plan.recorded.workers);

@@ -26,6 +26,7 @@ pub struct Part {
     /// When the warm-up ended.
     warm_at: Nanos,
     offset: Nanos,
+    range_end: Nanos,
     first_block: u32,
     processes: BTreeMap<u32, Process>,
     trials: Vec<Trial>,
@@ -39,6 +40,7 @@ impl Part {
             firsts: [profile.units.len(), profile.samples.len(), profile.allocations.len()],
             warm_at: 0,
             offset: recording.duration,
+            range_end: recording.range.end,
             first_block: recording.trials.last().map_or(0, |trial| trial.block.wrapping_add(1)),
             processes: BTreeMap::new(),
             trials: Vec::new(),
@@ -73,6 +75,8 @@ impl Part {
         }
         into.trials.append(&mut self.trials);
         tag_by_unit(&mut into.profile, self.firsts);
+        // One that ends after the part that is read only lends its route to the samples.
+        into.profile.units.retain(|unit| unit.ended < self.offset.saturating_add(self.range_end));
         self.processes.into_values().try_for_each(|process| process.finish(into))
     }
 

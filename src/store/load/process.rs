@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Recording;
+use super::heap::HeapReader;
 use crate::model::schedule::Unit;
 use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample};
 use crate::store::call_tree::CallTree;
@@ -23,6 +24,7 @@ pub struct Process {
     is_detached: bool,
     resident_bytes: u64,
     schedule: ScheduleReader,
+    heap: HeapReader,
     decoder: Decoder,
     threads: Threads,
     tags: Vec<u32>,
@@ -82,6 +84,9 @@ impl Process {
         let life = into.within_range(self.last_seen) - into.within_range(self.attached_at.max(self.warm_at));
         into.schedule.processes.extend(Some(self.schedule.process).filter(|it| !it.turns.is_empty()));
         into.lives.push((self.threads.pid, life.max(0)));
+        if into.header.kind == Kind::Memory {
+            self.heap.finish(self.threads.pid, into)?;
+        }
         if let Some(calls) = self.calls {
             into.add_calls(calls, self.offset, |profile, number| self.threads.index(profile, number))?;
         }
@@ -115,6 +120,8 @@ impl Process {
             }
             Event::Allocation { thread, stack, tags, class, at, count } if into.range.contains(&at) => {
                 let allocation = Allocation {
+                    id: profile.allocations.len() as u32,
+                    bytes: 0,
                     stack: self.decoder.stack(stack)?,
                     thread: self.threads.index(profile, Some(thread)),
                     tags: known(&self.tags, tags)?,
@@ -122,8 +129,16 @@ impl Process {
                     class: known(&self.classes, class)?,
                     count: count.into(),
                 };
+                self.heap.allocated(Some(allocation.id));
                 profile.allocations.push(allocation);
             }
+            Event::Allocation { .. } => self.heap.allocated(None),
+            Event::Sizes(sizes) => self.heap.resize(sizes)?,
+            Event::Census(census) => {
+                into.duration = into.duration.max(self.offset + time(census.at)?);
+                self.heap.settle(census, self.offset, into);
+            }
+            Event::Holder { object, path } => self.heap.hold(object, path)?,
             Event::Collection(collection) if into.range.contains(&collection.at) => {
                 into.count_time(time(collection.mark)? + time(collection.sweep)?)?;
                 let at = self.offset + time(collection.at)?;
@@ -132,7 +147,7 @@ impl Process {
                 into.collections.push((self.threads.pid, Collection { at, ..collection }));
             }
             Event::Detached { at } => (self.last_seen, self.is_detached) = (time(at)?, true),
-            Event::Unit { whole, part, thread, at, length, queries, objects } if into.range.contains(&at) => {
+            Event::Unit { whole, part, thread, at, length, queries, objects } if at >= into.range.start => {
                 let (thread, ended) = (self.threads.index(profile, Some(thread)), self.offset + time(at)?);
                 let began = ended - time(length)?;
                 profile.units.push(Unit {

@@ -18,7 +18,6 @@ pub(super) struct Attachment {
     pub recorder: Recorder,
     pub monitor: Worker,
     pub ended_threads: EndedThreads,
-    pub allocation_hook: Option<Listener<()>>,
 }
 
 /// What fills the process's mailbox.

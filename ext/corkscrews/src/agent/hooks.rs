@@ -189,6 +189,10 @@ impl AllocationListener for Events {
     }
 }
 
+pub fn admit_object(gvl: Gvl, site: u64, weight: u32) -> Option<u32> {
+    with_sampler(gvl, |sampler| sampler.admit_object(gvl, site, weight))?
+}
+
 /// Where a thread reports what has been gathered, and pays its debt.
 pub fn in_job(at: Safepoint) {
     let gvl = at.gvl();

@@ -142,7 +142,7 @@ fn begin(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<(
         follow_threads(at, settings, others).map_err(|error| io::Error::other(error.to_string()))?;
     }
     let ticks = Ticks::default();
-    let takes_samples = matches!(settings.kind, Kind::Causal | Kind::Sample);
+    let takes_samples = settings.kind.takes_samples();
     let monitor = monitor::start(*coordinator_pid, takes_samples.then(|| ticks.clone()))?;
     ENGINE.counters.job_registered.store(takes_samples, Relaxed);
     let hello = Event::Process { pid: std::process::id(), ruby: &enrolment.ruby, at: os::now() - origin };
@@ -155,13 +155,18 @@ fn begin(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<(
     } else {
         let mut outbox = Outbox::new(sender);
         outbox.send(&hello);
-        Recorder::Sampling(Box::new(Sampler::new(at, outbox, &enrolment, ticks, others)))
+        let mut sampler = Box::new(Sampler::new(at, outbox, &enrolment, ticks, others));
+        if settings.kind == Kind::Memory {
+            sampler.follow_objects(at, settings.memory, hooks::admit_object);
+        }
+        if let Some(every) = settings.allocations.filter(|every| *every > 0) {
+            sampler.sample_allocations(at, every, vm::listen_to_allocations::<Events>);
+        }
+        Recorder::Sampling(sampler)
     };
-    let allocation_hook =
-        settings.allocations.filter(|every| *every > 0).map(|_| vm::listen_to_allocations::<Events>(at));
     let ended_threads = EndedThreads::keep(at);
     recorder.poll(at);
-    let attachment = Attachment { enrolment, recorder, monitor, ended_threads, allocation_hook };
+    let attachment = Attachment { enrolment, recorder, monitor, ended_threads };
     ATTACHMENT.with(at.gvl(), |place| *place = Some(attachment));
     PROCESS.phase.apply(Change::Attached);
     Ok(())
@@ -186,7 +191,6 @@ fn take_attachment(at: Safepoint) -> Option<Attachment> {
 }
 
 fn dismantle(at: Safepoint, attachment: Attachment) -> (Enrolment, Recorder) {
-    attachment.allocation_hook.into_iter().for_each(|hook| _ = hook.remove(at));
     attachment.ended_threads.release(at);
     (attachment.enrolment, attachment.recorder)
 }

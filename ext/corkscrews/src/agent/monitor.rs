@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use corkscrews_core::model::tuning::SHORTEST_SAMPLE_PERIOD;
 use corkscrews_core::runtime::shared::Status;
-use corkscrews_core::{MILLISECOND, Nanos};
+use corkscrews_core::{MILLISECOND, Nanos, Tally};
 
 use super::context::Label;
 use super::globals::{ENGINE, PROCESS};
@@ -39,19 +39,23 @@ pub struct Tick {
 
 /// The program's threads only ever try this lock, so they never wait for the monitor or its ghost.
 #[derive(Clone, Default)]
-pub struct Ticks(Arc<Mutex<Copies<Tick>>>);
+pub struct Ticks {
+    waiting: Arc<Mutex<Copies<Tick>>>,
+    /// Since it was last taken.
+    pub monitor_cpu: Arc<Tally>,
+}
 
 impl Ticks {
     /// `empty` gets the waiting copies, unless the monitor is adding one.
     pub fn swap(&self, empty: &mut Copies<Tick>) {
-        if let Ok(mut waiting) = self.0.try_lock() {
+        if let Ok(mut waiting) = self.waiting.try_lock() {
             std::mem::swap(&mut *waiting, empty);
         }
     }
 
     /// In a forked child, where the monitor may have been halfway through a change.
     pub fn abandon(self) {
-        if self.0.try_lock().is_err() {
+        if self.waiting.try_lock().is_err() {
             std::mem::forget(self);
         }
     }
@@ -95,6 +99,7 @@ impl Monitor {
     fn tick_until(mut self, stop: &Stop, coordinator: u32) {
         let mut random = fastrand::Rng::with_seed(os::now() as u64);
         let [mut last, mut last_busy, mut last_job] = [os::now(); 3];
+        let (mut cpu, mut cpu_read_at) = (0, last);
         loop {
             let period = ENGINE.sample_period.get().max(SHORTEST_SAMPLE_PERIOD);
             if last - last_busy > IDLE_BEFORE_SLEEP && !ENGINE.ledger().has_target_waiters() {
@@ -120,6 +125,11 @@ impl Monitor {
             let is_urgent = tick.is_some_and(|(weight, turn)| !self.sample(last, weight, turn) || ledger.is_active());
             if !ENGINE.activity.is_idle() {
                 last_busy = last;
+            }
+            if last - cpu_read_at >= CHORE_INTERVAL {
+                let before = std::mem::replace(&mut cpu, os::thread_cpu());
+                self.ticks.monitor_cpu.add(cpu - before);
+                cpu_read_at = last;
             }
             if is_urgent || last - last_job >= BATCH_INTERVAL {
                 last_job = last;
@@ -148,7 +158,7 @@ impl Monitor {
         let (last_turn, last_reading) = std::mem::replace(&mut self.last_turn, (turn, reading));
         let cpu = if last_turn == turn { (reading - last_reading).clamp(0, weight) } else { weight };
         let lacks_line = copier.is_still_in_jit_code();
-        let Ok(mut waiting) = self.ticks.0.lock() else { return true };
+        let Ok(mut waiting) = self.ticks.waiting.lock() else { return true };
         let (count, is_as_before) = (waiting.count(), copier.is_as_saved());
         match waiting.last_mut() {
             Some(last) if count >= MOST_WAITING || (count > 64 && is_as_before && last.label == label) => {

@@ -52,15 +52,15 @@ pub fn begin_unit(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
     Some(virtual_now(gvl))
 }
 
-/// `part` is its route or class.
-pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Nanos) {
+/// `part` is its route or class. With no `began`, it did no work and is not counted.
+pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>) {
     let context = context(&gvl);
     if let Some((gvl, context)) = gvl.zip(context) {
         with_sampler(gvl, |sampler| sampler.count_objects(gvl, Some(context)));
         context.units.set((context.units.get() - 1).max(0));
         PROCESS.running.relabel(context);
     }
-    let Some(visits) = counter(whole.as_bytes(), PointType::Throughput) else { return };
+    let Some((began, visits)) = began.zip(counter(whole.as_bytes(), PointType::Throughput)) else { return };
     count_visit(context, visits);
     let (now, part) =
         (clock_of(context), part.and_then(|it| ENGINE.shared.points.part(whole.as_bytes(), it.as_bytes())));

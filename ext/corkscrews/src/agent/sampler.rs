@@ -2,6 +2,7 @@
 //! where frames can be named.
 
 mod allocations;
+mod census;
 mod marks;
 mod pauses;
 
@@ -9,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::model::{Collection, Kind, State, Tags};
 use corkscrews_core::runtime::backoff::Backoff;
+use corkscrews_core::runtime::budget::Budget;
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::gc_log::Log;
 use corkscrews_core::runtime::labels::Labels;
@@ -28,6 +30,7 @@ use super::outbox::Outbox;
 use crate::os;
 use crate::vm::{Copies, GcFigures, Gvl, Listener, PinnedThreads, Safepoint, Stacks, Thread};
 use allocations::Allocations;
+use census::CensusTaker;
 use marks::Marks;
 use pauses::Pauses;
 
@@ -73,6 +76,7 @@ pub struct Sampler {
     pauses: Pauses,
     labels: Labels,
     backoff: Backoff,
+    budget: Option<Budget>,
     threads: PinnedThreads,
     next_sweep: Nanos,
     figures: GcFigures,
@@ -80,6 +84,7 @@ pub struct Sampler {
     major_collections: u64,
     collections: Listener<Collections>,
     allocations: Option<Allocations>,
+    census: Option<CensusTaker>,
     marks: Marks,
     is_in_scheduler_hook: bool,
     /// Which of the pending is a tick whose line only the job can tell.
@@ -105,12 +110,14 @@ impl Sampler {
             pauses: Pauses::default(),
             labels: Labels::default(),
             backoff: Backoff::new(settings.sample_period),
+            budget: settings.periods.map(|it| Budget::new(it.budget, settings.sample_period, os::now())),
             threads: PinnedThreads::new(at),
             next_sweep: os::now() + SWEEP_INTERVAL,
             figures,
             major_collections: figures.major_collections(gvl),
             collections: Collections::listen(at, Log::default(), figures, os::now),
-            allocations: settings.allocations.filter(|every| *every > 0).map(|every| Allocations::new(at, every)),
+            allocations: None,
+            census: None,
             marks: Marks::new(settings.kind == Kind::Causal && !settings.causal.only_counts),
         };
         let current = Thread::current(&gvl);
@@ -134,7 +141,9 @@ impl Sampler {
             let path = self.stacks.in_query(path, label.query, &mut self.outbox.events);
             let time = Unsampled { running: weight, cpu_with_gvl: cpu, ..Unsampled::default() };
             self.pending.push((path, Pending::Time { label, time, at }));
-            if let Some(period) = self.backoff.observe(cost, &mut self.outbox.events) {
+            if self.budget.is_none()
+                && let Some(period) = self.backoff.observe(cost, &mut self.outbox.events)
+            {
                 ENGINE.set_rate(period, self.kind);
             }
         }
@@ -153,7 +162,7 @@ impl Sampler {
 
     /// Gives `time` to the stack that the thread has now.
     pub fn add(&mut self, gvl: Gvl, thread: Thread, context: &Context, time: Unsampled, at: Nanos) {
-        if time.total() > 0 && self.kind != Kind::Gc {
+        if time.total() > 0 && self.kind.takes_samples() {
             let path = self.enter(gvl, thread, context);
             self.keep(path, Pending::Time { label: context.label(), time, at });
         }
@@ -225,7 +234,10 @@ impl Sampler {
                 self.marks.report_usage(&mut self.outbox.events);
             }
         }
+        self.take_census_if_due(at);
         self.flush(at, Some(context), false);
+        let period = self.budget.as_mut().and_then(|it| it.spend(os::now() - now + self.ticks.monitor_cpu.take(), now));
+        period.into_iter().for_each(|period| ENGINE.set_rate(period, self.kind));
     }
 
     pub fn name_thread(&mut self, context: &Context, name: &str) {
@@ -251,6 +263,7 @@ impl Sampler {
         let gvl = at.gvl();
         self.next_sweep = 0;
         self.catch_up(at);
+        self.take_last_census(at, false);
         self.flush(at, None, true);
         // A parent that waits for this process takes over its debt.
         if let Some(context) = PROCESS.current(&gvl) {
@@ -263,6 +276,7 @@ impl Sampler {
 
     pub fn release(self, at: Safepoint) -> Outbox {
         self.allocations.into_iter().for_each(|allocations| allocations.release(at));
+        self.census.into_iter().for_each(|taker| taker.release(at));
         self.collections.remove(at);
         self.threads.release(at.gvl());
         self.stacks.release(at.gvl());
@@ -351,8 +365,16 @@ impl Sampler {
         // Code that comes and goes is pinned for two major collections at most.
         let majors = if has_new_code { self.figures.major_collections(gvl) } else { self.major_collections };
         if std::mem::replace(&mut self.major_collections, majors) != majors || self.stacks.table().is_full() {
-            self.stacks.forget(gvl);
+            self.forget_stacks(at);
         }
+    }
+
+    /// Nothing may be pending.
+    fn forget_stacks(&mut self, at: Safepoint) {
+        self.stacks.name_all(at, &mut self.outbox.events);
+        self.resolve_origins();
+        self.stacks.forget(at.gvl());
+        self.outbox.events.push(&Event::Forgotten);
     }
 
     fn report(&mut self, Resolved { stack, synchronizes, sends, .. }: Resolved, item: Pending, from: Nanos) {

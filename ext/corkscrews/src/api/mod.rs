@@ -4,6 +4,7 @@ mod engine;
 mod errors;
 mod gc_profiler;
 mod options;
+mod outgoing;
 mod progress;
 mod report;
 mod sampling;
@@ -20,6 +21,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     let native = corkscrews.define_module("Native")?;
     engine::define(corkscrews)?;
     progress::define(ruby, corkscrews, native)?;
+    outgoing::define(ruby, native)?;
     session::define(ruby, native)?;
     sampling::define(ruby, native)?;
     tacho::define(ruby, native)?;

@@ -98,7 +98,7 @@ fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
     progress::begin_unit(gvl(ruby), lifecycle::is_attached().then(|| options::text(whole))??.as_bytes())
 }
 
-fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Nanos) {
+fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>) {
     if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
         progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began);
     }

@@ -52,17 +52,16 @@ fn render(
 /// Also returns by how many percent the whole has grown, if both have measured it.
 fn diff(
     ruby: &Ruby,
-    old: PathBuf,
-    new: PathBuf,
+    old: Vec<PathBuf>,
+    new: Vec<PathBuf>,
     options: RHash,
     output: Option<PathBuf>,
     shows_bar: bool,
 ) -> Result<(RString, Option<f64>), Error> {
     produce(ruby, options, |options, text| {
-        let paths = [old, new];
-        let bar = Bar::new(shows_bar, &paths);
-        let report = |index: usize| Report::new(read(&paths[index..=index], options.recording(), &bar)?, options);
-        let (old, new) = (report(0)?, report(1)?);
+        let bar = Bar::new(shows_bar, &[&old[..], &new].concat());
+        let report = |paths| Report::new(read(paths, options.recording(), &bar)?, options);
+        let (old, new) = (report(&old)?, report(&new)?);
         deliver(output, text, |out| old.write_diff(&new, out))
     })
 }

@@ -3,24 +3,28 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
+use corkscrews_core::model::Kind;
 use corkscrews_core::model::settings::AttachRequest;
 use corkscrews_core::wire::event::Event;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
 use super::errors::{attempt, blocking, failure, safepoint};
 use super::options;
+use super::outgoing::Outgoing;
 use crate::agent::globals::ENGINE;
 use crate::agent::{self, Enrolment, lifecycle};
 use crate::coordinator;
-use crate::vm::{GcFigures, Thread};
+use crate::vm::{self, GcFigures, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("set_up_for", function!(set_up_for, 1))?;
     native.define_singleton_method("attach", function!(attach, 4))?;
     native.define_singleton_method("name_threads", function!(name_threads, 1))?;
+    native.define_singleton_method("before_exit", function!(before_exit, 0))?;
     native.define_singleton_method("detach", function!(detach, 1))?;
     native.define_singleton_method("recording?", function!(lifecycle::is_attached, 0))?;
     native.define_singleton_method("note", function!(note, 1))?;
+    native.define_singleton_method("warn", function!(|text: String| crate::os::warn(&text), 1))?;
     native.define_singleton_method("note_yjit", function!(note_yjit, 1))?;
 
     let class = native.define_class("Coordinator", ruby.class_object())?;
@@ -33,6 +37,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("alone?", method!(Coordinator::is_alone, 0))?;
     class.define_method("note", method!(Coordinator::note, 1))?;
     class.define_method("standing", method!(Coordinator::standing, 1))?;
+    class.define_method("admit", method!(Coordinator::admit, 1))?;
+    class.define_method("outgoing", method!(Coordinator::outgoing, 0))?;
     class.define_method("finish", method!(Coordinator::finish, 0))
 }
 
@@ -64,6 +70,9 @@ fn threads_in(array: RArray) -> Result<Vec<magnus::Thread>, Error> {
 /// False if the recording is over.
 fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chosen: RArray) -> Result<bool, Error> {
     let (at, host, mut request) = (safepoint(ruby)?, options::parse::<Host>(ruby, host)?, read(ruby, request)?);
+    if request.settings.kind == Kind::Memory {
+        vm::look_for_ractors(ruby)?;
+    }
     let scope = &mut request.settings.scope;
     scope.roots.extend(host.roots);
     (scope.libraries, scope.own) = (host.libraries, host.own);
@@ -81,6 +90,12 @@ fn name_threads(ruby: &Ruby, living: RArray) -> Result<(), Error> {
     threads_in(living)?.iter().map(Thread::of).try_for_each(|thread| {
         thread.name(at).map(|name| name.iter().for_each(|name| lifecycle::name_thread(at.gvl(), thread, name)))
     })
+}
+
+/// While the program's threads still hold what they hold.
+fn before_exit(ruby: &Ruby) -> Result<(), Error> {
+    let at = safepoint(ruby)?;
+    attempt(ruby, || Ok(agent::with_sampler(at.gvl(), |sampler| sampler.take_last_census(at, true)))).map(drop)
 }
 
 fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
@@ -128,6 +143,14 @@ impl Coordinator {
 
     fn is_saved(ruby: &Ruby, this: &Self) -> Result<Option<bool>, Error> {
         this.with(ruby, |session| session.is_saved())
+    }
+
+    fn admit(ruby: &Ruby, this: &Self, user: u32) -> Result<(), Error> {
+        this.with(ruby, |session| session.admit(user))?.map_err(|error| failure(ruby, "Error", error))
+    }
+
+    fn outgoing(ruby: &Ruby, this: &Self) -> Result<Outgoing, Error> {
+        this.with(ruby, |session| Outgoing(session.outgoing.clone()))
     }
 
     fn begin_run(ruby: &Ruby, this: &Self) -> Result<(), Error> {

@@ -1,7 +1,5 @@
 //! The coordinator's ends of the mailboxes of all attached processes.
 
-use std::io::Write;
-
 use corkscrews_core::coordinator::session::Coordinator;
 use corkscrews_core::runtime::shared::SharedState;
 use corkscrews_core::wire::batch::EventBatch;
@@ -30,7 +28,7 @@ impl Inboxes {
         Self { ticker, admitted: 0, open: Vec::new(), next_roll_call: 0 }
     }
 
-    pub fn collect(&mut self, shared: &SharedState, coordinator: &mut Coordinator<impl Write>) -> Result<()> {
+    pub fn collect(&mut self, shared: &SharedState, coordinator: &mut Coordinator) -> Result<()> {
         for error in self.admit(shared) {
             coordinator.warn(format!("A process could not be recorded: its memory could not be shared ({error})."));
         }

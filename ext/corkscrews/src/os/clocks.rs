@@ -107,3 +107,20 @@ impl Ticker {
         (time - first_time) as f64 / cycles.wrapping_sub(first_cycles) as f64
     }
 }
+
+/// From 1970.
+pub fn unix_time() -> Nanos {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as Nanos)
+}
+
+/// Such as `20260131T235959`.
+pub fn utc_stamp(unix_time: Nanos) -> String {
+    let (seconds, mut text) = (unix_time / corkscrews_core::SECOND, [0_u8; 32]);
+    // SAFETY: a zeroed `tm` is valid, and the text's buffer is passed with its length.
+    let length = unsafe {
+        let mut parts = std::mem::zeroed();
+        libc::gmtime_r(&raw const seconds, &raw mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%Y%m%dT%H%M%S".as_ptr(), &raw const parts)
+    };
+    String::from_utf8_lossy(&text[..length]).into()
+}

@@ -1,5 +1,6 @@
-//! Reads this process's memory through the kernel, which refuses what has gone in place of crashing.
+//! This process's memory.
 
+/// Reads through the kernel, which refuses what has gone in place of crashing.
 #[derive(Clone, Copy)]
 pub struct OwnMemory(libc::pid_t);
 
@@ -24,4 +25,15 @@ impl OwnMemory {
         let mut words = [0; N];
         self.read([(address, &mut words)]).then_some(words)
     }
+}
+
+/// The bytes that malloc has given out, and those that it holds free. Both 0 before glibc 2.33, and
+/// next to 0 under another allocator.
+pub fn malloc_bytes() -> (u64, u64) {
+    // SAFETY: the function has this type, and a null pointer becomes `None`.
+    let figures = unsafe {
+        let function = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
+        std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> libc::mallinfo2>>(function)
+    };
+    figures.map(|read| read()).map_or((0, 0), |it| ((it.uordblks + it.hblkhd) as u64, it.fordblks as u64))
 }

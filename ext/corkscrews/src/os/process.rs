@@ -21,6 +21,12 @@ pub fn thread_name() -> String {
     String::from_utf8_lossy(&name).trim_end_matches('\0').into()
 }
 
+/// Fit for a file's name.
+pub fn host_name() -> String {
+    let name = OwnFile::read_whole("/proc/sys/kernel/hostname".as_ref()).unwrap_or_default();
+    name.into_iter().map(char::from).filter(|it| it.is_ascii_alphanumeric() || *it == '-').collect()
+}
+
 pub fn is_alive(pid: u32) -> bool {
     // SAFETY: signal 0 sends nothing, and only checks that the process exists.
     let sent = unsafe { libc::kill(pid as libc::pid_t, 0) } == 0;

@@ -62,20 +62,13 @@ pub fn listen_to_gc<L: GcListener>(at: Safepoint, listener: L) -> Listener<L> {
 
 pub fn listen_to_allocations<L: AllocationListener>(at: Safepoint) -> Listener<()> {
     unsafe extern "C" fn callback<L: AllocationListener>(_: VALUE, argument: *mut rb_trace_arg_t) {
-        use rb_sys::ruby_value_type::{RUBY_T_ICLASS, RUBY_T_IMEMO, RUBY_T_NODE};
         if !L::wants_next() {
             return;
         }
-        // SAFETY: a Ruby thread allocates, and the new object has its type and class. The VM's
-        // internal types keep something else in that place.
+        // SAFETY: a Ruby thread allocates, and the new object has its type and class.
         contain(|| unsafe {
-            let object = rb_sys::rb_tracearg_object(argument);
-            let class = (*(object as *const rb_sys::RBasic)).klass;
-            let is_internal =
-                class == 0 || matches!(rb_sys::RB_BUILTIN_TYPE(object), RUBY_T_IMEMO | RUBY_T_NODE | RUBY_T_ICLASS);
-            Gvl::if_main_ractor()
-                .into_iter()
-                .for_each(|gvl| L::on_allocation(gvl, (!is_internal).then_some(Class(class))));
+            let class = Class::of(rb_sys::rb_tracearg_object(argument));
+            Gvl::if_main_ractor().into_iter().for_each(|gvl| L::on_allocation(gvl, class));
         });
     }
     // SAFETY: the callback uses no state.
@@ -86,6 +79,24 @@ pub fn listen_to_allocations<L: AllocationListener>(at: Safepoint) -> Listener<(
 pub struct PinnedClass(Class);
 
 impl Class {
+    /// `None` for one of the VM's own objects, which keep something else in that place.
+    ///
+    /// # Safety
+    /// `object` is alive, and has its type and class.
+    pub(super) unsafe fn of(object: VALUE) -> Option<Self> {
+        use rb_sys::ruby_value_type::{RUBY_T_ICLASS, RUBY_T_IMEMO, RUBY_T_NODE};
+        // SAFETY: passed on to the caller.
+        let (class, kind) = unsafe { ((*(object as *const rb_sys::RBasic)).klass, rb_sys::RB_BUILTIN_TYPE(object)) };
+        (class != 0 && !matches!(kind, RUBY_T_IMEMO | RUBY_T_NODE | RUBY_T_ICLASS)).then_some(Self(class))
+    }
+
+    /// # Safety
+    /// It is alive, and the caller may allocate.
+    pub(super) unsafe fn name(self) -> String {
+        // SAFETY: passed on to the caller.
+        unsafe { class_name(rb_sys::rb_class_real(self.0)) }
+    }
+
     pub fn pin(self, gvl: Gvl, pins: &Pins) -> PinnedClass {
         pins.pin(gvl, [self.0]);
         PinnedClass(self)
@@ -99,8 +110,23 @@ impl PinnedClass {
 
     pub fn name(&self, _: Safepoint) -> String {
         // SAFETY: the class is pinned.
-        unsafe { class_name(rb_sys::rb_class_real(self.0.0)) }
+        unsafe { self.0.name() }
     }
+}
+
+/// A full collection, unless the program has disabled them.
+pub fn collect(_: Safepoint) {
+    // SAFETY: at a safepoint the collector may run.
+    unsafe { rb_sys::rb_gc() };
+}
+
+/// The collections that have ended their marking.
+#[derive(Clone, Copy)]
+pub struct Marking {
+    pub collections: u64,
+    pub majors: u64,
+    /// Another, which is major, is marking in steps.
+    pub is_under_way: bool,
 }
 
 /// The symbols that name the collector's figures. Making them allocates, and so does the VM's
@@ -108,7 +134,8 @@ impl PinnedClass {
 #[derive(Clone, Copy)]
 pub struct GcFigures {
     stats: [VALUE; 8],
-    facts: [VALUE; 4],
+    facts: [VALUE; 5],
+    marking: VALUE,
     triggers: [VALUE; Trigger::ALL.len()],
     major_causes: [VALUE; MajorCause::ALL.len()],
 }
@@ -128,7 +155,8 @@ impl GcFigures {
         ];
         let figures = Self {
             stats: stats.map(symbol),
-            facts: ["gc_by", "major_by", "have_finalizer", "immediate_sweep"].map(symbol),
+            facts: ["gc_by", "major_by", "have_finalizer", "immediate_sweep", "state"].map(symbol),
+            marking: symbol("marking"),
             triggers: Trigger::ALL.map(|it| symbol(it.name())),
             major_causes: MajorCause::ALL.map(|it| symbol(it.name())),
         };
@@ -148,6 +176,18 @@ impl GcFigures {
         self.stat(gvl, 2)
     }
 
+    /// Those that have begun.
+    pub fn collections(&self, gvl: Gvl) -> u64 {
+        self.stat(gvl, 0)
+    }
+
+    pub fn marking(&self, gvl: Gvl) -> Marking {
+        // SAFETY: `new` has tried the key.
+        let is_under_way = unsafe { rb_sys::rb_gc_latest_gc_info(self.facts[4]) } == self.marking;
+        let [collections, majors] = [0, 7].map(|index| self.stat(gvl, index).saturating_sub(is_under_way.into()));
+        Marking { collections, majors, is_under_way }
+    }
+
     pub fn major_collections(&self, gvl: Gvl) -> u64 {
         self.stat(gvl, 7)
     }
@@ -160,7 +200,8 @@ impl GcFigures {
     /// What is known of a collection as it begins.
     pub fn collection(&self, gvl: Gvl) -> Collection {
         // SAFETY: `new` has tried these keys.
-        let [trigger, major, finalizer, immediate] = self.facts.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) });
+        let [trigger, major, finalizer, immediate, _] =
+            self.facts.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) });
         let position = |symbols: &[VALUE], symbol| symbols.iter().position(|it| *it == symbol).unwrap_or(0);
         Collection {
             number: self.stat(gvl, 0),

@@ -163,6 +163,12 @@ impl Layout {
         list_frames(frames.iter().take(DEEPEST_STACK).copied(), frames.len() > DEEPEST_STACK, read, list);
     }
 
+    /// Where the innermost Ruby code is, which tells one site from another. 0 if there is none nearby.
+    #[inline]
+    pub(super) fn innermost_counter(self, gvl: Gvl, thread: Thread) -> u64 {
+        self.frames(&gvl, thread).iter().take(8).map(|frame| frame.counter).find(|it| *it != 0).unwrap_or(0)
+    }
+
     /// -1 for one that is closed, or not opened yet.
     ///
     /// # Safety

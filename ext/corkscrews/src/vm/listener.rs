@@ -65,7 +65,7 @@ impl<T> Listener<T> {
         }
     }
 
-    fn data(&self) -> VALUE {
+    pub(super) fn data(&self) -> VALUE {
         self.state.as_ptr() as VALUE + 1
     }
 }

@@ -9,6 +9,7 @@ mod copier;
 mod frames;
 mod guard;
 mod gvl;
+mod holders;
 mod hooks;
 mod job;
 mod listener;
@@ -17,16 +18,19 @@ mod pins;
 mod stacks;
 mod threads;
 mod waits;
+mod weak;
 
 pub use calls::{CallEvent, CallKind, CallListener, Fiber, Refusal, listen_to_calls};
 pub use collector::{
-    AllocationListener, Class, GcEvent, GcFigures, GcListener, PinnedClass, listen_to_allocations, listen_to_gc,
+    AllocationListener, Class, GcEvent, GcFigures, GcListener, Marking, PinnedClass, collect, listen_to_allocations,
+    listen_to_gc,
 };
 pub use control::Layout;
 pub use copier::{Copier, Copies, Holder};
 pub use frames::innermost_frames;
 pub use guard::{ractor_safe, take_panic};
 pub use gvl::{AtVmExit, Gvl, GvlCell, Safepoint, after_last_ruby_code, without_gvl};
+pub use holders::paths as holder_paths;
 pub use hooks::{Hooks, Observer};
 pub use job::{EndedThreads, Job, Task};
 pub use listener::Listener;
@@ -35,6 +39,7 @@ pub use pins::{PinnedThreads, Pins};
 pub use stacks::Stacks;
 pub use threads::{Thread, ThreadSlot};
 pub use waits::{Receiver, is_between_fibers, receiver};
+pub use weak::{Admit, WeakTable, look_for_ractors};
 
 pub fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
     gvl::note_main_ractor(ruby);

@@ -1,0 +1,219 @@
+//! Finds a shortest path that keeps an object alive. It names classes and variables, never contents.
+
+use std::collections::VecDeque;
+use std::ffi::{CStr, c_char, c_void};
+
+use magnus::rb_sys::protect;
+use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_MODULE, RUBY_T_OBJECT};
+use rb_sys::{ID, VALUE};
+use rustc_hash::FxHashMap;
+
+use super::collector::Class;
+use super::gvl::Safepoint;
+use super::names::{class_name, text};
+use super::pins::Pins;
+use super::weak::WeakTable;
+
+/// The search holds two words for each object that it has met, and gives up at this many.
+const MOST_VISITED: usize = 20_000_000;
+const MOST_STEPS: usize = 12;
+/// The parent of a root.
+const NONE: VALUE = 0;
+
+/// Breadth first. Nothing allocates meanwhile, so no object dies or moves.
+#[derive(Default)]
+struct Search {
+    parents: FxHashMap<VALUE, VALUE>,
+    queue: VecDeque<VALUE>,
+    names: FxHashMap<VALUE, String>,
+    current: VALUE,
+}
+
+/// For each of the living objects with these serial numbers that it can reach.
+pub fn paths(at: Safepoint, table: &WeakTable, serials: &[u32]) -> Vec<(u32, String)> {
+    let (pins, mut search) = (Pins::new(at), Search::default());
+    let globals = globals(at, &pins);
+    let wanted = table.living(at.gvl(), |serial| serials.contains(&serial));
+    // SAFETY: the roots are alive, and so is all that they reach. The paths are pinned before
+    // naming them allocates.
+    let named = unsafe {
+        search.add_root(rb_sys::rb_cObject, None);
+        globals.into_iter().for_each(|(name, value)| search.add_root(value, Some(name)));
+        search.run();
+        // A thread's stack refers to much that a constant explains better.
+        rb_objspace_reachable_objects_from_root(on_vm_root, (&raw mut search).cast());
+        search.run();
+        let paths: Vec<_> =
+            wanted.into_iter().filter_map(|(object, serial)| Some((serial, search.path_to(object)?))).collect();
+        pins.pin(at.gvl(), paths.iter().flat_map(|(_, path)| path.iter().copied()));
+        paths.into_iter().map(|(serial, path)| (serial, describe(&path, &search.names))).collect()
+    };
+    pins.release(at.gvl());
+    named
+}
+
+/// Those with a plain name, since reading one of the others can warn or run code.
+fn globals(at: Safepoint, pins: &Pins) -> Vec<(String, VALUE)> {
+    let mut found = Vec::new();
+    // SAFETY: each value is pinned as soon as it is read, and what raises is under `protect`.
+    let _ = protect(|| unsafe {
+        let symbols = rb_sys::rb_f_global_variables();
+        pins.pin(at.gvl(), [symbols]);
+        for index in 0..rb_sys::RARRAY_LEN(symbols) {
+            let name = text(rb_sys::rb_sym2str(rb_sys::rb_ary_entry(symbols, index))).unwrap_or_default();
+            if name.as_bytes().get(1).is_some_and(u8::is_ascii_alphabetic) && name != "$FILENAME" {
+                let value = rb_sys::rb_gv_get(format!("{name}\0").as_ptr().cast());
+                pins.pin(at.gvl(), [value]);
+                found.push((name, value));
+            }
+        }
+        symbols
+    });
+    found
+}
+
+impl Search {
+    fn add_root(&mut self, object: VALUE, name: Option<String>) {
+        if !rb_sys::SPECIAL_CONST_P(object) && !self.parents.contains_key(&object) {
+            self.parents.insert(object, NONE);
+            self.names.extend(name.map(|name| (object, name)));
+            self.queue.push_back(object);
+        }
+    }
+
+    /// # Safety
+    /// All that is queued is alive.
+    unsafe fn run(&mut self) {
+        while let Some(object) = self.queue.pop_front().filter(|_| self.parents.len() < MOST_VISITED) {
+            self.current = object;
+            // SAFETY: passed on to the caller, and the callback takes the pointer for what it is.
+            unsafe { rb_objspace_reachable_objects_from(object, on_reference, std::ptr::from_mut(self).cast()) };
+        }
+    }
+
+    /// From its root.
+    fn path_to(&self, object: VALUE) -> Option<Vec<VALUE>> {
+        let parent = |object: &VALUE| self.parents.get(object).copied().filter(|parent| *parent != NONE);
+        let mut path: Vec<_> = std::iter::successors(Some(object), parent).collect();
+        path.reverse();
+        self.parents.contains_key(&object).then_some(path)
+    }
+}
+
+/// A named module is a root itself, since a constant leads to it.
+unsafe extern "C" fn on_reference(object: VALUE, search: *mut c_void) {
+    // SAFETY: the pointer is the one that `run` passed, and the object is alive.
+    let (search, is_named) = unsafe { (&mut *search.cast::<Search>(), is_named_module(object)) };
+    if let std::collections::hash_map::Entry::Vacant(entry) = search.parents.entry(object) {
+        entry.insert(if is_named { NONE } else { search.current });
+        if is_named { search.queue.push_front(object) } else { search.queue.push_back(object) }
+    }
+}
+
+unsafe extern "C" fn on_vm_root(category: *const c_char, object: VALUE, search: *mut c_void) {
+    // SAFETY: the category is a static string, and the pointer is the one that `paths` passed.
+    let (category, search) = unsafe { (CStr::from_ptr(category).to_string_lossy(), &mut *search.cast::<Search>()) };
+    search.add_root(object, Some(format!("the VM ({category})")));
+}
+
+/// # Safety
+/// For these and the functions below: the objects are alive, and stay in their places.
+unsafe fn is_named_module(object: VALUE) -> bool {
+    // SAFETY: it reads the name that a module keeps, and allocates nothing.
+    unsafe {
+        matches!(rb_sys::RB_BUILTIN_TYPE(object), RUBY_T_CLASS | RUBY_T_MODULE)
+            && text(rb_sys::rb_mod_name(object)).is_some_and(|name| !name.starts_with('#'))
+    }
+}
+
+unsafe fn describe(path: &[VALUE], names: &FxHashMap<VALUE, String>) -> String {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let class = |object| Class::of(object).map(|class| class.name());
+        let thread = path.iter().rposition(|object| class(*object).as_deref() == Some("Thread"));
+        let (start, mut steps) = match (names.get(&path[0]), thread) {
+            (Some(name), Some(thread)) if !name.starts_with('$') => (thread, vec!["a thread".to_owned()]),
+            (Some(name), _) => (0, vec![class(path[0]).map_or(name.clone(), |class| format!("{name} ({class})"))]),
+            (None, _) => (0, Vec::new()),
+        };
+        for pair in path[start..].windows(2) {
+            let label = if steps.is_empty() { Some(member_of(pair[0], pair[1])) } else { variable(pair[0], pair[1]) };
+            steps.extend(match (label, class(pair[1])) {
+                (Some(label), Some(class)) => Some(format!("{label} ({class})")),
+                (label, class) => label.or(class),
+            });
+        }
+        if steps.len() > MOST_STEPS {
+            steps.splice(MOST_STEPS / 2..=steps.len() - MOST_STEPS / 2, ["…".into()]);
+        }
+        if steps.is_empty() { "a constant".into() } else { steps.join(" → ") }
+    }
+}
+
+unsafe fn member_of(module: VALUE, member: VALUE) -> String {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let owner = class_name(module);
+        match (variable(module, member), constant(module, member)) {
+            (_, Some(name)) if module == rb_sys::rb_cObject => name,
+            (_, Some(name)) => format!("{owner}::{name}"),
+            (Some(name), _) => format!("{name} of {owner}"),
+            _ => format!("a private constant or the code of {owner}"),
+        }
+    }
+}
+
+/// An instance or class variable.
+unsafe fn variable(holder: VALUE, held: VALUE) -> Option<String> {
+    unsafe extern "C" fn visit(id: ID, value: VALUE, search: rb_sys::st_data_t) -> i32 {
+        // SAFETY: it is the pair below.
+        let (held, found) = unsafe { &mut *(search as *mut (VALUE, ID)) };
+        *found = if value == *held { id } else { *found };
+        0
+    }
+    let mut search = (held, 0);
+    // SAFETY: the holder has a type that keeps variables, and the pair outlives the call.
+    unsafe {
+        if matches!(rb_sys::RB_BUILTIN_TYPE(holder), RUBY_T_OBJECT | RUBY_T_CLASS | RUBY_T_MODULE) {
+            rb_sys::rb_ivar_foreach(holder, Some(visit), &raw mut search as rb_sys::st_data_t);
+        }
+        let name = (search.1 != 0).then(|| rb_sys::rb_id2str(search.1)).filter(|name| *name != 0);
+        text(name?).filter(|name| name.starts_with('@'))
+    }
+}
+
+/// It sets off no autoload, and with warnings off, a deprecated constant runs no code.
+unsafe fn constant(module: VALUE, member: VALUE) -> Option<String> {
+    let mut found = None;
+    // SAFETY: the list is on our stack, what raises is under `protect`, and $VERBOSE is put back.
+    unsafe {
+        let verbose = std::mem::replace(&mut *rb_sys::rb_ruby_verbose_ptr(), rb_sys::Qnil.into());
+        let _ = protect(|| {
+            let symbols = rb_sys::rb_mod_constants(1, [rb_sys::Qfalse.into()].as_ptr(), module);
+            let ids: Vec<_> = (0..rb_sys::RARRAY_LEN(symbols))
+                .map(|index| rb_sys::rb_sym2id(rb_sys::rb_ary_entry(symbols, index)))
+                .collect();
+            let is_loaded = |id: &ID| {
+                rb_sys::NIL_P(rb_sys::rb_autoload_p(module, *id)) && rb_sys::rb_const_defined_at(module, *id) != 0
+            };
+            let id = ids.into_iter().filter(is_loaded).find(|id| rb_sys::rb_const_get_at(module, *id) == member);
+            found = id.and_then(|id| text(rb_sys::rb_id2str(id)));
+            symbols
+        });
+        *rb_sys::rb_ruby_verbose_ptr() = verbose;
+    }
+    found
+}
+
+// Exported for the standard library's objspace, but in no public header.
+unsafe extern "C" {
+    fn rb_objspace_reachable_objects_from(
+        object: VALUE,
+        each: unsafe extern "C" fn(VALUE, *mut c_void),
+        data: *mut c_void,
+    );
+    fn rb_objspace_reachable_objects_from_root(
+        each: unsafe extern "C" fn(*const c_char, VALUE, *mut c_void),
+        data: *mut c_void,
+    );
+}

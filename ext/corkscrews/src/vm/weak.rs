@@ -1,0 +1,243 @@
+//! Follows objects by address, without keeping them alive or changing them.
+//!
+//! An address in the table is that of an object that has not been freed: FREEOBJ removes it, and
+//! compaction renames it. Another Ractor would free objects unheard, and its own collection can drop
+//! our hook, so once there has been one, no address is followed any more.
+
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use corkscrews_core::runtime::retention::Measured;
+use corkscrews_core::runtime::sites::Sites;
+use magnus::value::ReprValue;
+use magnus::{Module, RModule, Ruby};
+use rb_sys::ruby_value_type::{RUBY_T_ARRAY, RUBY_T_CLASS, RUBY_T_DATA, RUBY_T_HASH, RUBY_T_STRING};
+use rb_sys::{VALUE, rb_trace_arg_t};
+use rustc_hash::FxHashMap;
+
+use super::collector::{Class, PinnedClass};
+use super::control::Layout;
+use super::guard::contain;
+use super::gvl::{Gvl, Safepoint};
+use super::listener::{Listener, with_state};
+use super::pins::Pins;
+use super::threads::Thread;
+
+static HAS_HAD_RACTORS: AtomicBool = AtomicBool::new(false);
+
+/// Takes a site's key and the object's weight, and returns a serial number if it is to be followed.
+pub type Admit = fn(Gvl, u64, u32) -> Option<u32>;
+
+struct Table {
+    serials: FxHashMap<VALUE, u32>,
+    sites: Sites,
+    admit: Admit,
+    /// Some classes of native objects that are known to be no Ractors.
+    vetted: [VALUE; 64],
+}
+
+pub struct WeakTable {
+    listener: Listener<Table>,
+    /// What an object that the collector tells of compaction points to: the listener's data, or 0.
+    anchor: &'static AtomicU64,
+    /// They keep that object alive.
+    pins: Pins,
+    is_garbage: IsGarbage,
+}
+
+/// Whether the collector has found an object dead, and not swept it yet.
+#[derive(Clone, Copy)]
+struct IsGarbage(unsafe extern "C" fn(VALUE) -> i32, bool);
+
+/// It walks the heap, and as any call can switch threads, so it is not for a job.
+pub fn look_for_ractors(ruby: &Ruby) -> Result<(), magnus::Error> {
+    let (space, class): (RModule, magnus::Value) =
+        (ruby.class_object().const_get("ObjectSpace")?, ruby.class_object().const_get("Ractor")?);
+    let count: usize = space.funcall::<_, _, magnus::Value>("each_object", (class,))?.funcall("count", ())?;
+    HAS_HAD_RACTORS.fetch_or(count > 1, Relaxed);
+    Ok(())
+}
+
+impl WeakTable {
+    /// `None` where that would not be safe. `look_for_ractors` finds those from before the first table.
+    pub fn new(at: Safepoint, sites: Sites, admit: Admit) -> Option<Self> {
+        let is_garbage = IsGarbage::find().filter(|_| Layout::get().is_some() && !HAS_HAD_RACTORS.load(Relaxed))?;
+        let (table, pins) = (Table { serials: FxHashMap::default(), sites, admit, vetted: [0; 64] }, Pins::new(at));
+        let anchor: &'static AtomicU64 = Box::leak(Box::default());
+        // SAFETY: a zeroed type is valid. It and the anchor are leaked, since the object can outlive us.
+        unsafe {
+            let kind = Box::leak(Box::new(std::mem::zeroed::<rb_sys::rb_data_type_t>()));
+            kind.wrap_struct_name = c"corkscrews".as_ptr();
+            kind.function.dcompact = Some(on_compaction);
+            pins.pin(at.gvl(), [rb_sys::rb_data_typed_object_wrap(0, anchor.as_ptr().cast(), kind)]);
+            let events = rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ | rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ;
+            let listener = Listener::install(at, table, events, on_event);
+            anchor.store(listener.data(), Relaxed);
+            Some(Self { listener, anchor, pins, is_garbage })
+        }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        !HAS_HAD_RACTORS.load(Relaxed)
+    }
+
+    /// Measures the living objects for which `is_followed` holds, and lets go of the others. Being
+    /// `Send`, the closure cannot allocate, which could free an object while the table is borrowed.
+    pub fn measure(&self, at: Safepoint, is_followed: impl Fn(u32) -> bool + Send) -> Option<Vec<Measured>> {
+        self.with_living(at.gvl(), |serials, is_alive| {
+            serials.retain(|_, serial| is_followed(*serial));
+            let living = serials.iter().filter(|(object, _)| is_alive(**object));
+            // SAFETY: the object is alive, and at a safepoint it is whole.
+            living.map(|(&object, &serial)| unsafe { measure(object, serial) }).collect()
+        })
+    }
+
+    /// `work` must be `Send` for the same reason.
+    pub fn with_sites<R>(&self, gvl: Gvl, work: impl FnOnce(&mut Sites) -> R + Send) -> Option<R> {
+        self.listener.with(gvl, |table| work(&mut table.sites))
+    }
+
+    /// The class of each living object that `is_wanted`, pinned. It is `None` for one of the VM's own.
+    pub fn classes(
+        &self,
+        gvl: Gvl,
+        pins: &Pins,
+        is_wanted: impl Fn(u32) -> bool + Send,
+    ) -> FxHashMap<u32, Option<PinnedClass>> {
+        // SAFETY: the object is alive.
+        let class = |(object, serial)| (serial, unsafe { Class::of(object) }.map(|class| class.pin(gvl, pins)));
+        self.living(gvl, is_wanted).into_iter().map(class).collect()
+    }
+
+    /// They stay alive, and in their places, until something allocates.
+    pub(super) fn living(&self, gvl: Gvl, is_wanted: impl Fn(u32) -> bool) -> Vec<(VALUE, u32)> {
+        let chosen = |serials: &mut FxHashMap<VALUE, u32>, is_alive: &dyn Fn(VALUE) -> bool| {
+            serials
+                .iter()
+                .map(|(object, serial)| (*object, *serial))
+                .filter(|it| is_wanted(it.1) && is_alive(it.0))
+                .collect()
+        };
+        self.with_living(gvl, chosen).unwrap_or_default()
+    }
+
+    pub fn release(self, at: Safepoint) {
+        self.anchor.store(0, Relaxed);
+        self.pins.release(at.gvl());
+        self.listener.remove(at);
+    }
+
+    fn with_living<R>(
+        &self,
+        gvl: Gvl,
+        work: impl FnOnce(&mut FxHashMap<VALUE, u32>, &dyn Fn(VALUE) -> bool) -> R,
+    ) -> Option<R> {
+        let IsGarbage(test, means_alive) = self.is_garbage;
+        // SAFETY: it is given only addresses from a sound table.
+        let is_alive = |object| (unsafe { test(object) } & 0xff != 0) == means_alive;
+        self.is_sound().then(|| self.listener.with(gvl, |table| work(&mut table.serials, &is_alive)))?
+    }
+}
+
+impl IsGarbage {
+    /// Ruby 3.3 exports only the opposite test.
+    fn find() -> Option<Self> {
+        let find = |(name, means_alive): (&CStr, bool)| {
+            // SAFETY: both functions have this type, and a null pointer becomes `None`.
+            let function = unsafe {
+                std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(VALUE) -> i32>>(libc::dlsym(
+                    libc::RTLD_DEFAULT,
+                    name.as_ptr(),
+                ))
+            };
+            Some(Self(function?, means_alive))
+        };
+        [(c"rb_objspace_garbage_object_p", false), (c"rb_objspace_markable_object_p", true)].into_iter().find_map(find)
+    }
+}
+
+unsafe extern "C" fn on_event(data: VALUE, argument: *mut rb_trace_arg_t) {
+    if HAS_HAD_RACTORS.load(Relaxed) {
+        return;
+    }
+    // SAFETY: there is only the main Ractor, whose thread allocates or sweeps, and the event is live.
+    contain(|| unsafe {
+        let (gvl, object) = (Gvl::assume(), rb_sys::rb_tracearg_object(argument));
+        let is_new = rb_sys::rb_tracearg_event_flag(argument) == rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ;
+        with_state(
+            data,
+            gvl,
+            |table: &mut Table| {
+                if is_new { table.on_new(gvl, object) } else { _ = table.serials.remove(&object) }
+            },
+        );
+    });
+}
+
+unsafe extern "C" fn on_compaction(anchor: *mut c_void) {
+    // SAFETY: the pointer is to an anchor, which is never freed.
+    let data = unsafe { AtomicU64::from_ptr(anchor.cast()) }.load(Relaxed);
+    if data == 0 {
+        return;
+    }
+    // SAFETY: every thread is stopped, the listener is installed, and a sound table holds
+    // only objects that are alive or have been moved.
+    contain(|| unsafe {
+        with_state(data, Gvl::assume(), |table: &mut Table| {
+            let old = std::mem::take(&mut table.serials).into_iter().filter(|_| !HAS_HAD_RACTORS.load(Relaxed));
+            table.serials = old.map(|(object, serial)| (rb_sys::rb_gc_location(object), serial)).collect();
+            table.vetted.fill(0);
+        });
+    });
+}
+
+impl Table {
+    /// # Safety
+    /// `object` has just been given its type and class.
+    #[inline]
+    unsafe fn on_new(&mut self, gvl: Gvl, object: VALUE) {
+        // SAFETY: the class of a native object is 0 or a live class, and the test only walks its ancestors.
+        let kind = unsafe {
+            let (kind, class) = (rb_sys::RB_BUILTIN_TYPE(object), (*(object as *const rb_sys::RBasic)).klass);
+            if kind == RUBY_T_DATA
+                && class != 0
+                && std::mem::replace(&mut self.vetted[(class >> 5) as usize % 64], class) != class
+            {
+                let is_ractor = rb_sys::RB_TYPE_P(class, RUBY_T_CLASS)
+                    && rb_sys::TEST(rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor));
+                HAS_HAD_RACTORS.fetch_or(is_ractor, Relaxed);
+            }
+            kind
+        };
+        let counter = Layout::get().map_or(0, |layout| layout.innermost_counter(gvl, Thread::current(&gvl)));
+        let site = counter << 5 | kind as u64;
+        if let Some(serial) = self.sites.count(site).and_then(|weight| (self.admit)(gvl, site, weight)) {
+            self.serials.insert(object, serial);
+        }
+    }
+}
+
+/// # Safety
+/// `object` is alive and whole.
+unsafe fn measure(object: VALUE, serial: u32) -> Measured {
+    const HEADER: u64 = 40;
+    const BYTES_PER_PAIR: u64 = 32;
+    // SAFETY: each call is made only for the type that it takes, and none allocates.
+    unsafe {
+        let bytes = rb_obj_memsize_of(object) as u64;
+        let content = match rb_sys::RB_BUILTIN_TYPE(object) {
+            RUBY_T_STRING => rb_sys::RSTRING_LEN(object) as u64,
+            RUBY_T_ARRAY => 8 * rb_sys::RARRAY_LEN(object) as u64,
+            RUBY_T_HASH => BYTES_PER_PAIR * rb_sys::rb_hash_size_num(object) as u64,
+            _ => bytes,
+        };
+        // Only a large object's spare capacity comes in steps that show.
+        Measured { serial, bytes, filled: if bytes < 4096 { bytes } else { bytes.min(HEADER + content) } }
+    }
+}
+
+// Exported for the standard library's objspace, but in no public header.
+unsafe extern "C" {
+    fn rb_obj_memsize_of(object: VALUE) -> usize;
+}

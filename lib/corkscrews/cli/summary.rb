@@ -1,0 +1,26 @@
+# frozen_string_literal: true
+
+require "shellwords"
+
+module Corkscrews
+  module CLI
+    # What a recording command ends with, on standard error.
+    module Summary
+      ROWS = 10
+      JIT_NOTE = "CRuby stops running JIT-compiled code in a process once it has been traced."
+
+      module_function
+
+      def show(options, view = {})
+        return if options.periods && !options.periods.saves?
+
+        view = { limit: ROWS } if view.empty? && options.mode != :causal
+        Recording.new(options.output).report($stderr, **view) if File.file?(options.output)
+        $stderr.write("\n#{JIT_NOTE}\n") if options.mode == :trace
+        $stderr.write("\nSaved. To see it again: corkscrews report #{options.output.scrub.shellescape}\n")
+      rescue StandardError => e
+        CLI.say(e.message)
+      end
+    end
+  end
+end

@@ -1,0 +1,103 @@
+//! Chooses the allocations to follow. A rare site is followed closely, and so is one whose objects
+//! are large, since a few huge strings or one growing array would slip through an even sample.
+
+use rustc_hash::FxHashMap;
+
+/// Past this many, all counts start afresh.
+const MOST_SITES: usize = 1 << 18;
+/// A sample stands for at most one in this many of its site's objects so far.
+const RAMP: u64 = 4;
+/// And for about this many bytes that stay.
+const BYTES_PER_SAMPLE: f32 = 32_768.0;
+
+#[derive(Default)]
+struct Site {
+    /// Objects since the last sample, and how many there will be at the next.
+    passed: u32,
+    gap: u32,
+    seen: u64,
+    /// The mean of its followed objects that stay, at the last census.
+    size: f32,
+    /// Objects that have met their first collection, and those that it left.
+    judged: f32,
+    survived: f32,
+}
+
+pub struct Sites {
+    longest_gap: u64,
+    random: fastrand::Rng,
+    sites: FxHashMap<u64, Site>,
+}
+
+impl Sites {
+    pub fn new(longest_gap: u32, seed: u64) -> Self {
+        Self { longest_gap: longest_gap.into(), random: fastrand::Rng::with_seed(seed), sites: FxHashMap::default() }
+    }
+
+    /// Counts one allocation. If it is to be followed, returns how many it stands for.
+    #[inline]
+    pub fn count(&mut self, key: u64) -> Option<u32> {
+        let site = self.sites.entry(key).or_default();
+        site.passed += 1;
+        if site.passed < site.gap {
+            return None;
+        }
+        let weight = std::mem::take(&mut site.passed);
+        site.seen += u64::from(weight);
+        // An uneven gap cannot fall into step with a loop.
+        site.gap = self.random.u32(1..2 * site.mean_gap(self.longest_gap));
+        if self.sites.len() > MOST_SITES {
+            self.sites.clear();
+        }
+        Some(weight)
+    }
+
+    pub fn judge(&mut self, key: u64, weight: f32, has_survived: bool) {
+        if let Some(site) = self.sites.get_mut(&key) {
+            site.judged += weight;
+            site.survived += if has_survived { weight } else { 0.0 };
+        }
+    }
+
+    /// The share of its objects that outlive a collection. Until one has met them, it is all.
+    pub fn survival(&self, key: u64) -> f32 {
+        self.sites.get(&key).filter(|site| site.judged > 0.0).map_or(1.0, |site| site.survived / site.judged)
+    }
+
+    pub fn note_size(&mut self, key: u64, size: f32) {
+        if let Some(site) = self.sites.get_mut(&key) {
+            site.size = size;
+            site.gap = site.gap.min(2 * site.mean_gap(self.longest_gap));
+        }
+    }
+}
+
+impl Site {
+    fn mean_gap(&self, longest: u64) -> u32 {
+        let staying_bytes = self.size * self.survived / self.judged.max(1.0);
+        (self.seen / RAMP).min((BYTES_PER_SAMPLE / staying_bytes) as u64).clamp(1, longest) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn weights_add_up_and_a_busy_site_is_sampled_thinly() {
+        let mut sites = Sites::new(1000, 1);
+        let weights: Vec<_> = (0..1_000_000).filter_map(|_| sites.count(7)).collect();
+        assert!((998_000..=1_000_000).contains(&weights.iter().sum::<u32>()));
+        assert!((900..1200).contains(&weights.len()), "{}", weights.len());
+        assert_eq!([sites.count(8), sites.count(8)], [Some(1); 2]);
+    }
+
+    #[test]
+    fn a_site_whose_large_objects_stay_is_followed_whole() {
+        let mut sites = Sites::new(1000, 1);
+        for made in 1..=500 {
+            assert_eq!(sites.count(7), Some(1));
+            sites.note_live_bytes(7, made << 20);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+# frozen_string_literal: true
+
+require "support/programs"
+require "test_helper"
+require "zlib"
+
+# What stays alive, and what keeps growing.
+class MemoryTest < CorkscrewsTest
+  parallelize_me!
+
+  def test_a_leak_is_told_from_a_cache_and_from_garbage
+    memory = record("memory", Programs::LEAKING, "--holders")
+    leak, cache = memory[:retained]
+    assert_equal ["leaks", [leak]], [memory[:verdict], memory[:retained].select { |row| row[:growing] }]
+    assert_equal [path("app.rb"), 4, "String"], leak.values_at(:file, :line, :class)
+    assert_in_epsilon 3000 * 4241, leak[:bytes], 0.2
+    assert_in_epsilon 200 * 5041, cache[:bytes], 0.4
+    assert_equal "KEPT (Array) → String", leak[:held_by]
+    assert_match(/^app.rb:4 keeps \d+.\d MB more each minute/, report("profile.cork"))
+    assert_includes Zlib.gunzip(report("-f", "pprof", "profile.cork")), "inuse_space"
+  end
+
+  def test_a_diff_holds_growth_against_a_threshold
+    write("app.rb", Programs::LEAKING)
+    { "old.cork" => { "FIXED" => "1" }, "new.cork" => {} }.each do |file, env|
+      succeed(*COMMAND, "memory", "-q", "-o", file, "--", RUBY, "app.rb", env: env)
+    end
+    assert_equal "no_leak", json("old.cork")[:verdict]
+    grown = corkscrews("diff", "--threshold", "50", "old.cork", "new.cork")
+    assert_equal 1, grown.ending
+    assert_match(/\AStill alive: .*\n\n.*\n.*String from block in <main>/, grown.out)
+    succeed(*COMMAND, "diff", "--threshold", "50", "new.cork", "old.cork")
+  end
+
+  def test_a_short_run_cannot_tell
+    assert_equal "cant_tell", record("memory", "A = Array.new(1000) { 'a' * 1000 }")[:verdict]
+  end
+
+  def test_objects_are_followed_through_compaction_and_forks_and_never_kept_alive
+    memory = record("memory", <<~RUBY, "--allocations", "1")
+      Kept = Class.new
+      Dropped = Class.new
+      Process.wait(fork do
+        $kept = Array.new(20_000) { [Kept.new, Dropped.new] }.map(&:first)
+        GC.start
+        GC.verify_compaction_references(toward: :empty, expand_heap: true)
+        $kept.fill(nil, 0, 5000)
+      end)
+    RUBY
+    objects = memory[:retained].to_h { |row| row.values_at(:class, :objects) }
+    assert_in_delta 15_000, objects["Kept"], 5
+    assert_operator objects.fetch("Dropped", 0), :<, 5
+  end
+
+  def test_a_block_forces_no_collection_unless_asked
+    counts = evaluate(<<~RUBY)
+      GC.disable
+      [false, true].map do |collect|
+        before = GC.count
+        Corkscrews.memory(collect: collect) { Corkscrews.tag(route: "/a") { $kept = "a" * 1_000_000 } }
+        GC.count - before
+      end
+    RUBY
+    assert_equal [0, 1], counts
+    assert_in_epsilon 1_000_000, json[:by_tag].first[:bytes], 0.01
+  end
+
+  def test_growth_outside_ruby_is_named_as_such
+    memory = record("memory", <<~RUBY)
+      libc = Fiddle.dlopen(nil) if require "fiddle"
+      fill = Fiddle::Function.new(libc["memset"], [Fiddle::TYPE_VOIDP, Fiddle::TYPE_INT, Fiddle::TYPE_SIZE_T], 0)
+      700.times { fill.call(Fiddle.malloc(100_000), 1, 100_000) || sleep(0.005) }
+    RUBY
+    assert_equal "malloc", memory.dig(:by_process, 0, :unexplained, :cause)
+    assert_match(/outside Ruby's objects.*C extension/m, report("profile.cork"))
+  end
+end
