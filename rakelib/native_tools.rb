@@ -46,13 +46,15 @@ module NativeTools
     compiler = program("#{processor}-conda-linux-gnu-gcc")
     specs = File.join(CACHE, "#{processor}.specs")
     File.write(specs, IO.popen([compiler, "-dumpspecs"], &:read))
-    script("#{processor}-linker", compiler, "-specs=#{specs}")
+    script("#{processor}-linker", compiler, "-specs=#{specs}", "-Wl,--sysroot=#{sysroot(processor)}")
   end
+
+  def sysroot(processor) = "#{CONDA}/#{processor}-conda-linux-gnu/sysroot"
 
   def arm_headers
     { "RBCONFIG_rubyhdrdir" => "#{ARM}/usr/include/ruby-3.3.0",
       "RBCONFIG_rubyarchhdrdir" => "#{ARM}/usr/include/aarch64-linux-gnu/ruby-3.3.0",
-      "BINDGEN_EXTRA_CLANG_ARGS" => "--sysroot=#{CONDA}/aarch64-conda-linux-gnu/sysroot" }
+      "BINDGEN_EXTRA_CLANG_ARGS" => "--sysroot=#{sysroot("aarch64")}" }
   end
 
   def arm_ruby

@@ -1,61 +1,83 @@
 # frozen_string_literal: true
 
-require "support/browser"
-require "support/programs"
+require "support/pages"
 require "test_helper"
 
 # The HTML reports, in a real browser.
 class HTMLTest < CorkscrewsTest
-  def setup
-    super
-    need "chromium"
-  end
+  include Pages
 
-  def test_the_flame_graph_zooms_and_inverts
+  def test_the_flame_graph_zooms_and_inverts_and_the_other_panels_follow
     record("trace", Programs::ORDINARY)
     showing("report", "profile.cork") do |browser|
       browser.click(".flame canvas", down: 50)
+      browser.reload
       assert_match(/\AZoomed. Object#nap/, browser.text("#flame-status"))
       assert_match(/Called by.*Object#top/, browser.text("#details"))
+      assert_match(/def nap/, browser.text("#source .selected"))
+      browser.click("#details button")
+      assert_match(/def top/, browser.text("#source .selected"))
+      browser.focus(".flame canvas")
       browser.press("Escape", "ArrowDown")
       assert_match(/\AObject#top/, browser.text("#flame-status"))
-
-      browser.click("button[aria-pressed]")
+      browser.click("#invert")
       browser.click(".flame canvas", down: 30)
       assert_match(/\AZoomed. Object#nap/, browser.text("#flame-status"))
     end
   end
 
-  def test_the_table_sorts_and_follows_the_search
+  def test_the_table_sorts_and_follows_the_search_in_a_narrow_window
     record("trace", Programs::ORDINARY)
-    showing("report", "profile.cork") do |browser|
-      browser.click("#methods th:nth-child(3) button")
+    showing("report", "profile.cork", width: 390) do |browser|
+      browser.focus("#methods th:nth-child(3) button")
+      browser.press("Enter")
       assert_match(/\AObject#fib/, browser.text("#methods td.text"))
-
+      assert_operator browser.value("#methods td.text", "clientWidth"), :>, 300
+      assert browser.evaluate("document.documentElement.scrollWidth <= innerWidth")
       browser.focus("input[type=search]")
-      browser.type("CHURN")
-      assert_match(/\d% matched/, browser.text("#found"))
-      assert_equal 1, browser.evaluate("document.querySelectorAll('#methods tbody tr').length")
+      browser.press(*"CHURN".chars)
+      assert_match(/\A1 found, with \d+.\d% of the whole/, browser.text("#found"))
+      assert_equal 1, browser.texts("#methods tbody tr").size
     end
   end
 
-  def test_a_causal_page_leads_with_the_answer_and_switches_points
-    record("run", Programs::PROGRESSING, "--speedup", "50")
+  def test_a_causal_page_opens_on_the_answer_and_back_keeps_its_panels_together
+    record("run", "#{Programs::PROGRESSING}Corkscrews.progress(:rare)", "--speedup", "50")
     showing("report", "profile.cork") do |browser|
-      assert_match(%r{app.rb:3 would give \+\d+% visits/s}, browser.text("h1"))
-      assert browser.evaluate("document.querySelector('.change polygon.band') !== null")
-      browser.evaluate("(e => (e.value = 1, e.dispatchEvent(new Event('change'))))(document.querySelector('select'))")
-      assert_match(/-\d+% latency/, browser.text("h1"))
+      before = [browser.text("h1"), browser.value("#point")]
+      assert_match(/app.rb:3 taking 50% less time would give [+-]\d+%/, before.first)
+      assert_match(/95% interval/, browser.text(".change"))
+      browser.click(".flame canvas", down: 30)
+      assert_match(/\AZoomed/, browser.text("#flame-status"))
+      browser.choose("#point", browser.texts("#point option").grep(/rare/).first)
+      assert_match(/\ACan't tell/, browser.text("h1"))
+      browser.back
+      assert_equal before, [browser.text("h1"), browser.value("#point")]
     end
   end
 
-  def test_sample_gc_and_diff_pages
+  def test_a_faster_throughput_reads_as_a_gain_and_a_lone_point_is_no_change
+    { "old.cork" => "0.01", "new.cork" => "0.005; Corkscrews.progress(:extra)" }.each do |file, rest|
+      record("run", "50.times { sleep #{rest}; Corkscrews.progress }", "--replay-only")
+      File.rename(path("profile.cork"), path(file))
+    end
+    assert_match(%r{/s \(\+\d\d.\d%\).*Only the new recording has}m, corkscrews("diff", "old.cork", "new.cork").out)
+    showing("diff", "old.cork", "new.cork") { |browser| assert_match(/\A\+\d\d.\d%/, browser.text("h1 .good")) }
+  end
+
+  def test_diff_gc_and_memory_pages
     record("sample", Programs::ORDINARY)
-    showing("report", "profile.cork") { |browser| assert_match(/Threads.*Source.*def nap/m, browser.text("main")) }
-    showing("diff", "profile.cork", "profile.cork") { |browser| assert_match(/\+0.0%/, browser.text("h1")) }
-    record("gc", Programs::ORDINARY)
+    showing("diff", "profile.cork", "profile.cork") do |browser|
+      assert_match(/With callees.*Object#nap app.rb/, browser.text("#changes"))
+    end
+    collections = record("gc", Programs::ORDINARY)[:collections].size
+    showing("report", "--limit", "1", "profile.cork") do |browser|
+      assert_match(/Longest unbroken stop, in process \d+.*Heap size.*Lines that allocate/m, browser.text("main"))
+      assert_equal [1, collections], ["#collections tbody tr", "svg line.line"].map { browser.texts(_1).size }
+    end
+    record("memory", Programs::LEAKING)
     showing("report", "profile.cork") do |browser|
-      assert_match(/Heap size.*Lines that allocate/m, browser.text("main"))
+      assert_match(/\Aapp.rb:4 keeps.*Resident.*What stays.*MB.*String at app.rb:4/m, browser.text("main"))
     end
   end
 
@@ -68,22 +90,9 @@ class HTMLTest < CorkscrewsTest
   end
 
   def test_deep_and_empty_recordings_show
-    [["trace", Programs::DEEP], ["trace", ""], ["run", ""], ["gc", ""]].each do |mode, source|
+    [["trace", Programs::DEEP], *%w[trace run gc sample memory].product([""])].each do |mode, source|
       record(mode, source)
       showing("report", "profile.cork") { |browser| refute_empty browser.text("h1") }
-    end
-  end
-
-  private
-
-  def showing(command, *files)
-    succeed(*COMMAND, command, "--html", "page.html", *files)
-    url = "file://#{path("page.html")}"
-    Browser.open do |browser|
-      browser.visit(url, theme: "dark")
-      yield browser
-      assert_equal "dark", browser.evaluate("document.documentElement.dataset.theme")
-      assert_equal [[], [url]], [browser.errors, browser.requests.grep_v(/\Adata:/)]
     end
   end
 end

@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require "fcntl"
 require "socket"
 
 module Corkscrews
@@ -9,6 +8,7 @@ module Corkscrews
   class Door
     # A program's new files get the lowest free numbers.
     HIGH_DESCRIPTOR = 200
+    F_DUPFD_CLOEXEC = 1030
 
     # Containers that share a network can each have a process with this id.
     def self.address(pid) = "\0corkscrews/#{File.stat("/proc/self/ns/pid").ino}/#{pid}"
@@ -17,7 +17,8 @@ module Corkscrews
     def self.peer(socket) = socket.getsockopt(:SOCKET, :PEERCRED).unpack("II")
 
     def initialize(socket)
-      @socket = socket.class.for_fd(socket.fcntl(Fcntl::F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR))
+      least = [HIGH_DESCRIPTOR, Process.getrlimit(:NOFILE).first / 2].min
+      @socket = socket.class.for_fd(socket.fcntl(F_DUPFD_CLOEXEC, least))
       @socket.autoclose = false
       @inode = @socket.stat.ino
     ensure

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use crate::model::schedule::Unit;
-use crate::model::{Allocation, Frame, Kind, Profile, Sample, StackId, State, Target};
+use crate::model::{Allocation, Frame, Kind, Profile, Sample, State, Target};
 use crate::store::load::Recording;
 use crate::words::printable;
 use crate::{Error, Nanos, Result};
@@ -16,12 +16,13 @@ use stacks::Reshaper;
 
 pub const GC_FRAME: &str = "(garbage collection)";
 pub const GVL_FRAME: &str = "(waiting for the GVL)";
+pub const NO_FRAME: &str = "(no Ruby frame)";
 /// The name of the Ruby threads that listen for `attach`, or push.
 const OWN_THREAD: &str = "corkscrews";
 /// What `--group-by` takes beside the keys of tags.
 const GROUPS: [&str; 5] = ["thread", "process", "state", "gem", "file"];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Weight {
     #[default]
@@ -47,6 +48,8 @@ pub struct Shape {
     pub group_by: Option<String>,
     pub weight: Weight,
     pub keeps_idle: bool,
+    /// What is set aside as idle is reshaped too, and does not lose its stack.
+    pub keeps_idle_stacks: bool,
     /// Takes the tracer's own cost out.
     pub net: bool,
 }
@@ -92,8 +95,7 @@ impl Shape {
         }
         self.select(profile, &mut idle)?;
         self.weigh(profile, header.kind);
-        Reshaper::new(self, header, &profile.stacks, &focus, &hide).apply(profile)?;
-        idle.iter_mut().for_each(|sample| sample.stack = StackId::EMPTY);
+        Reshaper::new(self, header, &profile.stacks, &focus, &hide).apply(profile, &mut idle)?;
         if !was_empty && profile.samples.is_empty() && profile.allocations.is_empty() {
             recording.warn("Nothing in the recording matches these options.");
         }
@@ -103,7 +105,7 @@ impl Shape {
         Ok(idle)
     }
 
-    fn refuse_misfits(&self, recording: &Recording) -> Result<()> {
+    pub fn refuse_misfits(&self, recording: &Recording) -> Result<()> {
         let kind = recording.header.kind;
         let selects = !(self.threads.is_empty() && self.pids.is_empty() && self.tags.is_empty());
         let misfit = match self.weight {

@@ -98,9 +98,9 @@ pub struct Options {
     process: Vec<u32>,
     tag: Vec<(String, String)>,
     state: Vec<String>,
-    group_by: Option<String>,
+    pub(super) group_by: Option<String>,
     pub weight: Weight,
-    idle: bool,
+    pub(super) idle: bool,
     pub net: bool,
     pub sort: Sort,
     /// A diff's threshold is of the time for each request or job.
@@ -113,19 +113,41 @@ pub struct Options {
 impl Options {
     pub(super) fn shape(&self) -> Shape {
         let Self { fold, focus, hide, thread, process, tag, state, group_by, weight, idle, net, .. } = self.clone();
+        let (threads, pids, tags, states) = (thread, process, tag, state);
         Shape {
             fold,
             focus,
             hide,
-            threads: thread,
-            pids: process,
-            tags: tag,
-            states: state,
+            threads,
+            pids,
+            tags,
+            states,
             group_by,
             weight,
             keeps_idle: idle,
+            keeps_idle_stacks: false,
             net,
         }
+    }
+
+    /// The filters that a page cannot take back, as they were typed.
+    pub(super) fn fixed_filters(&self) -> Vec<String> {
+        let seconds = |time: Nanos| (time as f64 / crate::SECOND as f64).to_string();
+        let flags = [
+            ("focus", self.focus.clone()),
+            ("hide", self.hide.clone()),
+            ("thread", self.thread.clone()),
+            ("process", self.process.iter().map(u32::to_string).collect()),
+            ("tag", self.tag.iter().map(|(key, value)| format!("{key}={value}")).collect()),
+            ("state", self.state.clone()),
+            ("group-by", self.group_by.iter().cloned().collect()),
+            ("from", (self.from > 0).then(|| seconds(self.from)).into_iter().collect()),
+            ("to", self.to.map(seconds).into_iter().collect()),
+        ];
+        let typed = flags
+            .into_iter()
+            .flat_map(|(flag, values)| values.into_iter().map(move |value| format!("--{flag} {value}")));
+        typed.chain(self.net.then(|| "--net".into())).collect()
     }
 
     pub(super) fn quantity(&self, kind: Kind) -> Quantity {

@@ -4,7 +4,7 @@ use super::findings;
 use super::options::{Format, Options, Sort};
 use crate::analysis::causal::Causal;
 use crate::analysis::plan::{Grid, Plan};
-use crate::analysis::shape::Question;
+use crate::analysis::shape::{Question, Shape, Weight};
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
 use crate::model::{Kind, Sample};
@@ -28,7 +28,21 @@ impl Options {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(mut recording: Recording, options: &'a Options) -> Result<Self> {
+    pub fn new(recording: Recording, options: &'a Options) -> Result<Self> {
+        let shape = options.shape();
+        shape.refuse_misfits(&recording)?;
+        // A page does these itself, so that its reader can undo them.
+        let for_page =
+            Shape { fold: false, weight: Weight::Wall, keeps_idle: false, keeps_idle_stacks: true, ..shape.clone() };
+        let is_page = options.format == Format::Html && recording.header.kind != Kind::Gc;
+        Self::shaped(recording, options, if is_page { &for_page } else { &shape })
+    }
+
+    pub fn for_diff(recording: Recording, options: &'a Options) -> Result<Self> {
+        Self::shaped(recording, options, &options.shape())
+    }
+
+    fn shaped(mut recording: Recording, options: &'a Options, shape: &Shape) -> Result<Self> {
         let (kind, profile) = (recording.header.kind, &recording.profile);
         let lack = match kind {
             _ if recording.pids.is_empty() => {
@@ -46,8 +60,8 @@ impl<'a> Report<'a> {
             _ => None,
         };
         lack.into_iter().for_each(|text| recording.warn(text));
-        let idle = options.shape().apply(&mut recording)?;
-        let question = Question::new(&options.shape(), options.targets.clone(), options.speedups.clone())?;
+        let idle = shape.apply(&mut recording)?;
+        let question = Question::new(shape, options.targets.clone(), options.speedups.clone())?;
         if question.is_asked() && kind != Kind::Causal {
             return Err(Error::Usage(format!(
                 "a {} recording has no targets to ask about: make one with corkscrews run",

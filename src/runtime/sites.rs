@@ -95,9 +95,10 @@ mod tests {
     #[test]
     fn a_site_whose_large_objects_stay_is_followed_whole() {
         let mut sites = Sites::new(1000, 1);
-        for made in 1..=500 {
+        for _ in 0..500 {
             assert_eq!(sites.count(7), Some(1));
-            sites.note_live_bytes(7, made << 20);
+            sites.judge(7, 1.0, true);
+            sites.note_size(7, 1e6);
         }
     }
 }

@@ -1,98 +1,48 @@
 # frozen_string_literal: true
 
-require "io/nonblock"
 require "json"
 require "tmpdir"
+require_relative "browser/chromium"
+require_relative "browser/firefox"
 
-# Headless Chromium, driven through its debugging pipe.
-class Browser
-  FLAGS = %w[--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-             --disable-component-update --disable-sync --remote-debugging-pipe --hide-scrollbars].freeze
-
-  # Console errors and uncaught exceptions, and the address of every request, since the last `visit`.
-  attr_reader :errors, :requests
+# A headless browser, used as a person would. BROWSER=firefox-esr picks that one.
+module Browser
+  PROGRAM = ENV.fetch("BROWSER", "")[/firefox.*/] || "chromium"
 
   def self.open
-    Dir.mktmpdir("chromium") do |folder|
-      browser = new(folder)
+    Dir.mktmpdir("browser") do |folder|
+      browser = (PROGRAM == "chromium" ? Chromium : Firefox).new(folder).extend(self)
       yield browser
     ensure
       browser&.quit
     end
   end
 
-  def initialize(folder)
-    (commands, @input), (@output, replies) = Array.new(2) { IO.pipe }
-    [commands, replies].each { |io| io.nonblock = false }
-    @pid = spawn("chromium", *FLAGS, *("--no-sandbox" if Process.uid.zero?), "--user-data-dir=#{folder}", "about:blank",
-                 3 => commands, 4 => replies, %i[out err] => File::NULL)
-    [commands, replies].each(&:close)
-    @errors = []
-    @requests = []
-    target = command("Target.createTarget", url: "about:blank")["targetId"]
-    @session = command("Target.attachToTarget", targetId: target, flatten: true)["sessionId"]
-    %w[Page Runtime Network Log].each { |domain| command("#{domain}.enable") }
+  def text(selector) = evaluate("#{find(selector)}.textContent")
+
+  def texts(selector) = evaluate("[...document.querySelectorAll(#{selector.to_json})].map(e => e.textContent)")
+
+  def value(selector, property = "value") = evaluate("#{find(selector)}.#{property}")
+
+  def focus(selector) = evaluate("#{find(selector)}.focus()")
+
+  def click(selector, right: 8, down: 8) = drag(selector, right, right, down: down)
+
+  def drag(selector, from, to, down: 8)
+    box = evaluate("(e => (e.scrollIntoView({block: 'center'}), e.getBoundingClientRect().toJSON()))(#{find(selector)})")
+    stroke(*[from, to].map { |right| (box["x"] + right).round }, (box["y"] + down).round)
   end
 
-  def visit(url, theme: "light", width: 1280, height: 800)
-    [errors, requests].each(&:clear)
-    command("Emulation.setDeviceMetricsOverride", width: width, height: height, deviceScaleFactor: 1, mobile: false)
-    command("Emulation.setEmulatedMedia", features: [{ name: "prefers-color-scheme", value: theme }])
-    @loaded = false
-    command("Page.navigate", url: url)
-    receive until @loaded
+  # A closed list picks by the first letters typed.
+  def choose(selector, words)
+    focus(selector)
+    press(*words.chars)
+    evaluate("#{find(selector)}.blur()")
   end
 
-  def evaluate(script)
-    reply = command("Runtime.evaluate", expression: script, returnByValue: true, awaitPromise: true)
-    reply["exceptionDetails"] ? raise(reply.dig("result", "description").to_s) : reply.dig("result", "value")
-  end
-
-  def text(selector) = evaluate("document.querySelector(#{selector.to_json}).textContent")
-
-  def focus(selector) = evaluate("document.querySelector(#{selector.to_json}).focus()")
-
-  def click(selector, right: 8, down: 8)
-    box = evaluate("(e => (e.scrollIntoView({block: 'nearest'}), e.getBoundingClientRect().toJSON()))" \
-                   "(document.querySelector(#{selector.to_json}))")
-    where = { x: box["x"] + right, y: box["y"] + down, button: "left", clickCount: 1 }
-    %w[mousePressed mouseReleased].each { |type| command("Input.dispatchMouseEvent", type: type, **where) }
-  end
-
-  def press(*keys) = keys.each { |key| command("Input.dispatchKeyEvent", type: "keyDown", key: key) }
-
-  def type(text) = command("Input.insertText", text: text)
-
-  def screenshot(file) = File.binwrite(file, command("Page.captureScreenshot")["data"].unpack1("m"))
-
-  def quit
-    @session = nil
-    command("Browser.close")
-  ensure
-    Process.wait(@pid)
-  end
+  def back = evaluate("new Promise(done => (addEventListener('popstate', () => done(1)), history.back()))")
 
   private
 
-  def command(method, **params)
-    @id = @id.to_i + 1
-    @input.write({ id: @id, method: method, params: params, sessionId: @session }.compact.to_json, "\0")
-    reply = receive until reply&.[]("id") == @id
-    reply["result"] or raise "#{method}: #{reply["error"]}"
-  end
-
-  def receive
-    raise "Chromium does not answer" unless @output.wait_readable(60)
-
-    JSON.parse(@output.readline("\0", chomp: true)).tap { |message| note(message["method"], message["params"]) }
-  end
-
-  def note(event, details)
-    case event
-    when "Page.loadEventFired" then @loaded = true
-    when "Network.requestWillBeSent" then requests << details.dig("request", "url")
-    when "Runtime.exceptionThrown", "Log.entryAdded" then errors << details
-    when "Runtime.consoleAPICalled" then errors << details if details["type"] == "error"
-    end
-  end
+  def find(selector) = "document.querySelector(#{selector.to_json})"
 end

@@ -2,15 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{GC_FRAME, GVL_FRAME, Patterns, Shape};
+use super::{GC_FRAME, GVL_FRAME, NO_FRAME, Patterns, Shape};
 use crate::model::CUT_FRAME;
 use crate::model::naming::short_path;
-use crate::model::{Frame, FrameId, Kind, Node, Profile, StackId, Stacks, State};
+use crate::model::{Frame, FrameId, Kind, Node, Profile, Sample, StackId, Stacks, State};
 use crate::wire::record::Header;
 use crate::words::count;
 use crate::{Error, Result};
 
-const NO_FRAME: &str = "(no Ruby frame)";
 /// Each group has its own copy of the paths that it shares with others.
 const MOST_ADDED_PATHS: usize = 3_000_000;
 
@@ -64,12 +63,17 @@ impl<'a> Reshaper<'a> {
     }
 
     /// Stacks are only added, so ids held elsewhere stay valid.
-    pub fn apply(mut self, profile: &mut Profile) -> Result<()> {
+    pub fn apply(mut self, profile: &mut Profile, idle: &mut Vec<Sample>) -> Result<()> {
         let (mut samples, mut allocations) =
             (std::mem::take(&mut profile.samples), std::mem::take(&mut profile.allocations));
         samples.retain(|sample| self.fates[sample.stack.index()].is_in_focus);
         allocations.retain(|allocation| self.fates[allocation.stack.index()].is_in_focus);
-        for sample in &mut samples {
+        if self.shape.keeps_idle_stacks {
+            idle.retain(|sample| self.fates[sample.stack.index()].is_in_focus);
+        } else {
+            idle.iter_mut().for_each(|sample| sample.stack = StackId::EMPTY);
+        }
+        for sample in samples.iter_mut().chain(idle.iter_mut().filter(|_| self.shape.keeps_idle_stacks)) {
             if self.header.kind == Kind::Trace && self.fates[sample.stack.index()].kept != sample.stack {
                 sample.count = 0;
             }

@@ -1,21 +1,43 @@
 // The page of a diff.
 
+const diffAmount = (weight) => quantities[data.quantity](weight);
+const worseOrBetter = (isWorse, text) => h("span", { class: isWorse ? "bad" : "good" }, text);
+
+// A throughput is told as users tell it, where more is better.
+function sidesOf(row) {
+  const sides = [row.before_ns, row.after_ns].map((weight) => (row.is_rate ? 1e9 / weight : weight));
+  const change = sides[0] === 0 && sides[1] > 0 ? "new" : signed(sides[1] - sides[0], (size) => percent(size, sides[0]));
+  return [...sides.map((side) => (row.is_rate ? `${side.toFixed(1)}/s` : diffAmount(side))), worseOrBetter(row.after_ns > row.before_ns, change)];
+}
+
+function diffSentence(row) {
+  const [before, after, change] = sidesOf(row);
+  return row.name ? [`${row.name} went from ${before} to ${after}: `, change, row.within_noise ? ", which is within the noise." : "."] : "The recordings have no progress point in common.";
+}
+
+function diffFlame() {
+  const { parents, frames, before, after, prunedUpTo } = data.paths;
+  const source = derived([], () => ({ tree: linkedTree(parents, frames), totals: after, before, frames: data.frames }));
+  return flameCard({
+    source, describe: (box) => `${diffAmount(box.before)} → ${diffAmount(box.weight)} (${signed(box.weight - box.before, diffAmount)})`,
+    colour: (box) => `${box.weight > box.before ? 6 : 212} ${clamp((260 * Math.abs(box.weight - box.before)) / boxSize(box), 0, 85)}%`,
+    remark: `Red grew and blue shrank. A box is as wide as both runs together.${prunedUpTo > 0 ? ` Paths of up to ${diffAmount(prunedUpTo)} count as their callers here.` : ""}`,
+  });
+}
+
 function diffPage() {
-  const { name, before_ns: before, after_ns: after } = data.whole;
-  const difference = (row) => row.after_ns - row.before_ns;
-  const coloured = (value, text) => h("span", { class: value > 0 ? "bad" : "good" }, signed(value, text));
-  const table = sortableTable([
-    { title: "Change", value: (row) => Math.abs(difference(row)), show: (_, row) => coloured(difference(row), amount) },
-    { title: "Before", value: (row) => row.before_ns, show: amount },
-    { title: "After", value: (row) => row.after_ns, show: amount },
-    { title: "Name", value: (row) => row.name, text: true },
-  ], data.changes);
-  const hasPaths = data.flame.parents.length > 0;
+  const hasMethods = ["trace", "sample"].includes(data.of);
+  const change = (title, before, after) => ({ title, value: (row) => Math.abs(row[after] - row[before]), show: (_, row) => worseOrBetter(row[after] > row[before], signed(row[after] - row[before], diffAmount)) });
+  const side = (title, key, index) => ({ title, value: (row) => row[key], show: (_, row) => sidesOf(row)[index] });
+  const name = (text, row) => [text, " ", h("span", { class: "soft small" }, !text.includes(row.file) && row.file, row.within_noise && " (within the noise)")];
+  const rows = () => data.changes.filter((row) => `${row.name}\n${row.file ?? ""}`.toLowerCase().includes(state.search?.toLowerCase() ?? ""));
   return [
-    h("div", { class: "answer" },
-      h("h1", {}, `${name} went from ${amount(before)} to ${amount(after)}: `, coloured(after - before, (change) => percent(change, before)), "."),
-      hasPaths && note("Red grew and blue shrank. A box is as wide as both runs together.")),
-    hasPaths && flameCard({ onSearch: (_, text) => table.filter((row) => row.name.toLowerCase().includes(text)) }),
-    card(hasPaths ? "Self time, by method" : "Changes", null, table),
+    h("div", { class: "answer" }, h("h1", {}, diffSentence(data.each ?? data.whole)), data.each && note(diffSentence(data.whole))),
+    data.paths.parents.length > 1 && diffFlame(),
+    card("Changes", null, sortableTable({ id: "changes", rows, keys: ["search"], columns: [
+      data.of === "causal" ? { ...side("Change", "after_ns", 2), value: (row) => Math.abs(Math.log(row.after_ns / row.before_ns)) } : change(hasMethods ? "Self" : "Change", "before_ns", "after_ns"),
+      side("Before", "before_ns", 0), side("After", "after_ns", 1), ...(hasMethods ? [change("With callees", "before_total_ns", "after_total_ns")] : []),
+      { title: "Name", value: (row) => row.name, show: name, text: true },
+    ] })),
   ];
 }

@@ -1,124 +1,128 @@
 // A flame graph with zoom, search and inversion. Only the rows and boxes in view are built or drawn.
 
-const ROW = 20;
+const [ROW, FLAME_HEIGHT] = [20, 440];
 
-// A box stands for some paths of the tree: `members` pairs each with the weight that it brings.
-function flameTree(inverted) {
-  const { parents, frames, totals, before, whole, wholeBefore } = data.flame;
-  const [own, ownBefore] = [totals, before ?? totals].map((values) => {
-    const left = Float64Array.from(values);
-    parents.forEach((parent, node) => parent >= 0 && (left[parent] -= values[node]));
-    return left;
-  });
-  const below = new Map();
-  parents.forEach((parent, node) => below.get(parent)?.push(node) ?? below.set(parent, [node]));
+// A box stands for some nodes of the tree: `members` pairs each with the weights that it brings, now and before.
+function flameBoxes({ tree: { parents, frames, first, next, depths }, totals, before }, isInverted) {
+  const weigh = (node) => [node, totals[node], before?.[node] ?? 0];
+
+  function below(node) {
+    const children = [];
+    for (let child = first[node]; child; child = next[child]) if (totals[child] || before?.[child]) children.push(weigh(child));
+    return children;
+  }
+
+  function leaves() {
+    const [own, ownBefore, members] = [totals.slice(), (before ?? totals).slice(), []];
+    for (let node = 1; node < parents.length; node++) {
+      own[parents[node]] -= totals[node];
+      ownBefore[parents[node]] -= (before ?? totals)[node];
+    }
+    own.forEach((weight, node) => node > 0 && (weight > 0 || ownBefore[node] > 0) && members.push([node, weight, before ? ownBefore[node] : 0]));
+    return members;
+  }
 
   function nextMembers({ members, parent }) {
-    if (!inverted) return (below.get(parent ? members[0][0] : -1) ?? []).map((node) => [node, totals[node], before?.[node]]);
-    if (!parent) return parents.map((_, node) => [node, own[node], ownBefore[node]]);
-    return members.filter(([node]) => parents[node] >= 0).map(([node, ...weights]) => [parents[node], ...weights]);
+    if (!isInverted) return below(members[0][0]);
+    return parent ? members.filter(([node]) => parents[node] > 0).map(([node, ...weights]) => [parents[node], ...weights]) : leaves();
   }
 
   function childrenOf(box) {
     if (box.children) return box.children;
     const boxes = new Map();
-    for (const member of nextMembers(box).filter(([, weight, earlier]) => weight > 0 || earlier > 0)) {
+    for (const member of nextMembers(box)) {
       const frame = frames[member[0]];
       if (!boxes.has(frame)) boxes.set(frame, { frame, parent: box, depth: box.depth + 1, weight: 0, before: 0, members: [] });
       const child = boxes.get(frame);
       child.members.push(member);
       child.weight += member[1];
-      child.before += member[2] ?? 0;
+      child.before += member[2];
     }
-    return (box.children = [...boxes.values()].sort((a, b) => sizeOf(b) - sizeOf(a)));
+    return (box.children = [...boxes.values()].sort((a, b) => boxSize(b) - boxSize(a)));
   }
 
-  // In a diff, a box is as wide as both runs together, so that code that has gone still shows.
-  const sizeOf = (box) => box.weight + (before ? box.before : 0);
-  const depths = [];
-  parents.forEach((parent) => depths.push(parent < 0 ? 1 : depths[parent] + 1));
-  return { root: { depth: 0, weight: whole, before: wholeBefore }, childrenOf, sizeOf, deepest: largest(depths) };
+  const deepest = depths.reduce((most, depth, node) => (depth > most && (totals[node] || before?.[node]) ? depth : most), 0);
+  return { root: { depth: 0, weight: totals[0], before: before?.[0] ?? 0, members: [weigh(0)] }, childrenOf, deepest };
 }
 
-function matchedWeight(matches) {
-  const { parents, frames, totals } = data.flame;
-  const inside = [];
-  return parents.reduce((sum, parent, node) => {
-    inside[node] = inside[parent] || matches[frames[node]];
-    return sum + (inside[node] && !inside[parent] ? totals[node] : 0);
-  }, 0);
-}
+// In a diff, a box is as wide as both runs together, so that code that has gone still shows.
+const boxSize = (box) => box.weight + box.before;
+const pathTo = (box) => (box.parent ? [...pathTo(box.parent), box.frame] : []);
+const searchMatches = (frames) => state.search && frames.map(([name, file]) => `${name}\n${file ?? ""}`.toLowerCase().includes(state.search.toLowerCase()));
 
-function boxColour(box, light) {
-  if (!box.parent) return `hsl(220 6% ${light})`;
-  if (data.flame.before) {
-    const change = (box.weight - box.before) / (box.weight + box.before);
-    return `hsl(${change > 0 ? 6 : 212} ${clamp(Math.abs(change) * 260, 0, 85)}% ${light})`;
+function describeMatches({ tree: { parents, frames }, totals }, matches) {
+  const [isInside, found] = [new Uint8Array(parents.length), new Set()];
+  let weight = 0;
+  for (let node = 1; node < parents.length; node++) {
+    isInside[node] = isInside[parents[node]] || matches[frames[node]];
+    if (matches[frames[node]] && totals[node]) found.add(frames[node]);
+    if (isInside[node] && !isInside[parents[node]]) weight += totals[node];
   }
-  const [name, file, , isApplication] = data.frames[box.frame];
+  return `${count(found.size)} found, with ${percent(weight, totals[0])} of the whole`;
+}
+
+function colourByOwner({ frame }, frames) {
+  const [name, file, , role] = frames[frame];
   const shade = [...name.slice(0, 40)].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 997, 0) % 22;
-  if (name === "(garbage collection)") return `hsl(345 62% ${light})`;
-  return isApplication ? `hsl(${18 + shade} 82% ${light})` : `hsl(${198 + shade} ${file ? 42 : 12}% ${light})`;
+  if (name.startsWith("(") || role === ALWAYS_SHOWN) return name === "(garbage collection)" ? "345 62%" : "270 30%";
+  return role === APPLICATION ? `${18 + shade} 82%` : `${198 + shade} ${file ? 42 : 12}%`;
 }
 
-function describeBox(box) {
-  const [name, file, line] = box.parent ? data.frames[box.frame] : ["all"];
-  const weight = data.flame.before
-    ? `${amount(box.before)} → ${amount(box.weight)} (${signed(box.weight - box.before, amount)})`
-    : `${amount(box.weight)} · ${percent(box.weight, data.flame.whole)}`;
-  return [name, weight, place(file, line)].filter(Boolean).join("\n");
-}
-
-function flameCard({ onSearch, onSelect }) {
-  let [tree, matches, drawn] = [flameTree(false), null, []];
-  let [zoomed, cursor] = [tree.root, tree.root];
+// `source` gives a tree, its `totals`, its `frames` and perhaps totals from `before`, and is asked again when one of `keys` changes.
+function flameCard({ title = "Flame graph", source, keys = [], describe, colour = colourByOwner, select = () => ({}), remark }) {
+  const boxes = derived([...keys, "invert"], () => flameBoxes(source(), state.invert === "1"));
+  const matches = derived([...keys, "search"], () => searchMatches(source().frames));
+  let [zoomed, cursor, drawn] = [null, null, []];
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Flame graph. Arrow keys move, Enter zooms in, Escape zooms out." });
   const spacer = h("div", {}, canvas);
-  const viewport = h("div", { class: "flame", onscroll: () => paint() }, spacer);
+  const viewport = h("div", { class: "flame", onscroll: paint }, spacer);
   const [status, found] = [h("p", { id: "flame-status", class: "soft small", "aria-live": "polite" }), h("span", { id: "found", class: "soft small" })];
+  const frameOf = (box) => (box.parent ? source().frames[box.frame] : ["all"]);
+  const wordsFor = (box) => [frameOf(box)[0], describe(box), place(...frameOf(box).slice(1, 3))].filter(Boolean);
+  const zoom = (box) => update({ zoom: pathTo(box).join("."), ...(box.parent && select(box.frame)) });
 
   function layOut(width, lastRow) {
-    const boxes = [];
-    for (let box = zoomed.parent; box; box = box.parent) boxes.push({ box, x: 0, width, isAbove: true });
+    const placed = [];
+    for (let box = zoomed.parent; box; box = box.parent) placed.push({ box, x: 0, width, isAbove: true });
     for (const open = [{ box: zoomed, x: 0, width }]; open.length > 0; ) {
-      const placed = open.pop();
-      boxes.push(placed);
-      let x = placed.x;
-      for (const box of placed.box.depth < lastRow ? tree.childrenOf(placed.box) : []) {
-        const size = (width * tree.sizeOf(box)) / tree.sizeOf(zoomed);
+      placed.push(open.pop());
+      let { x } = placed.at(-1);
+      for (const box of placed.at(-1).box.depth < lastRow ? boxes().childrenOf(placed.at(-1).box) : []) {
+        const size = (width * boxSize(box)) / boxSize(zoomed);
         if (size < 0.5) break;
         open.push({ box, x, width: size });
         x += size;
       }
     }
-    return boxes;
+    return placed;
   }
 
   function paint() {
-    const full = (tree.deepest + 1) * ROW;
-    spacer.style.height = `${full}px`;
-    const height = Math.min(full, 440);
-    const [[pen, width], scrolled] = [prepare(canvas, height), viewport.scrollTop];
+    const height = Math.min((boxes().deepest + 1) * ROW, FLAME_HEIGHT);
+    const [[pen, width], scrolled, { frames }, matching] = [prepare(canvas, height), viewport.scrollTop, source(), matches()];
     const [light, ink, accent] = ["frame-light", "frame-ink", "accent"].map(themed);
     drawn = layOut(width, (scrolled + height) / ROW).filter(({ box }) => (box.depth + 1) * ROW > scrolled);
     for (const { box, x, width: size, isAbove } of drawn) {
       const y = box.depth * ROW - scrolled;
-      pen.globalAlpha = isAbove || (matches && !matches[box.frame]) ? 0.4 : 1;
-      pen.fillStyle = matches?.[box.frame] ? `hsl(292 75% ${light})` : boxColour(box, light);
+      pen.globalAlpha = isAbove || (matching && !matching[box.frame]) ? 0.4 : 1;
+      pen.fillStyle = `hsl(${!box.parent ? "220 6%" : matching?.[box.frame] ? "292 75%" : colour(box, frames)} ${light})`;
       pen.fillRect(x, y, Math.max(size - 1, 0.5), ROW - 1);
       if (box === cursor && document.activeElement === canvas) Object.assign(pen, { strokeStyle: accent, lineWidth: 2 }).strokeRect(x + 1, y + 1, size - 3, ROW - 3);
-      if (size < 30) continue;
-      const [name, room] = [box.parent ? data.frames[box.frame][0] : "all", Math.floor((size - 10) / 6.6)];
-      pen.fillStyle = ink;
-      pen.fillText(name.length > room ? `${name.slice(0, room - 1)}…` : name, x + 5, y + ROW / 2, size - 8);
+      if (size >= 30) Object.assign(pen, { fillStyle: ink }).fillText(shortened(frameOf(box)[0], size), x + 5, y + ROW / 2, size - 8);
     }
-    status.textContent = `${zoomed === tree.root ? "" : "Zoomed. "}${describeBox(cursor).replaceAll("\n", " · ")}`;
+    status.textContent = `${zoomed.parent ? "Zoomed. " : ""}${wordsFor(cursor).join(" · ")}`;
   }
 
-  function zoom(box) {
-    zoomed = cursor = box;
-    reset.disabled = box === tree.root;
-    if (box.parent) onSelect?.(box.frame);
+  // It scrolls past the trunk that all paths share, which in a server is dozens of frames.
+  function followZoom() {
+    const child = (box, frame) => boxes().childrenOf(box).find((each) => String(each.frame) === frame) ?? box;
+    zoomed = cursor = (state.zoom?.split(".") ?? []).reduce(child, boxes().root);
+    let trunk = zoomed;
+    while (!zoomed.parent && boxes().childrenOf(trunk)[0]?.weight > 0.9 * zoomed.weight) [trunk] = boxes().childrenOf(trunk);
+    reset.disabled = !zoomed.parent;
+    spacer.style.height = `${(boxes().deepest + 1) * ROW}px`;
+    const rowsAbove = trunk.depth - viewport.scrollTop / ROW;
+    if (!zoomed.parent || rowsAbove < 0 || rowsAbove > 12) viewport.scrollTop = trunk.depth > 12 ? (trunk.depth - 3) * ROW : 0;
     paint();
   }
 
@@ -128,9 +132,9 @@ function flameCard({ onSearch, onSelect }) {
   }
 
   function onKey(event) {
-    const siblings = cursor.parent && cursor !== zoomed ? tree.childrenOf(cursor.parent) : [];
+    const siblings = cursor.parent && cursor !== zoomed ? boxes().childrenOf(cursor.parent) : [];
     const next = {
-      ArrowUp: () => cursor.parent, ArrowDown: () => tree.childrenOf(cursor)[0], Enter: () => cursor, Escape: () => tree.root,
+      ArrowUp: () => cursor.parent, ArrowDown: () => boxes().childrenOf(cursor)[0], Enter: () => cursor, Escape: () => boxes().root,
       ArrowLeft: () => siblings[siblings.indexOf(cursor) - 1], ArrowRight: () => siblings[siblings.indexOf(cursor) + 1],
     }[event.key];
     if (!next) return;
@@ -138,34 +142,22 @@ function flameCard({ onSearch, onSelect }) {
     cursor = next() ?? cursor;
     viewport.scrollTop = clamp(viewport.scrollTop, (cursor.depth + 1) * ROW - viewport.clientHeight, cursor.depth * ROW);
     if (!event.key.startsWith("Arrow") || cursor.depth < zoomed.depth) zoom(cursor);
-    else paint();
-  }
-
-  function search({ target }) {
-    const text = target.value.toLowerCase();
-    matches = text ? data.frames.map(([name, file]) => `${name}\n${place(file)}`.toLowerCase().includes(text)) : null;
-    found.textContent = matches ? `${percent(matchedWeight(matches), data.flame.whole)} matched` : "";
-    onSearch?.(matches, text);
     paint();
-  }
-
-  function invert({ target }) {
-    const inverted = target.getAttribute("aria-pressed") === "false";
-    target.setAttribute("aria-pressed", inverted);
-    tree = flameTree(inverted);
-    viewport.scrollTop = 0;
-    zoom(tree.root);
   }
 
   fill(canvas, {
     onkeydown: onKey, onfocus: paint, onblur: paint, onmouseleave: () => showTip(),
     onclick: (event) => boxAt(event) && zoom(boxAt(event)),
-    onmousemove: (event) => showTip(boxAt(event) && describeBox(boxAt(event)), event.clientX, event.clientY),
+    onmousemove: (event) => showTip(boxAt(event) && wordsFor(boxAt(event)).join("\n"), event.clientX, event.clientY),
   }, []);
-  const reset = h("button", { disabled: "", onclick: () => zoom(tree.root) }, "Reset zoom");
-  const input = h("input", { type: "search", placeholder: "Search methods and files", "aria-label": "Search", size: 26, oninput: search });
-  const { pruned, prunedUpTo } = data.flame;
+  const reset = h("button", { id: "reset", onclick: () => zoom(boxes().root) }, "Reset zoom");
+  const input = h("input", { type: "search", placeholder: "Search names and files", "aria-label": "Search", size: 22, oninput: () => update({ search: input.value }, Boolean(state.search)) });
+  watch([...keys, "invert", "zoom"], followZoom);
+  watch([...keys, "search"], () => {
+    input.value = state.search ?? "";
+    found.textContent = matches() ? describeMatches(source(), matches()) : "";
+    paint();
+  });
   repaints.push(paint);
-  return card("Flame graph", [found, input, h("button", { "aria-pressed": false, onclick: invert }, "Invert"), reset], viewport, status,
-    pruned > 0 && note(`${counted(pruned, "call path")} of up to ${amount(prunedUpTo)} each are pruned, and count as their callers here. The tables count them all.`));
+  return card(title, [found, input, switchButton("invert", "Invert"), reset], viewport, status, remark && note(remark));
 }

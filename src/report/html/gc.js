@@ -27,19 +27,21 @@ function gcCharts(collections) {
 }
 
 function gcPage() {
-  const { collections, allocations, total_ns: total, share, pause_ns: pause, minor, major } = data.gc;
+  const { collections, allocations, total_ns: total, share, pause_ns: pause, minor, major, longest_single_pause_ns: stop, longest_single_pause_pid: pid } = data.gc;
   const time = (title, key) => ({ title, value: (row) => row[key], show: duration });
   const headline = minor + major === 0 ? "No collection ran." : `Garbage collection took ${duration(total)}, which is ${percent(share, 1)} of the run.`;
   return [
     h("div", { class: "answer" }, h("h1", {}, headline),
-      facts([["Minor", count(minor)], ["Major", count(major)], ...["p50", "p90", "p99", "max"].map((name) => [`Pause, ${name}`, duration(pause[name])])])),
+      facts([["Minor", count(minor)], ["Major", count(major)], ...["p50", "p90", "p99", "max"].map((name) => [`Pause, ${name}`, duration(pause[name])]),
+        pid !== null && [`Longest unbroken stop, in process ${pid}`, duration(stop)]])),
     collections.length > 0 && gcCharts(collections),
-    allocationsCard(allocations),
-    collections.length > 0 && card("Collections", data.omitted > 0 && note(`The last ${count(data.omitted)} are left out`), sortableTable([
-      time("At", "at_ns"), { ...time("Pause", "pause_ns"), whole: pause.max }, time("Mark", "mark_ns"), time("Sweep", "sweep_ns"),
-      { title: "Stops", value: (row) => row.pauses }, { title: "Heap", value: (row) => row.heap_bytes, show: megabytes },
+    allocations.length > 0 && objectsCard("Lines that allocate", () => allocations, []),
+    collections.length > 0 && card("Collections", data.omitted > 0 && note(`The last ${count(data.omitted)} are left out`), sortableTable({ id: "collections", rows: () => collections, order: -2, columns: [
+      time("At", "at_ns"), { ...time("Pause", "pause_ns"), whole: () => pause.max }, time("Mark", "mark_ns"), time("Sweep", "sweep_ns"),
+      { title: "Stops", value: (row) => row.pauses }, { title: "Heap", value: (row) => row.heap_bytes, show: bytes },
       { title: "Live objects", value: (row) => row.live_objects ?? 0, show: (objects) => (objects ? count(objects) : "") },
+      ...(data.processes > 1 ? [{ title: "Process", value: (row) => row.pid }] : []),
       { title: "Kind and cause", value: (row) => `${row.major ? `major (${row.major_by})` : "minor"}, ${row.cause}`, text: true },
-    ], collections, 0, 1)),
+    ] })),
   ];
 }

@@ -25,17 +25,18 @@ const count = (number) => Math.round(number).toLocaleString("en-US");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const signed = (number, text) => `${number < 0 ? "−" : "+"}${text(Math.abs(number))}`;
-const megabytes = (bytes) => `${(bytes / 2 ** 20).toFixed(1)} MB`;
-const amount = (weight) => (data.objects ? count(weight) : duration(weight));
+const place = (file, line) => (file && line ? `${file}:${line}` : file ?? "");
+const shortened = (text, pixels) => (text.length > (pixels - 10) / 6.6 ? `${text.slice(0, Math.floor((pixels - 10) / 6.6) - 1)}…` : text);
+const quantities = { time: duration, objects: count, bytes };
+
+function bytes(size) {
+  const [unit, name] = [[2 ** 20, "MB"], [1024, "KB"]].find(([unit]) => size >= unit) ?? [];
+  return unit ? `${(size / unit).toFixed(1)} ${name}` : `${count(size)} B`;
+}
 
 function duration(ns) {
   const [unit, name] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([unit]) => Math.abs(ns) >= unit) ?? [1, "ns"];
   return `${count(ns / unit).length > 3 ? count(ns / unit) : Number((ns / unit).toPrecision(3))} ${name}`;
-}
-
-function place(file, line) {
-  const relative = file?.startsWith(`${data.directory}/`) ? file.slice(data.directory.length + 1) : file;
-  return relative && line ? `${relative}:${line}` : relative ?? "";
 }
 
 function facts(pairs) {
@@ -72,9 +73,12 @@ function showPage(build) {
   };
   const system = matchMedia("(prefers-color-scheme: dark)");
   document.title = `${data.kind} · ${data.command}`;
-  replace(document.querySelector("header"), h("span", { class: "brand" }, "Corkscrews"), h("code", {}, data.command), toggle);
+  replace(document.querySelector("header"), h("span", { class: "brand" }, "Corkscrews"), h("code", {}, data.command),
+    data.yjit && h("span", { class: "soft small" }, `YJIT ${data.yjit}`), toggle);
   const [answer, ...rest] = build();
-  replace(document.querySelector("main"), answer, data.warnings.map(warning), rest);
+  replace(document.querySelector("main"), answer, data.warnings.map(warning), data.flags.length > 0 && h("p", { id: "flags", class: "soft" }, "Narrowed by ", h("code", {}, data.flags.join(" "))), rest);
+  followAddress();
+  addEventListener("popstate", followAddress);
   setTheme(system.matches);
   system.addEventListener("change", () => setTheme(system.matches));
   addEventListener("resize", repaint);

@@ -20,9 +20,14 @@ function planChart(title, figure, label) {
 function planPage() {
   return [
     h("div", { class: "answer" }, h("h1", {}, data.recommendation), h("div", { class: "source code" }, data.configuration.map((line) => h("div", {}, line)))),
-    h("div", { class: "split" },
+    h("div", { class: "split even" },
       planChart("Throughput, a second", (row) => row.capacity_per_second, (value) => value.toFixed(value < 100 ? 1 : 0)),
       planChart("Latency, p99", (row) => row.p99_ns, duration)),
+    card("Every setting", note("Replayed, with 95% intervals"), sortableTable({ id: "settings", rows: () => data.plan.settings, columns: [
+      { title: "A second", value: (row) => row.per_second, show: (rate, row) => `${rate.toFixed(1)} (${row.low.toFixed(1)} to ${row.high.toFixed(1)})` },
+      ...["p50", "p99"].map((name) => ({ title: name, value: (row) => row[`${name}_ns`] ?? Infinity, show: (time) => (time < Infinity ? duration(time) : "overloaded") })),
+      { title: "Setting", value: (row) => 1e6 * row.workers + row.threads, show: (_, row) => `${counted(row.workers, "worker")} of ${counted(row.threads, "thread")}`, text: true },
+    ] })),
     card("It assumes", null, data.plan.assumptions.map((text) => note(text))),
   ];
 }

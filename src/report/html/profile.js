@@ -1,86 +1,82 @@
-// The page of a trace or a sample recording.
+// The page of a trace, a sample or a memory recording.
 
 const MOST_NEIGHBOURS = 12;
 
-function sourceView(lines) {
-  const most = largest(lines.map((line) => line[2]), 1);
-  return h("div", { class: "source code" }, lines.map(([number, text, own, total], index) => {
-    const classes = [total > 0 && "hot", index > 0 && lines[index - 1][0] < number - 1 && "gap"].filter(Boolean).join(" ");
-    const share = (weight) => h("span", { class: "share" }, weight > 0 ? percent(weight, data.total) : "");
-    return h("div", { class: classes, style: `--heat:${(30 * own) / most}%` }, share(own), share(total), h("span", {}, number), text ?? "");
-  }));
-}
+const selectedFrame = () => (data.frames[state.method] ? Number(state.method) : leadingMethod()?.frame);
+const leadingMethod = () => shaped().methods.find(({ frame }) => data.frames[frame][0] !== "(waiting for the GVL)");
+const placeOf = (frame) => (data.frames[frame][1].endsWith(data.frames[frame][0]) ? "" : place(...data.frames[frame].slice(1, 3)));
+const methodLink = (frame) => h("button", { class: "link", onclick: () => update({ method: frame }) }, shortened(data.frames[frame][0], 900));
 
-function sourceCard() {
-  const weightOf = ({ lines }) => lines.reduce((sum, line) => sum + line[2], 0);
-  const files = data.files.toSorted((a, b) => weightOf(b) - weightOf(a));
-  const view = h("div", { class: "scroll", tabindex: 0 });
-  const show = (index) => ((picker.value = index), replace(view, sourceView(files[index].lines)));
-  const options = files.map((file, index) => h("option", { value: index }, `${place(file.file)} (${percent(weightOf(file), data.total)})`));
-  const picker = h("select", { "aria-label": "File", onchange: () => show(picker.value) }, options);
-  if (files.length === 0) return {};
-  show(0);
-  const meaning = data.kind === "trace" ? "A trace gives a method's time to its first line." : "Self includes the library time below a line.";
-  return {
-    element: card("Source", picker, note(`Self, total and line. ${meaning}`), view),
-    showFile: (name) => files.some((file) => file.file === name) && show(files.findIndex((file) => file.file === name)),
-  };
-}
-
-function neighboursOf(frame, link) {
-  const sides = [[], []];
-  for (let index = 0; index < data.edges.length; index += 4) {
-    if (data.edges[index + 1] === frame) sides[0].push([data.edges[index], data.edges[index + 2], data.edges[index + 3]]);
-    if (data.edges[index] === frame) sides[1].push(data.edges.slice(index + 1, index + 4));
-  }
-  const row = ([other, calls, weight]) => h("tr", {}, h("td", { class: "text" }, link(other)), data.kind === "trace" && h("td", { class: "soft" }, `${count(calls)}×`), h("td", {}, amount(weight)));
-  return ["Called by", "Calls"].map((title, side) => sides[side].length > 0 && [
-    note(title), h("table", {}, h("tbody", {}, sides[side].slice(0, MOST_NEIGHBOURS).map(row))),
-    sides[side].length > MOST_NEIGHBOURS && note(`and ${count(sides[side].length - MOST_NEIGHBOURS)} more`),
-  ]);
+function profileHeadline() {
+  const [{ whole, methods }, leader] = [shaped(), leadingMethod()];
+  if (!leader) return FILTERS.some((key) => state[key]) ? "Nothing matches these filters." : "Nothing was recorded.";
+  const [name, share] = [h("code", {}, shortened(data.frames[leader.frame][0], 700)), percent(leader.own, whole)];
+  if (leader !== methods[0]) return [`The queue for the GVL takes ${percent(methods[0].own, whole)}. Next is `, name, `, with ${share}.`];
+  return [name, ` ${state.weight === "allocations" ? "allocates" : "takes"} the most: ${share} by itself.`];
 }
 
 function profileAnswer() {
-  const [frame, own] = data.methods[0] ?? [];
-  const headline = frame === undefined ? "Nothing was recorded."
-    : [h("code", {}, data.frames[frame][0]), ` ${data.objects ? "allocates" : "takes"} the most: ${percent(own, data.total)} by itself.`];
-  const isTrace = data.kind === "trace";
-  return h("div", { class: "answer" }, h("h1", {}, headline), facts([
-    ["Recorded for", duration(data.duration_ns)], [data.objects ? "Objects" : `All threads, ${data.clock} clock`, amount(data.total)],
-    isTrace ? ["Calls", count(data.calls)] : ["CPU", duration(data.cpu)], data.processes > 1 && ["Processes", count(data.processes)],
-    data.idle > 0 && ["Idle, set aside", duration(data.idle)],
-    data.callCost && [`Tracer's cost a call, ${data.net ? "taken out" : "included"}`, duration(data.callCost)],
-  ]));
+  const [headline, figures] = [h("h1"), h("div", { id: "figures" })];
+  watch(SHAPING, () => {
+    const { whole, cpu, callCount, idle } = shaped();
+    const measure = state.weight === "allocations" ? "Objects" : data.memory ? "Still alive" : `All threads, ${state.weight === "cpu" ? "CPU" : data.clock} clock`;
+    replace(headline, data.memory ? data.memory.findings[0].claim : profileHeadline());
+    replace(figures, facts([
+      [measure, amount(whole)], ["Recorded for", duration(data.duration_ns)], data.kind === "trace" && ["Calls", count(callCount)],
+      cpu > 0 && data.kind === "sample" && ["CPU", duration(cpu)], data.processes > 1 && ["Processes", count(data.processes)], idle > 0 && ["Idle, set aside", duration(idle)],
+      data.callCost && [`Tracer's cost a call, ${data.flags.includes("--net") ? "taken out" : "included"}`, duration(data.callCost)],
+    ]));
+  });
+  return h("div", { class: "answer" }, headline, figures);
+}
+
+function methodsCard() {
+  const whole = () => shaped().whole;
+  const weight = (value) => [amount(value), " ", h("span", { class: "soft small" }, percent(value, whole()))];
+  const rows = () => ((matches) => shaped().methods.filter(({ frame }) => !matches || matches[frame]))(searchMatches(data.frames));
+  return card("Methods", null, sortableTable({ id: "methods", rows, keys: [...SHAPING, "search"], columns: [
+    { title: "Self", value: (row) => row.own, show: weight, whole },
+    { title: "Total", value: (row) => row.total, show: weight, whole },
+    ...({ trace: [{ title: "Calls", value: (row) => row.calls, show: count }], sample: [{ title: "Self CPU", value: (row) => row.cpu, show: duration }] }[data.kind] ?? []),
+    { title: "Method", value: (row) => data.frames[row.frame][0], text: true, show: (_, { frame }) => [methodLink(frame), " ", h("span", { class: "soft small" }, placeOf(frame))] },
+  ] }));
+}
+
+function neighboursCard() {
+  const details = h("div", { id: "details", tabindex: -1 });
+  const row = ([frame, [weight, calls]]) => h("tr", {}, h("td", { class: "text" }, methodLink(frame)), data.kind === "trace" && h("td", { class: "soft" }, `${count(calls)}×`), h("td", {}, amount(weight)));
+  const side = (rows, index) => rows.length > 0 && [
+    note(["Called by", "Calls"][index]), h("table", {}, h("tbody", {}, rows.slice(0, MOST_NEIGHBOURS).map(row))),
+    rows.length > MOST_NEIGHBOURS && note(`and ${count(rows.length - MOST_NEIGHBOURS)} more`),
+  ];
+  watch([...SHAPING, "method"], () => {
+    const [frame, hadFocus] = [selectedFrame(), details.contains(document.activeElement)];
+    replace(details, frame !== undefined && [h("h3", {}, data.frames[frame][0]), note(placeOf(frame)), neighboursOf(frame).map(side)]);
+    if (hadFocus) details.focus();
+  });
+  return card("Callers and callees", null, details);
+}
+
+function unitsCard() {
+  const figure = (title, key, show) => ({ title, value: (row) => row[key], show });
+  const tagOf = ({ name }) => data.tags.flat().find((tag) => tag === `route=${name}` || tag === `job=${name}`);
+  const link = (name, row) => (tagOf(row) ? h("button", { class: "link", onclick: () => update({ tag: tagOf(row) }) }, name) : name);
+  return card(`For each ${data.units[0].of.slice(0, -1)}`, note("Over the whole recording"), sortableTable({ id: "units", rows: () => data.units, columns: [
+    figure("Count", "count", count), figure("Time", "time_ns", duration),
+    ...(data.kind === "sample" ? [figure("GVL wait", "gvl_ns", duration), figure("CPU", "cpu_ns", duration), figure("Queries", "queries", count), figure("Objects", "objects", count)] : []),
+    { title: "Route or job", value: (row) => row.name ?? `(all ${row.of})`, show: link, text: true },
+  ] }));
 }
 
 function profilePage() {
-  const [details, source] = [h("div", { id: "details" }), sourceCard()];
-  const link = (frame) => h("button", { class: "link", onclick: () => select(frame) }, data.frames[frame][0]);
-  const placeOf = (frame) => place(...data.frames[frame].slice(1, 3));
-
-  function select(frame) {
-    replace(details, h("h3", {}, data.frames[frame][0]), note(placeOf(frame)), neighboursOf(frame, link));
-    source.showFile?.(data.frames[frame][1]);
-  }
-
-  const weight = (value) => [amount(value), " ", h("span", { class: "soft small" }, percent(value, data.total))];
-  const table = sortableTable([
-    { title: "Self", value: (row) => row[1], show: weight, whole: data.total },
-    { title: "Total", value: (row) => row[2], show: weight, whole: data.total },
-    data.kind === "trace" ? { title: "Calls", value: (row) => row[4], show: count } : { title: "Self CPU", value: (row) => row[3], show: duration },
-    { title: "Method", value: (row) => data.frames[row[0]][0], text: true, show: (_, [frame]) => [link(frame), " ", h("span", { class: "soft small" }, placeOf(frame))] },
-  ], data.methods);
-  table.id = "methods";
-  if (data.methods.length > 0) select(data.methods[0][0]);
-  const { methods, edges } = data.omitted;
   return [
-    profileAnswer(),
-    flameCard({ onSelect: select, onSearch: (matches) => table.filter(([frame]) => !matches || matches[frame]) }),
-    timelineCard(),
-    h("div", { class: "split" },
-      card("Methods", methods > 0 && note(`The ${count(methods)} smallest are left out`), table),
-      card("Callers and callees", edges > 0 && note(`The ${count(edges)} smallest are left out`), details)),
-    source.element,
-    allocationsCard(data.allocations),
+    profileAnswer(), data.memory && memoryCards(), filterBar(), !data.memory && timelineCard(),
+    flameCard({
+      title: data.memory ? "What stays, by where it was made" : undefined, keys: SHAPING, source: () => ({ ...shaped(), frames: data.frames }),
+      describe: (box) => `${amount(box.weight)} · ${percent(box.weight, shaped().whole)}`, select: (frame) => ({ method: frame }),
+    }),
+    h("div", { class: "split" }, h("div", { class: "column" }, methodsCard(), sourceCard()), neighboursCard()),
+    data.sites.length > 0 && objectsCard(data.memory ? "Still alive at the end" : "Lines that allocate", () => ownSums().sites, SHAPING),
+    data.units.length > 0 && !data.memory && unitsCard(),
   ];
 }

@@ -77,6 +77,8 @@ impl Part {
         tag_by_unit(&mut into.profile, self.firsts);
         // One that ends after the part that is read only lends its route to the samples.
         into.profile.units.retain(|unit| unit.ended < self.offset.saturating_add(self.range_end));
+        // A process that calls `exec` attaches twice.
+        into.pids.extend(self.processes.values().map(Process::pid).collect::<BTreeSet<_>>());
         self.processes.into_values().try_for_each(|process| process.finish(into))
     }
 

@@ -77,8 +77,11 @@ impl Process {
         Ok(())
     }
 
+    pub fn pid(&self) -> u32 {
+        self.threads.pid
+    }
+
     pub fn finish(mut self, into: &mut Recording) -> Result<()> {
-        into.pids.push(self.threads.pid);
         into.resident_bytes = into.resident_bytes.max(self.resident_bytes);
         into.all_resident_bytes = into.all_resident_bytes.saturating_add(self.resident_bytes);
         let life = into.within_range(self.last_seen) - into.within_range(self.attached_at.max(self.warm_at));

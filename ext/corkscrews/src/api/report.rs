@@ -60,7 +60,7 @@ fn diff(
 ) -> Result<(RString, Option<f64>), Error> {
     produce(ruby, options, |options, text| {
         let bar = Bar::new(shows_bar, &[&old[..], &new].concat());
-        let report = |paths| Report::new(read(paths, options.recording(), &bar)?, options);
+        let report = |paths| Report::for_diff(read(paths, options.recording(), &bar)?, options);
         let (old, new) = (report(&old)?, report(&new)?);
         deliver(output, text, |out| old.write_diff(&new, out))
     })

@@ -1,0 +1,134 @@
+// The rows of a trace, sample or memory recording, and their sums under the filters in force.
+
+const STATES = [["running", "Running"], ["gc", "GC"], ["gvl", "Waiting for the GVL"], ["lock", "Lock or queue"], ["wait", "Outside wait"]];
+// A row's type is a state, plus IDLE if it is set aside, or else OBJECTS.
+const [GVL, OBJECTS, IDLE] = [2, 5, 8];
+const [APPLICATION, ALWAYS_SHOWN] = [1, 2];
+const FILTERS = ["thread", "process", "tag", "state", "from", "to"];
+const SHAPING = [...FILTERS, "weight", "idle", "fold"];
+
+// As `columns.rs` packs it.
+function unpack([length, text], Type = Float64Array, start = 0) {
+  const [packed, numbers] = [atob(text), new Type(start + length)];
+  for (let index = start, at = 0, last = 0; index < numbers.length; index++) {
+    let byte = packed.charCodeAt(at++);
+    const isNegative = byte & 1;
+    let size = (byte & 127) >> 1;
+    for (let scale = 64; byte > 127; scale *= 128) size += ((byte = packed.charCodeAt(at++)) & 127) * scale;
+    numbers[index] = last += isNegative ? -size - 1 : size;
+  }
+  return numbers;
+}
+
+const recorded = derived([], () => {
+  const [up, frames, lines] = ["up", "frame", "line"].map((name) => unpack(data.nodes[name], Int32Array, 1));
+  const rows = Object.entries(data.rows).map(([name, column]) => [name, unpack(column, ["at", "weight", "cpu", "count"].includes(name) ? Float64Array : Int32Array)]);
+  return { ...linkedTree(up.map((steps, node) => node - steps), frames), lines, rows: Object.fromEntries(rows) };
+});
+
+// The tree by method. Folded, it starts at the application, and library frames count as their callers.
+const methodTree = derived(["fold"], () => {
+  const { parents, frames } = recorded();
+  const [builder, folds, roles] = [treeBuilder(parents.length), state.fold === "1", Uint8Array.from(data.frames, (frame) => frame[3])];
+  const [ids, groups, isUnderApplication, isFolded] = [Int32Array, Int32Array, Uint8Array, Uint8Array].map((Type) => new Type(parents.length));
+  for (let node = 1; node < parents.length; node++) {
+    const parent = parents[node];
+    const role = roles[frames[node]];
+    isUnderApplication[node] = isUnderApplication[parent] || role === APPLICATION;
+    isFolded[node] = folds && isUnderApplication[parent] && role !== APPLICATION && role !== ALWAYS_SHOWN;
+    const isRoot = folds && isUnderApplication[node] && !isUnderApplication[parent];
+    ids[node] = isFolded[node] ? ids[parent] : builder.child(isRoot ? groups[parent] : ids[parent], frames[node]);
+    groups[node] = data.isGrouped && parent === 0 ? ids[node] : groups[parent];
+  }
+  const tree = builder.finish();
+  return { ...tree, ids, isFolded, twins: outerTwins(tree, tree.frames, data.frames.length) };
+});
+
+const amount = (weight) => quantities[state.weight === "allocations" ? "objects" : data.kind === "memory" ? "bytes" : "time"](weight);
+const timeRange = () => [Math.round((Number(state.from) || 0) * 1e9), Math.round((Number(state.to) || Infinity) * 1e9)];
+
+// Which threads, sets of tags and types of row pass.
+const admitted = derived(FILTERS, () => ({
+  threads: data.threads.map(([name, pid]) => (!state.thread || name === state.thread) && (!state.process || String(pid) === state.process)),
+  tags: data.tags.map((tags) => !state.tag || tags.includes(state.tag)),
+  types: Array.from({ length: 2 * IDLE }, (_, type) => !state.state || STATES[type === OBJECTS ? 0 : type % IDLE]?.[0] === state.state),
+}));
+
+// For each recorded node, the sums of its own rows. A row that an end of the range cuts counts in part.
+const ownSums = derived([...FILTERS, "weight", "idle"], () => {
+  const [{ parents, rows }, { threads, tags, types }, [from, to]] = [recorded(), admitted(), data.kind === "sample" ? timeRange() : [0, Infinity]];
+  const [weights, queued, cpus, calls] = [0, 1, 2, 3].map(() => new Float64Array(parents.length));
+  const sites = data.sites?.map((site) => ({ ...site, count: 0, bytes: 0 }));
+  const [weighsObjects, weighsCpu, keepsIdle] = [state.weight === "allocations", state.weight === "cpu", state.idle === "1" || state.weight === "cpu"];
+  let idle = 0;
+  for (let row = 0; row < rows.node.length; row++) {
+    const type = rows.type[row];
+    if (!threads[rows.thread[row]] || !tags[rows.tags[row]] || !types[type]) continue;
+    const node = rows.node[row];
+    const at = rows.at[row];
+    if (type === OBJECTS) {
+      if (at < from || at >= to) continue;
+      sites[rows.site[row]].count += rows.count[row];
+      sites[rows.site[row]].bytes += rows.weight[row];
+      weights[node] += weighsObjects ? rows.count[row] : rows.weight[row];
+      continue;
+    }
+    const whole = rows.weight[row];
+    const time = whole - Math.max(at - to, 0) - Math.max(from - Math.max(at - whole, 0), 0);
+    if (time < 0 || weighsObjects) continue;
+    if (type >= IDLE && !keepsIdle) {
+      idle += time;
+      continue;
+    }
+    const cpu = time === whole ? rows.cpu[row] : Math.trunc((rows.cpu[row] * time) / whole);
+    weights[node] += weighsCpu ? cpu : time;
+    if (type % IDLE === GVL) queued[node] += weighsCpu ? cpu : time;
+    cpus[node] += cpu;
+    calls[node] += rows.count[row];
+  }
+  return { weights, queued, cpus, calls, idle, sites: sites.filter((site) => site.count + site.bytes > 0) };
+});
+
+// What every panel shows.
+const shaped = derived(SHAPING, () => {
+  const [tree, sums] = [methodTree(), ownSums()];
+  const [own, calls] = [0, 1].map(() => new Float64Array(tree.parents.length));
+  const methods = data.frames.map((_, frame) => ({ frame, own: 0, total: 0, cpu: 0, calls: 0 }));
+  for (let node = 1; node < tree.ids.length; node++) {
+    if (!sums.weights[node] && !sums.calls[node]) continue;
+    const id = tree.ids[node];
+    const method = methods[tree.frames[id]];
+    const counted = tree.isFolded[node] ? 0 : sums.calls[node];
+    own[id] += sums.weights[node];
+    calls[id] += counted;
+    method.own += sums.weights[node];
+    method.cpu += sums.cpus[node];
+    method.calls += counted;
+  }
+  const totals = totalsOf(tree, own);
+  for (let node = 1; node < totals.length; node++) if (totals[node] && !tree.twins[node]) methods[tree.frames[node]].total += totals[node];
+  const seen = methods.filter((method) => method.total > 0 || (data.kind === "trace" && method.calls > 0)).sort((a, b) => b.own - a.own);
+  const sum = (figure) => seen.reduce((total, method) => total + method[figure], 0);
+  return { tree, totals, calls, whole: totals[0], methods: seen, cpu: sum("cpu"), callCount: sum("calls"), idle: sums.idle };
+});
+
+// A method's callers add up to its total, and so do its callees with its own time: only its innermost call counts.
+function neighboursOf(frame) {
+  const { tree: { parents, frames, twins, first, next }, totals, calls } = shaped();
+  const sides = [new Map(), new Map()];
+  function add(side, node, weight, times) {
+    const [earlier, earlierTimes] = sides[side].get(frames[node]) ?? [0, 0];
+    if (node > 0) sides[side].set(frames[node], [earlier + weight, earlierTimes + times]);
+  }
+  for (let node = 1; node < parents.length; node++) {
+    if (frames[node] !== frame || !(totals[node] || calls[node])) continue;
+    add(0, parents[node], totals[node], calls[node]);
+    for (let child = first[node]; child; child = next[child]) add(1, child, totals[child], calls[child]);
+    if (!twins[node]) continue;
+    let below = node;
+    while (parents[below] !== twins[node]) below = parents[below];
+    add(0, parents[twins[node]], -totals[node], 0);
+    add(1, below, -totals[node], 0);
+  }
+  return sides.map((side) => [...side].filter(([, [weight, times]]) => weight > 0 || (data.kind === "trace" && times > 0)).sort((a, b) => b[1][0] - a[1][0]));
+}

@@ -1,0 +1,66 @@
+// The application's source, with the cost of each line. It follows the selected method.
+
+const CONTEXT_LINES = 3;
+
+// For each node its own line, and the innermost application line on its path, as places in `lines`. Place 0 is none.
+const recordedLines = derived([], () => {
+  const [tree, places, lines] = [recorded(), new Map(), [{}]];
+  const [own, innermost] = [0, 1].map(() => new Int32Array(tree.parents.length));
+  for (let node = 1; node < own.length; node++) {
+    const frame = data.frames[tree.frames[node]];
+    const number = data.kind === "trace" ? frame[2] : tree.lines[node];
+    if (frame[3] === APPLICATION && number > 0) {
+      const key = place(frame[1], number);
+      own[node] = places.get(key) ?? places.set(key, lines.push({ file: frame[1], number }) - 1).get(key);
+    }
+    innermost[node] = own[node] || innermost[tree.parents[node]];
+  }
+  return { lines, own, innermost, twins: outerTwins(tree, own, lines.length) };
+});
+
+const lineCosts = derived(SHAPING, () => {
+  const [{ lines, own, innermost, twins }, { weights, queued }] = [recordedLines(), ownSums()];
+  const [costs, totals] = [lines.map((line) => ({ ...line, own: 0, total: 0 })), totalsOf(recorded(), weights)];
+  for (let node = 1; node < own.length; node++) {
+    if (weights[node]) costs[innermost[node]].own += weights[node] - queued[node];
+    if (own[node] && !twins[node]) costs[own[node]].total += totals[node];
+  }
+  return costs.slice(1).filter((line) => line.total > 0);
+});
+
+// A method's first line, or for library code the application line that spends most in it.
+function lineToShow(frame) {
+  const [, file, number, role] = data.frames[frame] ?? [];
+  if (role === APPLICATION) return { file, number };
+  const [{ lines, innermost }, { frames }, totals] = [recordedLines(), recorded(), totalsOf(recorded(), ownSums().weights)];
+  const spent = new Float64Array(lines.length);
+  frames.forEach((each, node) => each === frame && innermost[node] && (spent[innermost[node]] += totals[node]));
+  return lines[spent.indexOf(largest(spent))];
+}
+
+function sourceView(file, selected) {
+  const costs = new Map(lineCosts().filter((line) => line.file === file).map((line) => [line.number, line]));
+  const text = Object.hasOwn(data.sources, file) ? data.sources[file] : [];
+  const around = [selected, ...costs.keys()].flatMap((number) => Array.from({ length: 2 * CONTEXT_LINES + 1 }, (_, step) => number + step - CONTEXT_LINES));
+  const numbers = [...new Set(around)].filter((number) => costs.has(number) || text[number - 1] !== undefined).sort((a, b) => a - b);
+  const most = largest([...costs.values()].map((line) => line.own), 1);
+  return numbers.map((number, index) => {
+    const { own = 0, total = 0 } = costs.get(number) ?? {};
+    const classes = [total > 0 && "hot", numbers[index - 1] < number - 1 && "gap", number === selected && "selected"].filter(Boolean).join(" ");
+    const share = (weight) => h("span", { class: "share" }, weight > 0 ? percent(weight, shaped().whole) : "");
+    return h("div", { class: classes, style: `--heat:${(30 * own) / most}%` }, share(own), share(total), h("span", {}, number), text[number - 1]);
+  });
+}
+
+function sourceCard() {
+  const [name, lines] = [h("code", { class: "soft" }), h("div", { class: "source code" })];
+  const view = h("div", { id: "source", class: "scroll", tabindex: 0, "aria-label": "Source" }, lines);
+  watch([...SHAPING, "method"], () => {
+    const { file, number } = lineToShow(selectedFrame());
+    name.textContent = file ? place(file, number) : "No application code calls this";
+    replace(lines, file && sourceView(file, number));
+    view.scrollTop = (lines.querySelector(".selected")?.offsetTop ?? 0) - 80;
+  });
+  const meaning = data.kind === "trace" ? "A trace gives a method's time to its first line." : "Self includes the library code below a line.";
+  return card("Source", name, note(`Self, total and line. ${meaning}`), view);
+}
