@@ -4,7 +4,7 @@ AllCops:
   NewCops: enable
   SuggestExtensions: false
   Exclude:
-    - "{target,tmp,pkg}/**/*"
+    - "{target,tmp,pkg,node_modules}/**/*"
 
 Gemspec/RequiredRubyVersion:
   Enabled: false

@@ -31,16 +31,17 @@ namespace :test do
   end
 end
 
-desc "Run rustfmt, clippy, RuboCop and RBS"
+desc "Run rustfmt, clippy, RuboCop, ESLint and RBS"
 task lint: %w[compile test:tools] do
   Extension.cargo "fmt", "--all", "--check"
   Extension.cargo "clippy", "--locked", "--quiet", "--workspace", "--all-targets", "--", "-D", "warnings"
   Tools.rubocop
+  Tools.eslint
   ruby "-Ilib", "rakelib/check_signatures.rb"
 end
 
-desc "Start and stop 10,000 times, and fork under load"
-task(stress: :compile) { ruby "-Ilib", "test/long/stress.rb" }
+desc "Start and stop 10,000 times (CYCLES), and take 1,000 random walks (WALKS, SEED)"
+task(stress: :compile) { %w[stress walks].each { |name| ruby "-Ilib", "test/long/#{name}.rb" } }
 
 desc "Build precompiled gems into pkg/, and check each; PROCESSORS=x86_64 builds one"
 task "gem:native" do

@@ -9,7 +9,7 @@ RBS::CLI.new(stdout: $stdout, stderr: $stderr).run(%w[--log-level=error -I sig v
   abort "sig/ is not valid" if status.is_a?(Integer) && status.nonzero?
 end
 
-require "corkscrews/cli"
+%w[cli listener pyroscope].each { |part| require "corkscrews/#{part}" }
 
 loader = RBS::EnvironmentLoader.new(core_root: nil)
 loader.add(path: Pathname("sig"))

@@ -11,8 +11,8 @@ module NativeTools
   ARM = File.join(CACHE, "arm")
   CONDA_PACKAGES = %w[rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gcc_impl_linux-64 gcc_impl_linux-aarch64
                       sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17].freeze
-  ARM_PACKAGES = %w[ruby3.3 libruby3.3 ruby3.3-dev ruby-rubygems libc6 libcrypt1 libgmp10 zlib1g libgcc-s1 libyaml-0-2
-                    libssl3t64 libzstd1].map { |name| "#{name}:arm64" }.push("qemu-user:amd64").freeze
+  ARM_PACKAGES = %w[ruby3.3 libruby3.3 ruby3.3-dev libc6 libcrypt1 libgmp10 zlib1g libgcc-s1 libyaml-0-2
+                    libssl3t64 libzstd1].map { |name| "#{name}:arm64" }.push("ruby-rubygems", "qemu-user:amd64").freeze
 
   module_function
 

@@ -2,8 +2,10 @@
 
 # The outside programs that tests and linters use. They are installed where apt can be run.
 module Tools
+  # The last two bring the libraries that Rails needs.
   DEBIAN_PACKAGES = { "chromium" => "chromium", "callgrind_annotate" => "valgrind",
-                      "redis-server" => "redis-server", "rubocop" => "rubocop" }.freeze
+                      "redis-server" => "redis-server", "rubocop" => "rubocop", "npm" => "npm", "sqlite3" => "sqlite3",
+                      "xsltproc" => "xsltproc" }.freeze
 
   module_function
 
@@ -20,6 +22,12 @@ module Tools
     system("apt-get", "update", "-qq", **quiet)
     system({ "DEBIAN_FRONTEND" => "noninteractive" }, "apt-get", "install", "-y", "-qq", "--no-install-recommends",
            *missing, exception: true, **quiet)
+  end
+
+  def eslint
+    abort "Install Node.js and npm, for ESLint" unless available?("npm")
+    system(*%w[npm ci --silent --no-audit --no-fund], exception: true) unless File.directory?("node_modules")
+    system("node_modules/.bin/eslint", "--max-warnings", "0", ".") or abort "ESLint found problems"
   end
 
   # Debian's RuboCop runs on Debian's Ruby, which must not see this one's libraries.

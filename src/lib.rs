@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 // Each module imports only those above it, which `test/structure_test.rb` checks.
+pub mod atomic;
 mod error;
 
 mod stats;

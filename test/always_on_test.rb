@@ -19,10 +19,11 @@ class AlwaysOnTest < CorkscrewsTest
     write("app.rb", "#{BUSY}child = fork { work_for(2) }; work_for(2); Process.wait(child)")
     succeed(*COMMAND, "sample", "-q", "--every", "0.5", "-o", "out", "--", RUBY, "app.rb")
     periods = Dir.glob(path("out/*")).map { |file| json(file) }
-    assert_equal [[500_000_000], [[]]], [periods[0..-2].map { _1[:duration_ns] }.uniq, periods.map { _1[:warnings] }.uniq]
+    assert_equal [500_000_000], periods[0..-2].map { _1[:duration_ns] }.uniq
+    assert_empty(periods.flat_map { _1[:warnings] })
     assert_equal 2, periods[2][:processes]
     assert_equal %w[route user], periods[2][:tags].map { _1[:key] }
-    assert_in_delta 4e9, method_in(json("out"), "Object#work_for")[:total_ns], 0.2e9
+    assert_in_delta 4e9, method_in(json("out"), "Object#work_for")[:total_ns], 2e8
     assert_equal [nil], json("out")[:lines].map { _1[:source] }.uniq
   end
 
@@ -32,7 +33,7 @@ class AlwaysOnTest < CorkscrewsTest
     kept = evaluate("#{BUSY}Corkscrews.start!(every: 0.2, keep: 3, output: 'out', source: true); work_for(1.5)
                      Corkscrews.stop!.paths")
     assert_equal 3, (kept - others).size
-    assert_equal (kept | others).sort, Dir.glob(path("out/{*,.c*}")).sort
+    assert_equal (kept | others).sort, Dir.glob(path("out/{.c*,*}"))
     assert_match(/def work/, json((kept - others).first)[:lines].first[:source])
   end
 
@@ -52,14 +53,15 @@ class AlwaysOnTest < CorkscrewsTest
       work_for(0.5)
     RUBY
     assert_equal 1, @run.err.scan("periods wait in memory").size
-    assert_in_delta 1.5e9, method_in(json("out"), "Object#work_for")[:total_ns], 0.15e9
+    assert_in_delta 1.5e9, method_in(json("out"), "Object#work_for")[:total_ns], 1.5e8
   end
 
   def test_pushes_meet_the_contract_and_are_retried
     @server = PyroscopeMock.new
     @server.answers.push(503, 429)
     write("app.rb", "#{BUSY}def dig(n) = n.zero? ? work_for(2) : dig(n - 1)\ndig(1500)")
-    env = { "PYROSCOPE_BASIC_AUTH_USER" => "me", "PYROSCOPE_BASIC_AUTH_PASSWORD" => "hush", "PYROSCOPE_TENANT_ID" => "t" }
+    env = { "PYROSCOPE_BASIC_AUTH_USER" => "me", "PYROSCOPE_BASIC_AUTH_PASSWORD" => "hush",
+            "PYROSCOPE_TENANT_ID" => "t" }
     run = succeed(*COMMAND, "sample", "--every", "0.5", "-o", "out", "--push", @server.url, "--app", "shop", "--",
                   RUBY, "app.rb", env: env)
     pushes = @server.pushes.group_by(&:type)

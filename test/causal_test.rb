@@ -20,7 +20,7 @@ class CausalTest < CorkscrewsTest
     targets = record("run", PIPELINE, "--speedup", "50")[:points].first[:targets]
     assert_equal([["wait", 2], ["wait", 6]], targets.map { |target| target.values_at(:kind, :line) })
     assert_gains [50, 0], targets
-    assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time\n +\| Thread\.new},
+    assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time \[\w+\]\n +\| Thread\.new},
                  report("profile.cork"))
     assert_equal([2], json("profile.cork", "--focus", "^block")[:points].first[:targets].map { _1[:line] })
   end

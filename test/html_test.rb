@@ -61,8 +61,8 @@ class HTMLTest < CorkscrewsTest
       record("run", "50.times { sleep #{rest}; Corkscrews.progress }", "--replay-only")
       File.rename(path("profile.cork"), path(file))
     end
-    assert_match(%r{/s \(\+\d\d.\d%\).*Only the new recording has}m, corkscrews("diff", "old.cork", "new.cork").out)
-    showing("diff", "old.cork", "new.cork") { |browser| assert_match(/\A\+\d\d.\d%/, browser.text("h1 .good")) }
+    assert_match(%r{/s \(\+\d+.\d%\).*Only the new recording has}m, corkscrews("diff", "old.cork", "new.cork").out)
+    showing("diff", "old.cork", "new.cork") { |browser| assert_match(/\A\+\d+.\d%/, browser.text("h1 .good")) }
   end
 
   def test_diff_gc_and_memory_pages

@@ -53,6 +53,26 @@ class ServersTest < CorkscrewsTest
     assert_equal [0, { "examples" => 3 }], [result.ending, visits], result.out + result.err
   end
 
+  def test_minitest_reporters_wraps_the_same_method
+    write("a_test.rb", <<~RUBY)
+      %w[minitest/autorun minitest/reporters].each { |library| require library }
+      Minitest::Reporters.use!
+      class T < Minitest::Test; def test_a = pass; end
+    RUBY
+    result = with_servers("run", "ruby", "a_test.rb")
+    assert_equal [0, { "examples" => 1 }], [result.ending, visits], result.out + result.err
+  end
+
+  def test_a_wait_for_a_semaphore_of_async_has_its_own_stack
+    write("app.rb", <<~RUBY)
+      %w[async async/semaphore].each { |library| require library }
+      def guarded(semaphore, task) = semaphore.acquire { task.sleep(0.1) }
+      Async { |top| Async::Semaphore.new(1).then { |one| 3.times { top.async { |task| guarded(one, task) } } } }
+    RUBY
+    assert_equal 0, with_servers("sample", "ruby", "app.rb").ending
+    assert_in_delta 3e8, method_in(json, "Async::Semaphore#wait")[:total_ns], 1e8
+  end
+
   def test_minitest_examples
     record("run", "require 'minitest/autorun'\nclass T < Minitest::Test; def test_a = pass; def test_b = pass; end")
     assert_equal({ "examples" => 2 }, visits)

@@ -8,6 +8,9 @@ require "rbconfig"
 require "tmpdir"
 require_relative "../rakelib/tools"
 
+# A script's `command &` starts it with INT ignored, which every program of a test would inherit.
+trap("INT", "DEFAULT")
+
 # Every test runs the gem in other processes, in a folder of its own.
 class CorkscrewsTest < Minitest::Test
   ROOT = File.expand_path("..", __dir__)

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # An initializer (INIT) that measures what a recording costs, by switching it on and off within one run.
-# RECORDING is sample, replay, memory, or vernier for that gem's retained mode.
+# RECORDING is sample, periods, replay, memory, or vernier for that gem's retained mode.
 $LOAD_PATH.unshift("/opt/corkscrews/lib", *ENV.fetch("PEER_PATH", "").split(":"))
 require ENV["RECORDING"] == "vernier" ? "vernier" : "corkscrews"
 
@@ -12,6 +12,7 @@ module Cost
   SETTLING = 0.5
   RECORDINGS = {
     "sample" => ->(&work) { Corkscrews.sample(output: File::NULL, &work) },
+    "periods" => ->(&work) { Corkscrews.sample(every: 60, allocations: 1000, output: "/tmp/periods", &work) },
     "replay" => ->(&work) { Corkscrews.run(output: File::NULL, replay_only: true, &work) },
     "memory" => ->(&work) { Corkscrews.memory(output: File::NULL, &work) },
     "vernier" => ->(&work) { Vernier.trace_retained(gc: false, &work) }

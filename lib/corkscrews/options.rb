@@ -46,7 +46,8 @@ module Corkscrews
       {
         kind: mode, command: @command.map(&:b).join(" "), directory: Dir.pwd, scope: scope,
         warmup: seconds(:warmup, @given[:warmup], 0..1e6), duration: seconds(:duration, @given[:duration], 0.001..1e6),
-        warms_up_from_progress: warmup_from == "first-request", periods: periods&.to_h, omits_source: @given[:source] == false,
+        warms_up_from_progress: warmup_from == "first-request",
+        periods: periods&.to_h, omits_source: @given[:source] == false,
         sample_period: (number(:sample_period_ms, @given.fetch(:sample_period_ms, 1), 0.05..1000) * 1e6).round
       }
     end

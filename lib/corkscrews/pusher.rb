@@ -10,10 +10,13 @@ module Corkscrews
     # Pyroscope refuses a profile that is an hour old.
     OLDEST = 55 * 60
 
+    def self.for(coordinator, options) = options.periods&.server&.then { |server| new(coordinator, server) }
+
     def initialize(coordinator, server)
       @outgoing = coordinator.outgoing
       @server = server
       @dropped = 0
+      @is_failing = false
       @ending = Queue.new
       @pid = Process.pid
       @thread = Host.own_thread { work }
@@ -26,7 +29,7 @@ module Corkscrews
       @ending.close
       @thread.join(FAREWELL) || @thread.kill
       lost = @outgoing.unsent.sum + @dropped + (@is_sending ? 1 : 0)
-      say("#{lost} #{lost == 1 ? "period was" : "periods were"} dropped, and not pushed") if lost.positive?
+      Native.warn("#{lost} #{lost == 1 ? "period was" : "periods were"} dropped, and not pushed") if lost.positive?
     end
 
     private
@@ -40,7 +43,7 @@ module Corkscrews
         is_last ? break : @ending.pop(timeout: LOOK_EVERY)
       end
     rescue Error => e
-      say("stopped pushing: #{e.message}")
+      Native.warn("stopped pushing: #{e.message}")
     end
 
     def push(from, to, profiles)
@@ -61,14 +64,12 @@ module Corkscrews
 
     # Once for each outage.
     def note(failure)
-      return if @is_failing == true ? failure : !failure
+      return if @is_failing == !failure.nil?
 
       @is_failing = !failure.nil?
-      return say("cannot push (#{failure.reason}); #{failure.is_lasting ? "dropping" : "retrying"}") if failure
+      return Native.warn("cannot push (#{failure.reason}); #{failure.is_lasting ? "dropping" : "retrying"}") if failure
 
-      say("pushing again; periods dropped so far: #{@outgoing.unsent.last + @dropped}")
+      Native.warn("pushing again; periods dropped so far: #{@outgoing.unsent.last + @dropped}")
     end
-
-    def say(text) = Native.warn(text)
   end
 end

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 require "net/http"
-require_relative "pusher"
 
 module Corkscrews
   # A Pyroscope server's `/ingest`. Credentials come from the environment, and go only into a header.

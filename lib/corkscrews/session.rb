@@ -95,7 +95,7 @@ module Corkscrews
     def begin_part(continues:)
       @pid = Process.pid
       @coordinator = Native::Coordinator.open(@options.to_h, @path, continues)
-      @pusher = @options.periods&.server&.then { |server| Pusher.new(@coordinator, server) }
+      @pusher = Pusher.for(@coordinator, @options)
       Host.attach(@coordinator.request, @options.threads)
     end
 

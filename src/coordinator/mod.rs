@@ -4,3 +4,5 @@ pub mod output;
 pub mod periods;
 pub mod session;
 pub mod status;
+#[cfg(test)]
+mod tests;

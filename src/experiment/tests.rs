@@ -89,6 +89,30 @@ fn debts_end_with_their_experiment() {
     assert_eq!(Ledger::new(&shared, &books).debt(&sleeper, 2 * SECOND), 0);
 }
 
+proptest::proptest! {
+    #![proptest_config(crate::seeded(200))]
+
+    /// Threads take turns with the GVL, in the target or not, and each pauses for its debt first.
+    #[test]
+    fn the_delay_is_exactly_what_turns_in_the_target_saved(
+        turns in proptest::collection::vec((0..3_usize, 1..50_i64, proptest::bool::ANY), 1..60)
+    ) {
+        let (shared, books, accounts) = halving();
+        let (ledger, mut now, mut saved) = (Ledger::new(&shared, &books), 0, 0);
+        for (thread, length, is_in_target) in turns {
+            let (account, debt) = (&accounts[thread], ledger.debt(&accounts[thread], now));
+            ledger.pay(account, debt);
+            now += debt;
+            ledger.ready(account, now, Waker::Outside);
+            proptest::prop_assert!(!ledger.resume(account, now));
+            saved += if is_in_target { ledger.credit(account, length * MS) } else { 0 };
+            now += length * MS;
+            ledger.suspend(account, now, false);
+            proptest::prop_assert_eq!((shared.delay(), ledger.debt(account, now)), (saved, 0));
+        }
+    }
+}
+
 /// One thread whose visits take 2 ms, give or take a half, on a machine whose speed drifts. The
 /// target takes 40% of that.
 fn simulate(seed: u64, speedup: u8, max_slowdown: Option<f64>) -> Estimate {

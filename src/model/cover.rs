@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::samples::State;
+use super::state::State;
 use super::stacks::{StackId, Stacks};
 use super::target::{FrameKeys, Matcher, Target};
 

@@ -13,12 +13,14 @@ pub mod scope;
 pub mod settings;
 pub mod sql;
 mod stacks;
+mod state;
 mod target;
 pub mod tuning;
 
 pub use collections::{Collection, MajorCause, Trigger};
 pub use experiments::{Measurement, Point, PointType, Stage, Trial};
 pub use kind::{Clock, Kind};
-pub use samples::{Allocation, Profile, Sample, State, Stretch, Tags, Thread};
+pub use samples::{Allocation, Profile, Sample, Stretch, Tags, Thread};
 pub use stacks::{CUT_FRAME, DEEPEST_STACK, Frame, FrameId, Node, QUERY_FILE, SECTION_FILE, StackId, Stacks};
+pub use state::State;
 pub use target::{FrameKeys, Matcher, Site, Target, TargetKind};

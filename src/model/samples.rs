@@ -1,36 +1,9 @@
 //! Time and allocations, by stack and thread.
 
-use serde::{Deserialize, Serialize};
-
 use super::schedule::Unit;
 use super::stacks::{StackId, Stacks};
+use super::state::State;
 use crate::Nanos;
-
-/// What a thread was doing. Recordings store the position, so add new states at the end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum State {
-    #[default]
-    Running,
-    Collecting,
-    /// Waiting for the GVL.
-    GvlWait,
-    /// Waiting for a lock, a queue or another thread.
-    LockWait,
-    /// Waiting for I/O, a timer or native code.
-    OutsideWait,
-}
-
-impl State {
-    pub const ALL: [Self; 5] = [Self::Running, Self::Collecting, Self::GvlWait, Self::LockWait, Self::OutsideWait];
-
-    pub fn key(self) -> &'static str {
-        ["running", "gc", "gvl", "lock", "wait"][self as usize]
-    }
-
-    pub fn label(self) -> &'static str {
-        ["Running", "GC", "Waiting for the GVL", "Lock or queue", "Outside wait"][self as usize]
-    }
-}
 
 /// A stretch of one thread's time. A trace has one for each call path, which holds all of that
 /// path's own time and has no place on the timeline.

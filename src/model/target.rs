@@ -3,8 +3,8 @@
 use regex_lite::RegexBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::samples::State;
 use super::stacks::Frame;
+use super::state::State;
 use crate::key_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

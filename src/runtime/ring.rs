@@ -1,41 +1,10 @@
 //! A lock-free ring that keeps the newest entries of any number of writers.
 
-use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 
-/// The atomic operations of the ring, so that loom can stand in for the processor.
-pub trait Word: Default {
-    fn load(&self, order: Ordering) -> u64;
-    fn store(&self, value: u64, order: Ordering);
-    fn increment(&self) -> u64;
-    fn replace(&self, old: u64, new: u64) -> bool;
-    fn fence(order: Ordering);
-}
-
-macro_rules! impl_word {
-    ($atomic:ty, $fence:path) => {
-        impl Word for $atomic {
-            fn load(&self, order: Ordering) -> u64 {
-                <$atomic>::load(self, order)
-            }
-            fn store(&self, value: u64, order: Ordering) {
-                <$atomic>::store(self, value, order);
-            }
-            fn increment(&self) -> u64 {
-                self.fetch_add(1, Ordering::Relaxed)
-            }
-            fn replace(&self, old: u64, new: u64) -> bool {
-                self.compare_exchange(old, new, Ordering::Acquire, Ordering::Relaxed).is_ok()
-            }
-            fn fence(order: Ordering) {
-                $fence(order);
-            }
-        }
-    };
-}
-
-impl_word!(AtomicU64, fence);
+use crate::atomic::Word;
 
 struct Slot<W, const N: usize> {
     /// `complete(sequence)` of the entry here, or one less while it is being written.
@@ -108,8 +77,6 @@ impl<const N: usize, W: Word> Ring<N, W> {
 mod tests {
     use super::*;
     use loom::sync::Arc;
-
-    impl_word!(loom::sync::atomic::AtomicU64, loom::sync::atomic::fence);
 
     #[test]
     fn keeps_the_newest_entries_oldest_first() {

@@ -1,9 +1,10 @@
 //! The experiment in force, as every profiled process reads it.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use crate::Nanos;
+use crate::atomic::Word;
 use crate::model::{Matcher, Site, Target, TargetKind};
 
 /// What to speed up, and by how many percent. The default is a baseline.
@@ -46,34 +47,39 @@ pub struct Experiment {
 
 #[derive(Default)]
 #[repr(C)]
-struct Slot {
-    kind: AtomicU64,
-    key: AtomicU64,
-    line: AtomicU64,
-    speedup: AtomicU64,
-    floor: AtomicI64,
+struct Slot<W> {
+    kind: W,
+    key: W,
+    line: W,
+    speedup: W,
+    floor: W,
 }
 
 /// A writer fills a spare slot and then points readers at it, so one that is killed halfway
 /// blocks nobody.
-#[derive(Default)]
 #[repr(C)]
-pub struct CurrentExperiment {
-    claimed: AtomicU64,
-    published: AtomicU64,
-    slots: [Slot; 8],
+pub struct CurrentExperiment<W = AtomicU64, const SLOTS: usize = 8> {
+    claimed: W,
+    published: W,
+    slots: [Slot<W>; SLOTS],
 }
 
-impl CurrentExperiment {
+impl<W: Word, const SLOTS: usize> Default for CurrentExperiment<W, SLOTS> {
+    fn default() -> Self {
+        Self { claimed: W::default(), published: W::default(), slots: std::array::from_fn(|_| Slot::default()) }
+    }
+}
+
+impl<W: Word, const SLOTS: usize> CurrentExperiment<W, SLOTS> {
     pub fn begin(&self, treatment: Treatment, floor: Nanos) {
-        let id = self.claimed.fetch_add(1, Relaxed) + 1;
+        let id = self.claimed.increment() + 1;
         let slot = self.slot(id);
         slot.kind.store(treatment.kind as u64, Release);
         slot.key.store(treatment.site.key, Release);
         slot.line.store(treatment.site.line.into(), Release);
         slot.speedup.store(treatment.speedup.into(), Release);
-        slot.floor.store(floor, Release);
-        self.published.fetch_max(id, Release);
+        slot.floor.store(floor as u64, Release);
+        self.published.raise_to(id, Release);
     }
 
     pub fn clear(&self) {
@@ -89,7 +95,7 @@ impl CurrentExperiment {
                 site: Site { key: slot.key.load(Acquire), line: slot.line.load(Acquire) as u32 },
                 speedup: slot.speedup.load(Acquire) as u8,
             };
-            let floor = slot.floor.load(Acquire);
+            let floor = slot.floor.load(Acquire) as Nanos;
             if self.published.load(Acquire) == id {
                 return Experiment { id, treatment, floor };
             }
@@ -99,12 +105,37 @@ impl CurrentExperiment {
     /// Takes up the numbering of `other`, with no target.
     pub fn continue_from(&self, other: &Self, floor: Nanos) {
         let id = other.get().id;
-        self.slot(id).floor.store(floor, Relaxed);
+        self.slot(id).floor.store(floor as u64, Relaxed);
         self.claimed.store(id, Relaxed);
         self.published.store(id, Release);
     }
 
-    fn slot(&self, id: u64) -> &Slot {
+    fn slot(&self, id: u64) -> &Slot<W> {
         &self.slots[id as usize % self.slots.len()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With two slots, the third experiment overwrites the first.
+    #[test]
+    fn a_reader_never_mixes_two_experiments() {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(1);
+        model.check(|| {
+            let current = loom::sync::Arc::new(CurrentExperiment::<loom::sync::atomic::AtomicU64, 2>::default());
+            let begin = |id: u8| {
+                let site = Site { key: id.into(), line: id.into() };
+                current.begin(Treatment { kind: TargetKind::Line, site, speedup: id }, id.into());
+            };
+            begin(1);
+            let for_reader = loom::sync::Arc::clone(&current);
+            let reader = loom::thread::spawn(move || for_reader.get());
+            (2..=3).for_each(begin);
+            let Experiment { id, treatment: Treatment { site, speedup, .. }, floor } = reader.join().unwrap();
+            assert_eq!([site.key, site.line.into(), speedup.into(), floor as u64], [id; 4]);
+        });
     }
 }

@@ -6,6 +6,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::atomic::Word;
 use crate::wire::step::Step;
 
 const POSTED: usize = 0;
@@ -28,6 +29,22 @@ const SWITCH: u32 = 2;
 const RETURN: u32 = 3;
 const FIRST_CALL: u32 = RETURN + 1;
 
+/// The memory that both ends have.
+pub trait Words {
+    type Word: Word;
+
+    fn words(&self) -> &[Self::Word];
+}
+
+impl<M: AsRef<[AtomicU64]>> Words for M {
+    type Word = AtomicU64;
+
+    #[inline(always)]
+    fn words(&self) -> &[AtomicU64] {
+        self.as_ref()
+    }
+}
+
 /// The bytes of memory for a mailbox of `words`, which is a power of two.
 pub const fn bytes_for(words: usize) -> usize {
     (HEADER_WORDS + words) * 8
@@ -46,25 +63,25 @@ pub struct Sender<M> {
     limit: u64,
 }
 
-impl<M: AsRef<[AtomicU64]>> Sender<M> {
+impl<M: Words> Sender<M> {
     pub fn new(memory: M) -> Self {
-        let size = (memory.as_ref().len() - HEADER_WORDS) as u64;
+        let size = (memory.words().len() - HEADER_WORDS) as u64;
         assert!(size.is_power_of_two());
         Self { memory, mask: size - 1, posted: 0, limit: size }
     }
 
     pub fn sign(&self, pid: u32) {
-        self.memory.as_ref()[SENDER].store(pid.into(), Release);
+        self.memory.words()[SENDER].store(pid.into(), Release);
     }
 
     /// Whether the receiver has the memory.
     pub fn is_opened(&self) -> bool {
-        self.memory.as_ref()[OPENED].load(Acquire) != 0
+        self.memory.words()[OPENED].load(Acquire) != 0
     }
 
     /// Says that nothing more will be posted.
     pub fn close(&self) {
-        self.memory.as_ref()[CLOSED].store(1, Release);
+        self.memory.words()[CLOSED].store(1, Release);
     }
 
     /// `try_step` then finds none, since only `step` and `post` look for more.
@@ -74,7 +91,7 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
 
     /// Whether either end has closed it.
     pub fn is_closed(&self) -> bool {
-        self.memory.as_ref()[CLOSED].load(Acquire) != 0
+        self.memory.words()[CLOSED].load(Acquire) != 0
     }
 
     /// Posts as much of `bytes` as fits, and returns how much that was. The receiver gets the
@@ -97,7 +114,7 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
     /// For the usual call or return, with no function call and no panic. False if `step` has to take it.
     #[inline(always)]
     pub fn try_step(&mut self, ticks: u64, called: Option<u32>) -> bool {
-        let (memory, posted) = (self.memory.as_ref(), self.posted);
+        let (memory, posted) = (self.memory.words(), self.posted);
         let slot = memory.get(HEADER_WORDS + (posted & self.mask) as usize);
         let (Some(slot), Some(count), Ok(ticks)) = (slot, memory.get(POSTED), u32::try_from(ticks)) else {
             return false;
@@ -133,18 +150,18 @@ impl<M: AsRef<[AtomicU64]>> Sender<M> {
 
     fn has_room(&mut self, words: u64) -> bool {
         if self.posted + words > self.limit {
-            self.limit = self.memory.as_ref()[COLLECTED].load(Acquire) + self.mask + 1;
+            self.limit = self.memory.words()[COLLECTED].load(Acquire) + self.mask + 1;
         }
         self.posted + words <= self.limit
     }
 
     fn put(&mut self, word: u64) {
-        self.memory.as_ref()[HEADER_WORDS + (self.posted & self.mask) as usize].store(word, Relaxed);
+        self.memory.words()[HEADER_WORDS + (self.posted & self.mask) as usize].store(word, Relaxed);
         self.posted += 1;
     }
 
     fn publish(&self) {
-        self.memory.as_ref()[POSTED].store(self.posted, Release);
+        self.memory.words()[POSTED].store(self.posted, Release);
     }
 }
 
@@ -167,33 +184,33 @@ pub struct Receiver<M> {
     long_gap: u64,
 }
 
-impl<M: AsRef<[AtomicU64]>> Receiver<M> {
+impl<M: Words> Receiver<M> {
     pub fn new(memory: M) -> Self {
-        memory.as_ref()[OPENED].store(1, Release);
+        memory.words()[OPENED].store(1, Release);
         Self { memory, message: Vec::new(), long_gap: 0 }
     }
 
     pub fn sender_pid(&self) -> u32 {
-        self.memory.as_ref()[SENDER].load(Acquire) as u32
+        self.memory.words()[SENDER].load(Acquire) as u32
     }
 
     /// Says that nothing more will be collected.
     pub fn close(&self) {
-        self.memory.as_ref()[CLOSED].store(1, Release);
+        self.memory.words()[CLOSED].store(1, Release);
     }
 
     pub fn is_closed(&self) -> bool {
-        self.memory.as_ref()[CLOSED].load(Acquire) != 0
+        self.memory.words()[CLOSED].load(Acquire) != 0
     }
 
     /// How many words have ever been posted.
     pub fn posted(&self) -> u64 {
-        self.memory.as_ref()[POSTED].load(Acquire)
+        self.memory.words()[POSTED].load(Acquire)
     }
 
     /// Delivers one batch of the words before `until`, an earlier `posted`. False if there was none.
     pub fn collect(&mut self, until: u64, to: &mut impl Consumer) -> bool {
-        let (header, words) = self.memory.as_ref().split_at(HEADER_WORDS);
+        let (header, words) = self.memory.words().split_at(HEADER_WORDS);
         let read = |at: u64| words[at as usize & (words.len() - 1)].load(Relaxed);
         let first = header[COLLECTED].load(Relaxed);
         let (mut at, end, mut long_gap) = (first, until.min(first + BATCH_WORDS), self.long_gap);
@@ -284,5 +301,39 @@ pub mod tests {
             std::thread::yield_now();
         }
         assert_eq!(delivered, sending.join().unwrap());
+    }
+
+    #[derive(Clone)]
+    struct Modelled(Arc<[loom::sync::atomic::AtomicU64]>);
+
+    impl Words for Modelled {
+        type Word = loom::sync::atomic::AtomicU64;
+
+        fn words(&self) -> &[Self::Word] {
+            &self.0
+        }
+    }
+
+    /// The second message has to wait for the words of the first.
+    #[test]
+    fn no_order_of_memory_shows_a_word_early_or_reuses_it_early() {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(3);
+        model.check(|| {
+            let memory = Modelled((0..bytes_for(2) / 8).map(|_| Default::default()).collect());
+            let (mut sender, mut receiver) = (Sender::new(memory.clone()), Receiver::new(memory));
+            let sending = loom::thread::spawn(move || {
+                let sent =
+                    [[1; 8], [2; 8]].into_iter().filter(|message| sender.post(message) > 0).map(Vec::from).collect();
+                sender.close();
+                sent
+            });
+            let mut delivered = Delivered::default();
+            receiver.collect(receiver.posted(), &mut delivered);
+            let was_closed = receiver.is_closed();
+            receiver.collect(receiver.posted(), &mut delivered);
+            let sent: Vec<_> = sending.join().unwrap();
+            assert!(sent.starts_with(&delivered.messages) && (!was_closed || sent == delivered.messages));
+        });
     }
 }

@@ -22,7 +22,7 @@ def record(mode, folder, &)
   case mode
   when :tacho then Tacho::Profile.new.tap { |profile| profile.start("#{folder}/a.tch") }.tap(&).stop
   when :table then Corkscrews::GCProfiler.tap(&:enable).tap(&).tap(&:disable).clear
-  when :run, :trace then Corkscrews.public_send(mode, output: "#{folder}/a.cork", &)
+  when :run, :trace, :memory then Corkscrews.public_send(mode, output: "#{folder}/a.cork", &)
   else Corkscrews.sample(output: "#{folder}/a.cork", allocations: 10, &)
   end
 end
@@ -30,9 +30,9 @@ end
 # One cycle in three starts and stops on a new thread, and one in fifty forks.
 def cycle(number, folder)
   once = lambda do
-    record(%i[run trace sample tacho table][number % 5], folder) do
+    record(%i[run trace sample tacho table memory sample][number % 7], folder) do
       Thread.new { work && Corkscrews.progress }.join
-      status = (Process.wait2(fork { work && exit(7) }).last if (number % 51).zero?)
+      status = (Process.wait2(fork { work && exit(7) }).last if (number % 50).zero?)
       abort "a child ended with #{status}" if status && status.exitstatus != 7
     end
   end

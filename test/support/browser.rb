@@ -29,7 +29,8 @@ module Browser
   def click(selector, right: 8, down: 8) = drag(selector, right, right, down: down)
 
   def drag(selector, from, to, down: 8)
-    box = evaluate("(e => (e.scrollIntoView({block: 'center'}), e.getBoundingClientRect().toJSON()))(#{find(selector)})")
+    evaluate("#{find(selector)}.scrollIntoView({block: 'center'})")
+    box = value(selector, "getBoundingClientRect().toJSON()")
     stroke(*[from, to].map { |right| (box["x"] + right).round }, (box["y"] + down).round)
   end
 

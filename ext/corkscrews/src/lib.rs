@@ -3,13 +3,18 @@
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-mod agent;
-mod api;
-mod coordinator;
+// Each module imports only those above it.
 #[allow(unsafe_code)]
 mod os;
+
 #[allow(unsafe_code)]
 mod vm;
+
+mod agent;
+
+mod coordinator;
+
+mod api;
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {

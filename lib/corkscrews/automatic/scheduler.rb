@@ -23,10 +23,22 @@ module Corkscrews
           return if scheduler.nil? || (kind = Watch::CLASS.bind_call(scheduler)).equal?(@known)
 
           @known = kind
-          WAITS.each do |hook|
-            target = Watch.method_in(kind, hook) or next
+          hooks_of(kind).each do |hook, target|
             watch.on(:call, :return, target:) { |event| event.event == :call ? enter(event, hook) : leave(event, hook) }
           end
+        end
+
+        # Version 1 of the async gem waits in `Task.yield`, without its scheduler.
+        def hooks_of(kind)
+          hooks = WAITS.to_h { |hook| [hook, Watch.method_in(kind, hook)] }
+          hooks[:task] = Watch.loaded("Async::Task")&.then { |task| Watch.method_in(task.singleton_class, :yield) }
+          hooks.compact
+        end
+
+        def by_peer?(event, hook)
+          return BY_PEER.include?(hook) && event.return_value != false unless hook == :task
+
+          caller_locations(1, 10).any? { |place| place.path&.end_with?("async/semaphore.rb", "async/condition.rb") }
         end
 
         # One hook may call another: only the outermost is a wait.
@@ -40,7 +52,7 @@ module Corkscrews
           return unless open && (open.depth -= 1).zero?
 
           Thread.current[:corkscrews_wait] = nil
-          settle(event.self, open, BY_PEER.include?(hook) && event.return_value != false) if open.wait
+          settle(hook == :task ? Fiber.scheduler : event.self, open, by_peer?(event, hook)) if open.wait
         end
 
         def duration(event, hook)
@@ -52,7 +64,7 @@ module Corkscrews
 
         # No trace point fires inside another, so these sleeps are no waits themselves.
         def settle(scheduler, open, by_peer)
-          while (debt = open.wait.wake(by_peer, open.duration, true))
+          while (debt = open.wait.wake(by_peer, open.duration, !scheduler.nil?))
             scheduler.kernel_sleep(debt)
           end
         ensure

@@ -68,7 +68,7 @@ module Corkscrews
 
       def record
         coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
-        pusher = @options.periods&.server&.then { |server| Pusher.new(coordinator, server) }
+        pusher = Pusher.for(coordinator, @options)
         @lines.each_value { |line| line.start(coordinator) }
         watch(coordinator, now + @duration)
         coordinator.end_run(false)
@@ -81,7 +81,7 @@ module Corkscrews
 
       def watch(coordinator, deadline)
         status_line = StatusLine.new(coordinator) unless @quiet
-        until @is_cut_short || now >= deadline || (coordinator.alone? && @lines.values.none?(&:open?))
+        until now >= deadline || over?(coordinator)
           sleep (deadline - now).clamp(0, LOOK_EVERY)
           status_line&.refresh
           (family - @lines.select { |_, line| line.open? }.keys).each { |pid| adopt(pid, coordinator) }
@@ -89,6 +89,8 @@ module Corkscrews
       ensure
         status_line&.clear
       end
+
+      def over?(coordinator) = @is_cut_short || (coordinator.alone? && @lines.values.none?(&:open?))
 
       # A new worker. One that a recorded process has forked is in the recording already, and says so.
       def adopt(pid, coordinator)

@@ -68,7 +68,9 @@ module Corkscrews
 
         limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..) }
         growth = each_output(given, paths) do |options, file|
-          Native.diff(*paths.map { |path| Recording.files([path]) }, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
+          Native.diff(*paths.map do |path|
+                        Recording.files([path])
+                      end, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
         end.first
         check_growth(growth, limit) if limit
         0

@@ -47,8 +47,8 @@ module Corkscrews
 
       # Returns the recording's path. `defaults` are options that the user's own override.
       def record(command, **defaults)
-        options = Options.new(:causal, command, **defaults, **@recording, **defaults.slice(:schedule),
-output: @files.next)
+        given = { **defaults, **@recording, **defaults.slice(:schedule), output: @files.next }
+        options = Options.new(:causal, command, **given)
         ending = Supervisor.new(options, @relay, quiet: true, within: true).record(command, 1, @load)
         raise Interrupt if interrupted?
         raise Failure, "#{command.join(" ")} failed (status #{ending})" unless ending.zero?

@@ -40,7 +40,7 @@ module Corkscrews
 
       def open_recording
         @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
-        @pusher = @options.periods&.server&.then { |server| Pusher.new(@coordinator, server) }
+        @pusher = Pusher.for(@coordinator, @options)
         @status_line = StatusLine.new(@coordinator) unless @quiet
       end
 

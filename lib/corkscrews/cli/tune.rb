@@ -63,11 +63,8 @@ module Corkscrews
       end
 
       def figures(report)
-        time, latency = %w[throughput latency].map do |type|
-          report[:points].find do |point|
-            point[:type] == type && [point[:name], nil].include?(@unit)
-          end&.fetch(:baseline_ns)
-        end
+        points = report[:points].select { |point| [point[:name], nil].include?(@unit) }
+        time, latency = %w[throughput latency].map { |type| points.find { _1[:type] == type }&.fetch(:baseline_ns) }
         raise Runs::Failure, "it made no progress" if @unit && !time
 
         { time: time || latency || report[:duration_ns], latency: latency, memory: report[:resident_bytes] }

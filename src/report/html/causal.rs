@@ -75,7 +75,10 @@ fn usual_callers<'a>(recording: &'a Recording, targets: &[Target]) -> BTreeMap<T
             let usual =
                 times.into_iter().max_by(|one, other| one.1.total_cmp(&other.1)).filter(|_| *target != Target::Gc);
             let frames: Vec<_> = paths.walk(usual.unwrap_or_default().0).map(|node| stacks.frame(node.frame)).collect();
-            let above = frames.into_iter().rev().take_while(|frame| !target.stands_for(frame) && Target::of_frame(frame).as_ref() != Some(target));
+            let above = frames
+                .into_iter()
+                .rev()
+                .take_while(|frame| !target.stands_for(frame) && Target::of_frame(frame).as_ref() != Some(target));
             callers.insert(target.clone(), above.map(|frame| frame.name.as_str()).collect());
         }
     }

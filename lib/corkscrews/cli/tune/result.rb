@@ -18,9 +18,8 @@ module Corkscrews
         end
 
         def to_s
-          [*rows.map { |row| line(row) }, *warnings.map do |text|
-                                            "\nWarning: #{text}"
-                                          end, "", *advice, ""].join("\n")
+          notes = warnings.map { |text| "\nWarning: #{text}" }
+          [*rows.map { |row| line(row) }, *notes, "", *advice, ""].join("\n")
         end
 
         private
@@ -39,11 +38,10 @@ module Corkscrews
         def warnings
           failure = @tournament.failures[Tournament::BASELINE]
           is_short = @tournament.leader && @tournament.confirmation.size < Tournament::CONFIRMING_PAIRS.min
-          [("The command as it is failed: #{failure}." if failure),
-           ("It was interrupted, so these are the figures so far." if @tournament.interrupted?),
-           (if is_short && !@tournament.interrupted?
-              "The budget ran out before the leader was confirmed: raise --budget."
-            end)].compact
+          return ["The command as it is failed: #{failure}."] if failure
+          return ["It was interrupted, so these are the figures so far."] if @tournament.interrupted?
+
+          is_short ? ["The budget ran out before the leader was confirmed: raise --budget."] : []
         end
 
         def line(row)

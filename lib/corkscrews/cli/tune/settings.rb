@@ -14,10 +14,8 @@ module Corkscrews
           choices = tries.map { |text| values_of(text) }
           return [] if choices.empty?
 
-          if choices.map(&:size).reduce(:*) > MOST_VARIANTS
-            raise UsageError,
-                  "--try gives over #{MOST_VARIANTS} variants"
-          end
+          variants = choices.map(&:size).reduce(:*)
+          raise UsageError, "--try gives over #{MOST_VARIANTS} variants" if variants > MOST_VARIANTS
 
           choices.first.product(*choices.drop(1)).map(&:to_h)
         end
@@ -61,13 +59,9 @@ module Corkscrews
         end
 
         def describe(variant)
-          if variant.empty?
-            "the command as it is"
-          else
-            variant.map do |name, value|
-              "#{name}=#{value.scrub.shellescape}"
-            end.join(" ")
-          end
+          return "the command as it is" if variant.empty?
+
+          variant.map { |name, value| "#{name}=#{value.scrub.shellescape}" }.join(" ")
         end
       end
     end

@@ -1,0 +1,132 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# No harm to the program, no file destroyed, and no data lost in silence.
+class HostTest < CorkscrewsTest
+  parallelize_me!
+
+  RECORDERS = {
+    "a.cork" => "Corkscrews.start!(mode: :trace, output: 'a.cork'); stop = -> { Corkscrews.stop! }",
+    "a.tch" => "(profile = Tacho::Profile.new).start('a.tch'); stop = -> { profile.stop }"
+  }.freeze
+
+  def test_a_program_that_closes_every_descriptor_gets_no_foreign_byte
+    RECORDERS.each do |file, start|
+      own = evaluate(<<~RUBY)
+        def work = 1
+        #{start}
+        (3..1024).each { |number| IO.for_fd(number).close rescue nil }
+        files = Array.new(950) { |number| File.open("own\#{number}", "w") }
+        100_000.times { work }
+        stop.call
+        files.each { |io| io.write("x") && io.close }.sum { |io| File.size(io.path) }
+      RUBY
+      assert_equal [950, 100_000], [own, calls_in(json(file))["Object#work"]], file
+    end
+  end
+
+  def test_no_file_is_replaced_unless_it_is_a_recording_and_there_is_a_new_one
+    record("sample", "sleep 0.05")
+    before = %w[app.rb profile.cork].map { |name| File.binread(path(name)) }
+    assert_match(/app.rb is no recording/, corkscrews("sample", "-o", "app.rb", "--", RUBY, "app.rb").err)
+    assert_match(/no recording/, execute(RUBY, "-rcorkscrews", "-e", "Corkscrews.sample(output: 'app.rb') {}").err)
+    corkscrews("sample", "--", "sh", "-c", "exit 1")
+    corkscrews("sample", "--", RUBY, "app.rb", rlimit_fsize: 0)
+    corkscrews("compare", "-o", "app.rb", "--", "false", "--", "false")
+    corkscrews("report", "-o", "app.rb", "missing.cork")
+    assert_equal(before, Dir.children(@folder).sort.map { |name| File.binread(path(name)) })
+  end
+
+  def test_a_recording_from_ruby_goes_on_through_exec_daemon_and_a_change_of_user
+    File.chmod(0o777, @folder)
+    calls = "100.times { work }"
+    changes = ["exec(RbConfig.ruby, '-e', '') if 100.times { work }", "Process.daemon(true, true)"]
+    changes << "Process::Sys.setuid(65_534)" if Process.uid.zero?
+    changes.each do |change|
+      evaluate_whole(["def work = 1", RECORDERS["a.cork"], calls, change, calls, "stop.call"].join("\n"))
+      assert_equal [200, []], [calls_in(json("a.cork"))["Object#work"], json("a.cork")[:warnings]], change
+    end
+  end
+
+  def test_in_a_fork_start_and_stop_agree
+    ending = evaluate(<<~RUBY)
+      Corkscrews.start!(mode: :sample)
+      Process.wait2(fork do
+        refused = (Corkscrews.start!(output: "b.cork") rescue $!.message)
+        Corkscrews.stop! && Corkscrews.start!(mode: :gc, output: "b.cork")
+        exit(refused == "Already recording" && Corkscrews.stop!.kind == :gc)
+      end).last.exitstatus
+    RUBY
+    assert_equal 0, ending
+  end
+
+  def test_code_that_comes_and_goes_is_let_go
+    alive = evaluate(<<~RUBY)
+      Base = Class.new
+      Corkscrews.sample(sample_period_ms: 0.1) do
+        3000.times { |n| Class.new(Base) { class_eval "def run = sleep(0.0001)" }.new.run && (n % 200).zero? && GC.start }
+        GC.start
+        $alive = Base.subclasses.size
+      end
+      $alive
+    RUBY
+    assert_operator alive, :<, 700
+  end
+
+  def test_the_program_sees_the_same_methods_and_ancestors
+    source = <<~RUBY
+      require "minitest"
+      class Minitest::Test; alias_method :run_without_agent, :run; def run = run_without_agent; end
+      class Job; private def work = 1; end
+      Class.new(Minitest::Test) { def test_a = assert(Job.new.send(:work)) }.new("test_a").run
+      p Job.private_instance_methods(false), Job.ancestors.size, Minitest::Test.ancestors.size, Thread.list.size
+    RUBY
+    report = record("run", source, "--progress-method", "Job#work")
+    assert_equal succeed(RUBY, "app.rb").out, @run.out
+    assert_equal({ "Job#work" => 1, "examples" => 1 }, report[:points].to_h { _1.values_at(:name, :visits) })
+  end
+
+  def test_an_idle_process_is_not_ticked
+    ticks = evaluate("Corkscrews.sample { sleep 1 }; Corkscrews::Record.snapshot[:monitor_ticks]")
+    assert_operator ticks, :<, 200
+  end
+
+  def test_no_shared_memory_outlives_a_kill
+    corkscrews("sample", "--", RUBY, "-e", "File.write('pids', [$$, Process.ppid].join(' ')); sleep 9") do |pid|
+      await("the program") { File.size?(path("pids")) } && Process.kill("KILL", -pid)
+    end
+    makers = -> { File.readlines("/proc/sysvipc/shm").map { |line| line.split[4] } }
+    assert await("the segments to go") { !makers.call.intersect?(File.read(path("pids")).split) }
+  end
+
+  def test_a_real_time_signal_and_a_stop_pass_through_the_command
+    source = "trap(40) { print :got }; Process.kill('STOP', $$); File.write('on', ''); sleep 0.5"
+    result = corkscrews("sample", "-q", "--", RUBY, "-e", source) do |pid|
+      await("the command to stop") { File.read("/proc/#{pid}/stat").match?(/\) T /) }
+      Process.kill("CONT", -pid)
+      await("the program") { File.exist?(path("on")) } && Process.kill(40, pid)
+    end
+    assert_equal ["got", 0], [result.out, result.ending]
+  end
+
+  def test_a_limit_on_file_size_does_not_kill_the_program
+    RECORDERS.each_value do |start|
+      assert_equal 7, evaluate("def work = 1; #{start}; 500_000.times { work }; stop.call; 7", rlimit_fsize: 50_000)
+      assert_equal 1, @run.err.lines.size, @run.err
+    end
+  end
+
+  def test_a_bad_scope_or_threshold_gets_one_short_message
+    [%w[sample --scope \[ -- true], %w[diff --threshold -1 a b]].each do |arguments|
+      result = corkscrews(*arguments)
+      assert_equal 2, result.ending
+      assert_match(/\Acorkscrews: .{0,20}(scope|threshold).{0,100}\n\z/, result.err)
+    end
+  end
+
+  private
+
+  # A daemon keeps the pipes open until it ends.
+  def evaluate_whole(source) = succeed(RUBY, "-rcorkscrews", write("app.rb", source))
+end
