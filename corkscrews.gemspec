@@ -6,8 +6,8 @@ Gem::Specification.new do |spec|
   spec.name = "corkscrews"
   spec.version = Corkscrews::VERSION
   spec.summary = "A profiler for CRuby that says which change would pay, and by how much"
-  spec.description = "Corkscrews runs experiments on a live Ruby program to predict what each speedup would gain. " \
-                     "It also holds an exact call tracer, a sampler and a GC profiler."
+  spec.description = "Corkscrews replays a Ruby program's schedule, and runs experiments on it, to predict what each " \
+                     "speedup would gain. It also holds a call tracer, a sampler, a GC profiler and a leak finder."
   spec.authors = ["The Corkscrews contributors"]
   spec.license = "MIT"
   spec.required_ruby_version = [">= 3.3", "< 4.1"]

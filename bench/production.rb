@@ -11,6 +11,7 @@ require_relative "support/redmine"
 EVERY = 30
 MINUTES = Float(ENV.fetch("MINUTES", "30"))
 CLUSTER = ["#{Harness::ROOT}/bin/with-servers", "ruby", "-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--"].freeze
+WATCHED = /\Apuma|\A[^ \0]*ruby.*corkscrews.sample/
 APP = 'require "corkscrews/listen"; run ->(_) { [200, {}, [Array.new(2000, &:to_s).join]] }'
 
 def family(pid) = Corkscrews::CLI::Listening.family(pid)
@@ -67,7 +68,7 @@ end
 def watch_memory(readings)
   loop do
     sleep EVERY
-    pids = family(Process.pid).select { |pid| File.read("/proc/#{pid}/cmdline").match?(/\Apuma|corkscrews.sample/) }
+    pids = family(Process.pid).select { |pid| File.read("/proc/#{pid}/cmdline").match?(WATCHED) }
     readings << pids.last(2).map { |pid| megabytes(pid) }
   end
 end

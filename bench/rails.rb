@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Check answers and costs on Redmine, which it sets up (PARTS=list,pieces,live,cost; REAL_SECONDS=360)
+# Check answers and costs on Redmine, which it sets up (PARTS=list,pieces,live,fix,cost; REAL_SECONDS=360)
 require_relative "support/redmine"
 
 TRUTH = "#{Redmine::SCRIPTS}/truth.rb".freeze
@@ -67,6 +67,19 @@ def live
   Harness.target("a live experiment's lower bound", target[:tested][:low], 0.001..)
 end
 
+# The prediction for removing a method, beside the real gain from caching it.
+def fix
+  file = Redmine.record("fix", 60, "run", "--replay-only", route: "wiki")
+  removed = at(targets(file, "--method", "ApplicationHelper#textilizable", "--speedup", "100").first, 100)
+  serve = %w[/bench/serve.sh / 10]
+  cached = ["env", "INIT=/bench/cache_markup.rb", *serve]
+  Harness.output("#{Redmine::SCRIPTS}/inside.sh", Redmine::FOLDER, "corkscrews", "compare", "-q", *Redmine::WARM,
+                 "--pairs", "4", "-o", "/out/fix.json", "--", *serve, "--", *cached, env: { "ROUTE" => "wiki" })
+  real = Harness.parse(File.read(Redmine.outside("/out/fix.json")))[:points].first
+  puts "predicted: #{removed}", "real: #{real}"
+  Harness.target("points between the intervals", [removed[:low] - real[:high], real[:low] - removed[:high]].max, ..0)
+end
+
 def cost
   file = Redmine.record("replay", 60, "run", "--replay-only")
   Harness.target("megabytes a minute", File.size(Redmine.outside(file)) / 1e6, ..20)
@@ -80,4 +93,4 @@ def cost
 end
 
 Redmine.set_up
-Harness.run_parts(%w[list pieces live cost]) { |part| send(part) }
+Harness.run_parts(%w[list pieces live fix cost]) { |part| send(part) }

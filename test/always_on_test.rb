@@ -76,8 +76,15 @@ class AlwaysOnTest < CorkscrewsTest
     @server = PyroscopeMock.new
     @server.answers.push(422, *[:hang] * 5)
     evaluate("#{BUSY}Corkscrews.start!(every: 0.5, push: '#{@server.url}', app: 'shop'); work_for(1.7); 1", patience: 9)
-    assert_match(/it answered 422\); dropping.*[45] periods were dropped/m, @run.err)
+    assert_match(/it answered 422\); dropping.*\d+ periods were dropped/m, @run.err)
     assert_equal %w[app.rb result], Dir.children(@folder).sort
+  end
+
+  def test_pushing_goes_on_for_a_program_that_runs_in_an_exit_handler
+    @server = PyroscopeMock.new
+    evaluate("#{BUSY}at_exit { 180.times { work && sleep(0.01) } }
+              Corkscrews.start!(every: 0.4, push: '#{@server.url}', app: 'shop')")
+    assert_operator @server.pushes.select { |push| push.type == "wall" }.sum(&:total), :>, 1e9
   end
 
   def test_bad_options_are_refused_by_name

@@ -17,7 +17,10 @@ class CausalTest < CorkscrewsTest
   RUBY
 
   def test_it_finds_the_slow_stage_and_clears_the_other
-    targets = record("run", PIPELINE, "--speedup", "50")[:points].first[:targets]
+    all = record("run", PIPELINE, "--speedup", "50")[:points].first[:targets]
+    # On a slow machine, the lines around the waits are worth a replay too.
+    targets, lines = all.partition { |target| target[:kind] == "wait" }
+    assert_empty(lines.select { |line| line[:verdict] == "pays" })
     assert_equal([["wait", 2], ["wait", 6]], targets.map { |target| target.values_at(:kind, :line) })
     assert_gains [50, 0], targets
     assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time \[\w+\]\n +\| Thread\.new},

@@ -7,7 +7,7 @@ class EngineTest < CorkscrewsTest
   def test_loading_starts_nothing
     tasks, snapshot = evaluate(<<~RUBY)
       Thread.new { GC.start }.join
-      [Dir["/proc/self/task/*/comm"].map { File.read(_1) }, Corkscrews::Record.snapshot]
+      [Dir["/proc/self/task/*/comm"].filter_map { File.read(_1) rescue nil }, Corkscrews::Record.snapshot]
     RUBY
     assert_empty tasks.grep(/corkscrews/)
     assert_equal({ record_ring_size: 8192 }, snapshot.reject { |_, value| [0, false].include?(value) })

@@ -82,7 +82,8 @@ class FormatsTest < CorkscrewsTest
     record("trace", "def slow = sleep(0.02)\nslow")
     File.rename(path("profile.cork"), path("old.cork"))
     record("trace", "\ndef slow = sleep(0.2)\n2.times { slow }")
-    assert_match(/\+\d+ ms .* Object#slow  \(1 to 2 times\)/, succeed(*COMMAND, "diff", "old.cork", "profile.cork").out)
+    assert_match(/\+\d+ ms .* Object#slow  app.rb  \(1 to 2 times\)/,
+                 succeed(*COMMAND, "diff", "old.cork", "profile.cork").out)
     assert_equal([1, 0], [%w[old.cork profile.cork],
                           %w[profile.cork old.cork]].map { corkscrews("diff", "--threshold", "10", *_1).ending })
   end

@@ -87,6 +87,21 @@ class HostTest < CorkscrewsTest
     assert_equal({ "Job#work" => 1, "examples" => 1 }, report[:points].to_h { _1.values_at(:name, :visits) })
   end
 
+  def test_later_recordings_leave_the_jits_code_alone
+    skip "this Ruby has no YJIT" unless defined?(RubyVM::YJIT)
+    compiled = evaluate(<<~RUBY, env: { "RUBY_YJIT_ENABLE" => "1" })
+      require "minitest"
+      def work = 100.times.sum { |number| number * 2 }
+      Array.new(8) do
+        Corkscrews.sample { nil }
+        before = RubyVM::YJIT.runtime_stats[:inline_code_size]
+        100.times { work }
+        RubyVM::YJIT.runtime_stats[:inline_code_size] - before
+      end
+    RUBY
+    assert_equal [0] * 4, compiled.last(4)
+  end
+
   def test_an_idle_process_is_not_ticked
     ticks = evaluate("Corkscrews.sample { sleep 1 }; Corkscrews::Record.snapshot[:monitor_ticks]")
     assert_operator ticks, :<, 200

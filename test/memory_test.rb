@@ -65,6 +65,19 @@ class MemoryTest < CorkscrewsTest
     assert_in_epsilon 1_000_000, json[:by_tag].first[:bytes], 0.01
   end
 
+  def test_the_search_for_holders_is_silent_and_safe_in_mid_sweep
+    evaluate(<<~RUBY, env: { "RUBYOPT" => "-w" })
+      def never_called = $never_set
+      20.times do
+        Corkscrews.memory(holders: true) do
+          $kept = Array.new(2000) { [[+"a"]] }.first(10)
+          GC.start(immediate_sweep: false)
+        end
+      end
+    RUBY
+    assert_equal ["", true], [@run.err, json[:retained].any? { |row| row[:held_by]&.start_with?("$kept") }]
+  end
+
   def test_growth_outside_ruby_is_named_as_such
     memory = record("memory", <<~RUBY)
       libc = Fiddle.dlopen(nil) if require "fiddle"

@@ -135,7 +135,11 @@ class SampleTest < CorkscrewsTest
       deadline = Time.now + 0.7
       go(2) while Time.now < deadline
     RUBY
-    stacks = report("-f", "folded", "profile.cork").scan(/Object#go.*Object#spin/)
+    folded = report("-f", "folded", "profile.cork")
+    weights = folded.scan(/(Object#go.*Object#spin) (\d+)$/).to_h.transform_values(&:to_i)
+    # A return during a copy can tear it, so a rare stack is a mix of two.
+    stacks = weights.select { |_, weight| weight > weights.values.sum / 200 }.keys
+    assert_operator weights.values_at(*stacks).sum, :>, 0.99 * weights.values.sum
     ways = stacks.flat_map do |stack|
       stack.gsub(/(block [^;]*)?Object#go;|Object#spin/, "").split("Kernel#then;").drop(1)
     end

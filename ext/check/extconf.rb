@@ -13,7 +13,9 @@ def libclang?
   on_path?("llvm-config") || folders.any? { |folder| Dir.glob("libclang{,-[0-9]*}.so*", base: folder).any? }
 end
 
-abort "Corkscrews runs on Linux only." unless RUBY_PLATFORM.include?("linux")
+unless RUBY_PLATFORM.include?("linux")
+  abort "Corkscrews runs on Linux only. On macOS use a Linux container or virtual machine, and on Windows WSL 2."
+end
 unless ENV["CARGO"] || on_path?("cargo")
   abort "Corkscrews needs Rust 1.89 or later to build. Install it with rustup, and put cargo on PATH."
 end

@@ -10,9 +10,12 @@ module Corkscrews
   # Follows the program's frameworks during a recording, as each one is loaded. It patches nothing.
   module Automatic
     class << self
+      # Tells what an earlier recording left open, and so never saw the end of, from this one's own.
+      attr_reader :round
+
       def watch(mode)
         release
-        @watch = Watch.new
+        @watch ||= Watch.new
         @takes_samples = %w[causal sample].include?(mode)
         Scheduler.watch(@watch) if @takes_samples
         [*Units::METHODS.keys, Queries::NOTIFIER].each { |name| hook(name, Watch.loaded(name)) }
@@ -23,7 +26,7 @@ module Corkscrews
       def release
         @watch&.release
         Queries.release
-        Units.release
+        @round = Object.new
         Admission.reset
       end
 

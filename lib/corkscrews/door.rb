@@ -34,8 +34,6 @@ module Corkscrews
       @socket.close
     end
 
-    private
-
     def own?
       @socket.stat.ino == @inode
     rescue IOError, SystemCallError

@@ -29,7 +29,8 @@ module Corkscrews
       def own_thread
         thread = Thread.new do
           Thread.current.name = "corkscrews"
-          yield
+          # It inherits its maker's mask, and must be killable at exit.
+          Thread.handle_interrupt(Object => :immediate) { yield } # rubocop:disable Style/ExplicitBlockArgument
         end
         thread.tap { thread.thread_variable_set(:fork_safe, true) }
       end
@@ -70,7 +71,7 @@ module Corkscrews
 
       # Threads are killed before any finalizer runs.
       def before_exit
-        Session.finish_pushing
+        Session.push_before_exit
         Native.name_threads(Thread.list) if Native.sampling?
         Native.before_exit
       end

@@ -33,36 +33,32 @@ module Corkscrews
         @pid = Process.pid
         @doors.each(&:close).clear
         Host.own_thread { see_recording_out } if @guest
-        Host.own_thread { listen } if open_door
-      rescue ThreadError
-        nil
+        open_door
+        Host.own_thread { listen }
+      rescue SystemCallError, ThreadError => e
+        Native.warn("process #{Process.pid} cannot listen for attach: #{e.class}")
       end
 
       private
 
       def listen
         loop do
-          answer_calls
+          open_door unless @door.own?
+          answer_call
+        rescue IOError, SystemCallError, ThreadError
           sleep 1 # The program has closed the socket, or has no descriptor left.
-          @doors.delete(@door)&.close
-          open_door or break
         end
       end
 
       def open_door
+        @doors.delete(@door)
         @door = keep(UNIXServer.new(Door.address(Process.pid)))
-      rescue SystemCallError => e
-        Native.warn("process #{Process.pid} cannot listen for attach: #{e.class}")
       end
 
-      def answer_calls
-        loop do
-          @door.socket.wait_readable
-          socket = @door.socket.accept_nonblock(exception: false)
-          welcome(keep(socket)) unless socket == :wait_readable
-        end
-      rescue IOError, SystemCallError, ThreadError
-        nil
+      def answer_call
+        @door.socket.wait_readable
+        socket = @door.socket.accept_nonblock(exception: false)
+        welcome(keep(socket)) unless socket == :wait_readable
       end
 
       def keep(socket) = Door.new(socket).tap { |door| @doors << door }

@@ -13,7 +13,7 @@ module Corkscrews
       def watch(names)
         @wanted = names.to_h { |name| [name, name.partition(/[#.]/)] }
         @followed = {}
-        @watch = Watch.new
+        @watch ||= Watch.new
         follow_defined
         # A method can arrive by `define_method` or inheritance, which shows at the end of a class body,
         # and by a `def` outside any body, which shows when its file is compiled.

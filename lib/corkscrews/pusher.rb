@@ -22,13 +22,21 @@ module Corkscrews
       @thread = Host.own_thread { work }
     end
 
+    def catch_up
+      deadline = Time.now + FAREWELL
+      sleep 0.02 while (@is_sending || @outgoing.unsent.first.positive?) && Time.now < deadline
+      @caught_up_at = Time.now
+    end
+
     # Once the recording has ended. What cannot be sent soon is dropped.
     def finish
       return unless @pid == Process.pid
 
       @ending.close
       @thread.join(FAREWELL) || @thread.kill
-      lost = @outgoing.unsent.sum + @dropped + (@is_sending ? 1 : 0)
+      # The moment between the exit handlers and the end is no loss.
+      is_moment_left = @caught_up_at && Time.now - @caught_up_at < 1
+      lost = @outgoing.unsent.sum + @dropped + (@is_sending ? 1 : 0) - (is_moment_left ? 1 : 0)
       Native.warn("#{lost} #{lost == 1 ? "period was" : "periods were"} dropped, and not pushed") if lost.positive?
     end
 
@@ -37,18 +45,17 @@ module Corkscrews
     def work
       loop do
         is_last = @ending.closed?
-        while (period = @outgoing.take)
-          push(*period)
-        end
+        push while @outgoing.unsent.first.positive?
         is_last ? break : @ending.pop(timeout: LOOK_EVERY)
       end
     rescue Error => e
       Native.warn("stopped pushing: #{e.message}")
     end
 
-    def push(from, to, profiles)
+    def push
       @is_sending = true
-      @dropped += 1 unless profiles.map { |profile| deliver(profile, from, to) }.all?
+      from, to, profiles = @outgoing.take
+      @dropped += 1 unless profiles.to_a.map { |profile| deliver(profile, from, to) }.all?
       @is_sending = false
     end
 

@@ -42,7 +42,7 @@ module Corkscrews
 
       def finish_at_exit = current&.finish
 
-      def finish_pushing = (current.finish if current&.pushes?)
+      def push_before_exit = current&.push_before_exit
 
       private
 
@@ -86,7 +86,13 @@ module Corkscrews
       end
     end
 
-    def pushes? = !@pusher.nil?
+    # No thread outlives the exit handlers. The recording goes on, since one of them may run a whole server.
+    def push_before_exit
+      return unless @pusher
+
+      @coordinator.end_period
+      @pusher.catch_up
+    end
 
     def recording = (Recording.new(@path) if @options.periods.nil? || @options.periods.saves?)
 

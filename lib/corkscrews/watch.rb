@@ -2,7 +2,7 @@
 
 module Corkscrews
   # Trace points that are switched off together. One on a single method leaves the program's methods,
-  # ancestors and backtraces as they are, and the JIT at work on all other code.
+  # ancestors and backtraces as they are, and the JIT free to compile all other code.
   class Watch
     NAME = Module.instance_method(:name)
     INSTANCE_METHOD = Module.instance_method(:instance_method)
@@ -27,31 +27,39 @@ module Corkscrews
 
       def class_name(object) = NAME.bind_call(CLASS.bind_call(object))
 
-      # The first argument of the method that the event is in.
-      def argument(event)
-        name = event.parameters.dig(0, 1)
+      # The first argument of the method that the event is in, unless it has one called `preferred`.
+      def argument(event, preferred = nil)
+        name = (event.parameters.rassoc(preferred) || event.parameters.first)&.at(1)
         event.binding.local_variable_get(name) if name&.match?(/\A\w/)
       end
     end
 
     def initialize
       @points = {}
+      @handlers = {}
     end
 
     # Calls the block for these events, on every thread: of `target` alone, if one is given. False if
     # that is watched already, or is not written in Ruby.
     def on(*events, target: nil, key: events, &handler)
       key = [key, target && code_of(target)]
-      return false if @points.key?(key) || (target && !key.last)
+      return false if @handlers.key?(key) || (target && !key.last)
 
-      (@points[key] = TracePoint.new(*events) { |event| guard(event, &handler) }).enable(target:, target_thread: nil)
+      @handlers[key] = handler
+      @points[key] ||= TracePoint.new(*events) { |event| guard(event, @handlers[key]) }.tap do |point|
+        point.enable(target:, target_thread: nil)
+      end
       true
     rescue ArgumentError
       false
     end
 
+    # Enabling one on a method makes YJIT throw all of its code away, and it never gets that memory back.
+    # So under YJIT those stay, doing nothing, for the next recording.
     def release
-      @points.each_value(&:disable).clear
+      @handlers.clear
+      is_jitted = defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?
+      @points.keys.reject { |_, code| code && is_jitted }.each { |key| @points.delete(key).disable }
     end
 
     private
@@ -60,8 +68,8 @@ module Corkscrews
 
     # A framework that has changed its insides must not take the program down. An interrupt is no
     # such error, and goes on its way.
-    def guard(event)
-      yield event
+    def guard(event, handler)
+      handler&.call(event)
     rescue NameError, TypeError => e
       raise unless e.backtrace_locations&.first&.path&.start_with?(__dir__)
 

@@ -14,6 +14,11 @@ pub trait Output: Send {
     /// `at` counts from the start of the recording.
     fn flush(&mut self, at: Nanos) -> io::Result<()>;
 
+    /// Ends the period early, where there are periods.
+    fn cut(&mut self, _at: Nanos) -> io::Result<()> {
+        Ok(())
+    }
+
     fn length(&self) -> u64;
 
     /// The process will send nothing more.

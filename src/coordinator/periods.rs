@@ -73,7 +73,7 @@ impl Output for Periods {
                 self.header = header.clone();
                 self.begin(0)
             }
-            Record::Warm { at } => self.end(*at).and_then(|_| self.begin(*at)),
+            Record::Warm { at } => self.cut(*at),
             Record::End { at, .. } => self.end(*at).map(drop),
             Record::Source { file, text } => Ok(_ = self.sources.insert(file.clone(), text.clone())),
             _ => self.writer.as_mut().map_or(Ok(()), |writer| writer.record(record)),
@@ -93,13 +93,19 @@ impl Output for Periods {
 
     fn flush(&mut self, at: Nanos) -> io::Result<()> {
         let due = self.began + self.every;
-        if self.writer.is_none() || (at < due && self.length() < LARGEST_PERIOD) {
+        if at < due && self.length() < LARGEST_PERIOD {
             return Ok(());
         }
         // After a stall, as of a stopped process, one long period stands for those that were missed.
-        let boundary = if at < due { at } else { at - (at - due) % self.every };
-        let warning = self.end(boundary)?;
-        self.begin(boundary)?;
+        self.cut(if at < due { at } else { at - (at - due) % self.every })
+    }
+
+    fn cut(&mut self, at: Nanos) -> io::Result<()> {
+        if self.writer.is_none() {
+            return Ok(());
+        }
+        let warning = self.end(at)?;
+        self.begin(at)?;
         warning.map_or(Ok(()), |text| self.record(&Record::Warning { text }))
     }
 

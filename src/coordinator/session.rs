@@ -186,6 +186,10 @@ impl Coordinator {
         self.flush()
     }
 
+    pub fn end_period(&mut self, now: Nanos) -> io::Result<()> {
+        self.writer.cut(now - self.origin)
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.writer.flush(0)
     }

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::state::State;
 use super::stacks::{StackId, Stacks};
+use super::state::State;
 use super::target::{FrameKeys, Matcher, Target};
 
 /// One bit for each target of a `Cover`, in order.

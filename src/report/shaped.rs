@@ -21,6 +21,15 @@ pub struct Report<'a> {
 }
 
 impl Options {
+    /// From outside the recorded program's folder, its own paths are shortened as they would be inside.
+    pub fn for_reading(&self, Recording { header, .. }: &Recording) -> Self {
+        let is_near =
+            header.directory.is_empty() || std::path::Path::new(&self.directory).starts_with(&header.directory);
+        let mut options = self.clone();
+        options.directory.clone_from(if is_near { &self.directory } else { &header.directory });
+        options
+    }
+
     /// An empty recording, ready to have files appended for a report with these options.
     pub fn recording(&self) -> Recording {
         Recording::new(self.from..self.to.unwrap_or(Nanos::MAX), self.format == Format::Firefox)

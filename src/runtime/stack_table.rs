@@ -225,6 +225,10 @@ impl StackTable {
         call(one) == call(other)
     }
 
+    pub fn path_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn is_full(&self) -> bool {
         self.codes.len() >= MOST_CODES || self.nodes.len() >= MOST_PATHS
     }

@@ -69,6 +69,10 @@ impl Destination {
         Ok((Self { path, draft }, file))
     }
 
+    pub fn draft(&self) -> Option<&Path> {
+        self.draft.as_deref()
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -29,7 +29,9 @@ class PyroscopeMock
   private
 
   def serve(client)
-    head, *lines = client.gets("\r\n\r\n").lines(chomp: true)
+    head, *lines = client.gets("\r\n\r\n")&.lines(chomp: true)
+    return unless head
+
     headers = lines.grep(/: /).to_h { |line| line.split(": ", 2) }.transform_keys(&:downcase)
     body = client.read(headers["content-length"].to_i)
     answer = answers.shift || take(head, headers, body)

@@ -26,6 +26,8 @@ pub use shelf::Outgoing;
 
 /// How long processes get to send their last samples.
 const FAREWELL: Nanos = 250 * MILLISECOND;
+/// The same, where they end with a full collection or a walk of the heap.
+const LONG_FAREWELL: Nanos = 8000 * MILLISECOND;
 
 struct Writing {
     coordinator: Coordinator,
@@ -33,6 +35,7 @@ struct Writing {
     destination: Option<Destination>,
     shared: Arc<SharedSegment>,
     inboxes: Inboxes,
+    farewell: Nanos,
     has_failed: bool,
 }
 
@@ -61,7 +64,8 @@ impl Session {
                     false => Destination::for_recording(output, os::unique()),
                 }?;
                 let file = OwnFile::new(file, destination.path()).map_err(Error::file("write", output))?;
-                (Some(destination), Box::new(Writer::new(file)))
+                let writer = Writer::new(file.also_at(destination.draft()));
+                (Some(destination), Box::new(writer))
             }
         };
         let shared = Arc::new(SharedSegment::create().map_err(Error::file("get shared memory for", output))?);
@@ -70,6 +74,7 @@ impl Session {
         let is_trace = settings.kind == Kind::Trace;
         let request = AttachRequest::new(&settings, shared.id, std::process::id(), origin);
         let inboxes = Inboxes::new(is_trace.then(|| Ticker::of(settings.trace.clock)));
+        let farewell = if settings.memory.collects || settings.memory.finds_holders { LONG_FAREWELL } else { FAREWELL };
         let interval = match settings.kind {
             _ if settings.periods.is_some() => 100 * MILLISECOND,
             Kind::Trace => 2 * MILLISECOND,
@@ -82,7 +87,8 @@ impl Session {
         coordinator.begin_if_warm(&shared, origin);
 
         let path = destination.as_ref().map_or(output, Destination::path).to_owned();
-        let writing = Writing { coordinator, destination, shared: Arc::clone(&shared), inboxes, has_failed: false };
+        let writing =
+            Writing { coordinator, destination, shared: Arc::clone(&shared), inboxes, farewell, has_failed: false };
         let writing = Arc::new(Mutex::new(writing));
         let for_worker = Arc::clone(&writing);
         let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
@@ -103,6 +109,12 @@ impl Session {
     /// Lets the processes of another user join, as only root can.
     pub fn admit(&self, user: u32) -> std::io::Result<()> {
         Segment(self.shared.id).give_to(user)
+    }
+
+    pub fn end_period(&self) -> Result<()> {
+        let mut writing = self.writing.lock();
+        writing.collect()?;
+        Ok(writing.coordinator.end_period(os::now())?)
     }
 
     pub fn begin_run(&self) {
@@ -195,6 +207,12 @@ impl Writing {
 
     /// An earlier recording goes only once a Ruby process has been written to this one.
     fn collect(&mut self) -> Result<()> {
+        // With nothing to lose, it gets its name while the process still waits, so a kill leaves no draft.
+        let is_free = |it: &&mut Destination| !it.is_committed() && self.shared.has_mailboxes() && !it.would_replace();
+        if let Some(destination) = self.destination.as_mut().filter(is_free) {
+            self.coordinator.flush()?;
+            destination.commit()?;
+        }
         self.inboxes.collect(&self.shared, &mut self.coordinator)?;
         if !self.is_saved() && self.coordinator.has_heard_a_process() {
             self.coordinator.flush()?;
@@ -219,8 +237,9 @@ impl Writing {
         self.coordinator.end_run(&self.shared, ended, false);
         self.shared.advance_to(Status::Ended);
         loop {
+            self.shared.beat(os::now());
             self.collect()?;
-            if self.inboxes.is_empty(&self.shared) || os::now() > ended + FAREWELL {
+            if self.inboxes.is_empty(&self.shared) || os::now() > ended + self.farewell {
                 self.coordinator.finish(&self.shared, ended, self.inboxes.processes())?;
                 return self.destination.iter_mut().filter(|it| !it.would_replace()).try_for_each(Destination::commit);
             }

@@ -8,7 +8,7 @@ module Corkscrews
       WAITS = %i[io_wait io_read io_write io_select process_wait address_resolve kernel_sleep block transfer
                  yield].freeze
       BY_PEER = %i[block transfer].freeze
-      Open = Struct.new(:wait, :depth, :duration)
+      Open = Struct.new(:wait, :depth, :duration, :round)
 
       class << self
         def watch(watch)
@@ -43,12 +43,14 @@ module Corkscrews
 
         # One hook may call another: only the outermost is a wait.
         def enter(event, hook)
-          open = Thread.current[:corkscrews_wait] ||= Open.new(Native::FiberWait.begin, 0, duration(event, hook))
-          open.depth += 1
+          open = open_wait || Open.new(Native::FiberWait.begin, 0, duration(event, hook), Automatic.round)
+          (Thread.current[:corkscrews_wait] = open).depth += 1
         end
 
+        def open_wait = Thread.current[:corkscrews_wait]&.then { |open| open if open.round == Automatic.round }
+
         def leave(event, hook)
-          open = Thread.current[:corkscrews_wait]
+          open = open_wait
           return unless open && (open.depth -= 1).zero?
 
           Thread.current[:corkscrews_wait] = nil

@@ -12,11 +12,10 @@ module Corkscrews
       }.freeze
       KEYS = { requests: :corkscrews_request, jobs: :corkscrews_job, examples: :corkscrews_example }.freeze
       FAILED = "A request failed with a status of 500 or more. Failed requests count as progress too."
-      Open = Struct.new(:began, :depth, :part, :env, :watch, :is_void)
+      Open = Struct.new(:began, :depth, :part, :env, :round, :is_void)
 
       class << self
         def watch(watch, name, owner)
-          @watch = watch
           method, framework = METHODS[name]
           target = Watch.method_in(owner, method) or return
           return watch.on(:return, target:) { |event| watch_app(watch, event.return_value) } if framework == :rack
@@ -27,12 +26,9 @@ module Corkscrews
 
         def within?(whole) = !open_unit(whole).nil?
 
-        def release = @watch = nil
-
         private
 
-        # One that an earlier recording left open never saw its end.
-        def open_unit(whole) = Thread.current[KEYS[whole]]&.then { |unit| unit if unit.watch.equal?(@watch) }
+        def open_unit(whole) = Thread.current[KEYS[whole]]&.then { |unit| unit if unit.round == Automatic.round }
 
         # It covers the writing of the response too.
         def puma(event)
@@ -40,7 +36,7 @@ module Corkscrews
 
           # Puma gives no input to a request whose client has gone, and does no work for it.
           open_unit(:requests)&.then { |unit| unit.is_void = unit.env.is_a?(Hash) && !unit.env.key?("rack.input") }
-          follow(:requests, event.event == :call) { |unit| unit.env = Watch.argument(event).env }
+          follow(:requests, event.event == :call) { |unit| unit.env = Watch.argument(event, :client).env }
         end
 
         # A server that fails its requests can look fast.
@@ -80,7 +76,7 @@ module Corkscrews
           unit = open_unit(whole)
           return unit && leave(whole, unit) unless is_call
 
-          unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0, nil, nil, @watch)
+          unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0, nil, nil, Automatic.round)
           unit.depth += 1
           yield unit
           Admission.enter if unit.depth == 1 && outermost?(whole)

@@ -40,6 +40,8 @@ const LONGEST_TURN: Nanos = 20 * MILLISECOND;
 const PROMPT_JOB: Nanos = 100 * MICROSECOND;
 /// Past this many, hooks ask for the job without waiting for the monitor.
 const MOST_PENDING: usize = 512;
+/// A recording that stays on reaches this in its first minutes, and its memory is flat from then on.
+const MOST_PATHS_WITHIN_BUDGET: usize = 50_000;
 
 /// What a forked child carries on with.
 pub struct Inherited {
@@ -364,7 +366,9 @@ impl Sampler {
         self.outbox.post();
         // Code that comes and goes is pinned for two major collections at most.
         let majors = if has_new_code { self.figures.major_collections(gvl) } else { self.major_collections };
-        if std::mem::replace(&mut self.major_collections, majors) != majors || self.stacks.table().is_full() {
+        let table = self.stacks.table();
+        let is_full = table.is_full() || (self.budget.is_some() && table.path_count() > MOST_PATHS_WITHIN_BUDGET);
+        if std::mem::replace(&mut self.major_collections, majors) != majors || is_full {
             self.forget_stacks(at);
         }
     }

@@ -43,7 +43,9 @@ fn render(
 ) -> Result<RString, Error> {
     let write = |options: &Options, text: &mut Vec<u8>| {
         let bar = Bar::new(shows_bar, &paths);
-        let report = Report::new(read(&paths, options.recording(), &bar)?, options)?;
+        let recording = read(&paths, options.recording(), &bar)?;
+        let options = options.for_reading(&recording);
+        let report = Report::new(recording, &options)?;
         deliver(output, text, |out| report.write(out))
     };
     produce(ruby, options, write).map(|(text, ())| text)

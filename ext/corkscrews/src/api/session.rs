@@ -38,6 +38,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("note", method!(Coordinator::note, 1))?;
     class.define_method("standing", method!(Coordinator::standing, 1))?;
     class.define_method("admit", method!(Coordinator::admit, 1))?;
+    class.define_method("end_period", method!(Coordinator::end_period, 0))?;
     class.define_method("outgoing", method!(Coordinator::outgoing, 0))?;
     class.define_method("finish", method!(Coordinator::finish, 0))
 }
@@ -147,6 +148,11 @@ impl Coordinator {
 
     fn admit(ruby: &Ruby, this: &Self, user: u32) -> Result<(), Error> {
         this.with(ruby, |session| session.admit(user))?.map_err(|error| failure(ruby, "Error", error))
+    }
+
+    fn end_period(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        // A failure to write is the coordinator's to report, at its next look.
+        this.with(ruby, |session| drop(session.end_period()))
     }
 
     fn outgoing(ruby: &Ruby, this: &Self) -> Result<Outgoing, Error> {

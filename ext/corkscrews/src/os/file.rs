@@ -13,7 +13,8 @@ const HIGH_DESCRIPTORS: [RawFd; 2] = [900, 200];
 pub struct OwnFile {
     file: ManuallyDrop<File>,
     identity: (u64, u64),
-    path: PathBuf,
+    /// Where it may be found.
+    paths: Vec<PathBuf>,
 }
 
 impl OwnFile {
@@ -26,7 +27,13 @@ impl OwnFile {
         // SAFETY: the copy is new, and so has no other owner.
         let file = HIGH_DESCRIPTORS.into_iter().find_map(copy).map_or(file, |high| unsafe { File::from_raw_fd(high) });
         let identity = identity(file.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
-        Ok(Self { file: ManuallyDrop::new(file), identity, path: path.into() })
+        Ok(Self { file: ManuallyDrop::new(file), identity, paths: vec![path.into()] })
+    }
+
+    /// For a file that has a draft name at first.
+    pub fn also_at(mut self, draft: Option<&Path>) -> Self {
+        self.paths.splice(..0, draft.map(Path::to_owned));
+        self
     }
 
     pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
@@ -39,9 +46,14 @@ impl OwnFile {
     }
 
     fn open_again(&mut self) -> Option<()> {
-        // Opening a pipe could wait for ever.
-        let file = self.path.is_file().then(|| OpenOptions::new().append(true).open(&self.path))?.ok()?;
-        *self = Self::new(file, &self.path).ok().filter(|it| it.identity == self.identity)?;
+        let open = |path: &PathBuf| {
+            // Opening a pipe could wait for ever.
+            let file = path.is_file().then(|| OpenOptions::new().append(true).open(path))?.ok()?;
+            Self::new(file, path).ok().filter(|it| it.identity == self.identity)
+        };
+        let mut again = self.paths.iter().find_map(open)?;
+        again.paths = std::mem::take(&mut self.paths);
+        *self = again;
         Some(())
     }
 }
@@ -49,12 +61,16 @@ impl OwnFile {
 impl Write for OwnFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.is_own() {
-            self.open_again().ok_or_else(|| io::Error::other("the program has closed its descriptor"))?;
+            // The program may still be closing descriptors, the new one too.
+            (0..3)
+                .find_map(|_| self.open_again())
+                .ok_or_else(|| io::Error::other("the program has closed its descriptor"))?;
         }
         if is_at_size_limit(self.file.as_raw_fd()) {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
-        self.file.write(bytes)
+        // One that was closed just now is opened again by the next try.
+        self.file.write(bytes).map_err(|error| if self.is_own() { error } else { io::ErrorKind::Interrupted.into() })
     }
 
     fn flush(&mut self) -> io::Result<()> {

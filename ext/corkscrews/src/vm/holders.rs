@@ -12,7 +12,7 @@ use super::collector::Class;
 use super::gvl::Safepoint;
 use super::names::{class_name, text};
 use super::pins::Pins;
-use super::weak::WeakTable;
+use super::weak::{IsGarbage, WeakTable};
 
 /// The search holds two words for each object that it has met, and gives up at this many.
 const MOST_VISITED: usize = 20_000_000;
@@ -21,8 +21,9 @@ const MOST_STEPS: usize = 12;
 const NONE: VALUE = 0;
 
 /// Breadth first. Nothing allocates meanwhile, so no object dies or moves.
-#[derive(Default)]
 struct Search {
+    /// A stale word on a machine stack can name an object that only awaits its sweep.
+    is_garbage: IsGarbage,
     parents: FxHashMap<VALUE, VALUE>,
     queue: VecDeque<VALUE>,
     names: FxHashMap<VALUE, String>,
@@ -31,7 +32,8 @@ struct Search {
 
 /// For each of the living objects with these serial numbers that it can reach.
 pub fn paths(at: Safepoint, table: &WeakTable, serials: &[u32]) -> Vec<(u32, String)> {
-    let (pins, mut search) = (Pins::new(at), Search::default());
+    let (pins, (parents, queue, names)) = (Pins::new(at), Default::default());
+    let mut search = Search { is_garbage: table.is_garbage, parents, queue, names, current: NONE };
     let globals = globals(at, &pins);
     let wanted = table.living(at.gvl(), |serial| serials.contains(&serial));
     // SAFETY: the roots are alive, and so is all that they reach. The paths are pinned before
@@ -56,7 +58,7 @@ pub fn paths(at: Safepoint, table: &WeakTable, serials: &[u32]) -> Vec<(u32, Str
 fn globals(at: Safepoint, pins: &Pins) -> Vec<(String, VALUE)> {
     let mut found = Vec::new();
     // SAFETY: each value is pinned as soon as it is read, and what raises is under `protect`.
-    let _ = protect(|| unsafe {
+    quietly(|| unsafe {
         let symbols = rb_sys::rb_f_global_variables();
         pins.pin(at.gvl(), [symbols]);
         for index in 0..rb_sys::RARRAY_LEN(symbols) {
@@ -102,8 +104,14 @@ impl Search {
 
 /// A named module is a root itself, since a constant leads to it.
 unsafe extern "C" fn on_reference(object: VALUE, search: *mut c_void) {
-    // SAFETY: the pointer is the one that `run` passed, and the object is alive.
-    let (search, is_named) = unsafe { (&mut *search.cast::<Search>(), is_named_module(object)) };
+    // SAFETY: the pointer is the one that `run` passed, and an object that is no garbage is alive.
+    let (search, is_named) = unsafe {
+        let search = &mut *search.cast::<Search>();
+        if search.is_garbage.test(object) {
+            return;
+        }
+        (search, is_named_module(object))
+    };
     if let std::collections::hash_map::Entry::Vacant(entry) = search.parents.entry(object) {
         entry.insert(if is_named { NONE } else { search.current });
         if is_named { search.queue.push_front(object) } else { search.queue.push_back(object) }
@@ -113,7 +121,10 @@ unsafe extern "C" fn on_reference(object: VALUE, search: *mut c_void) {
 unsafe extern "C" fn on_vm_root(category: *const c_char, object: VALUE, search: *mut c_void) {
     // SAFETY: the category is a static string, and the pointer is the one that `paths` passed.
     let (category, search) = unsafe { (CStr::from_ptr(category).to_string_lossy(), &mut *search.cast::<Search>()) };
-    search.add_root(object, Some(format!("the VM ({category})")));
+    // SAFETY: the VM passes only slots of its heap.
+    if !unsafe { search.is_garbage.test(object) } {
+        search.add_root(object, Some(format!("the VM ({category})")));
+    }
 }
 
 /// # Safety
@@ -182,13 +193,22 @@ unsafe fn variable(holder: VALUE, held: VALUE) -> Option<String> {
     }
 }
 
-/// It sets off no autoload, and with warnings off, a deprecated constant runs no code.
-unsafe fn constant(module: VALUE, member: VALUE) -> Option<String> {
-    let mut found = None;
-    // SAFETY: the list is on our stack, what raises is under `protect`, and $VERBOSE is put back.
+/// With warnings off, so that an unset global or a deprecated constant runs no code, and under `protect`.
+fn quietly(work: impl FnOnce() -> VALUE) {
+    // SAFETY: every caller holds the GVL, and $VERBOSE is put back.
     unsafe {
         let verbose = std::mem::replace(&mut *rb_sys::rb_ruby_verbose_ptr(), rb_sys::Qnil.into());
-        let _ = protect(|| {
+        let _ = protect(work);
+        *rb_sys::rb_ruby_verbose_ptr() = verbose;
+    }
+}
+
+/// It sets off no autoload.
+unsafe fn constant(module: VALUE, member: VALUE) -> Option<String> {
+    let mut found = None;
+    // SAFETY: the list is on our stack, and what raises is under `protect`.
+    unsafe {
+        quietly(|| {
             let symbols = rb_sys::rb_mod_constants(1, [rb_sys::Qfalse.into()].as_ptr(), module);
             let ids: Vec<_> = (0..rb_sys::RARRAY_LEN(symbols))
                 .map(|index| rb_sys::rb_sym2id(rb_sys::rb_ary_entry(symbols, index)))
@@ -200,7 +220,6 @@ unsafe fn constant(module: VALUE, member: VALUE) -> Option<String> {
             found = id.and_then(|id| text(rb_sys::rb_id2str(id)));
             symbols
         });
-        *rb_sys::rb_ruby_verbose_ptr() = verbose;
     }
     found
 }

@@ -43,12 +43,12 @@ pub struct WeakTable {
     anchor: &'static AtomicU64,
     /// They keep that object alive.
     pins: Pins,
-    is_garbage: IsGarbage,
+    pub(super) is_garbage: IsGarbage,
 }
 
 /// Whether the collector has found an object dead, and not swept it yet.
 #[derive(Clone, Copy)]
-struct IsGarbage(unsafe extern "C" fn(VALUE) -> i32, bool);
+pub(super) struct IsGarbage(unsafe extern "C" fn(VALUE) -> i32, bool);
 
 /// It walks the heap, and as any call can switch threads, so it is not for a job.
 pub fn look_for_ractors(ruby: &Ruby) -> Result<(), magnus::Error> {
@@ -133,14 +133,20 @@ impl WeakTable {
         gvl: Gvl,
         work: impl FnOnce(&mut FxHashMap<VALUE, u32>, &dyn Fn(VALUE) -> bool) -> R,
     ) -> Option<R> {
-        let IsGarbage(test, means_alive) = self.is_garbage;
         // SAFETY: it is given only addresses from a sound table.
-        let is_alive = |object| (unsafe { test(object) } & 0xff != 0) == means_alive;
+        let is_alive = |object| !unsafe { self.is_garbage.test(object) };
         self.is_sound().then(|| self.listener.with(gvl, |table| work(&mut table.serials, &is_alive)))?
     }
 }
 
 impl IsGarbage {
+    /// # Safety
+    /// `object` is the address of a slot in the heap.
+    pub(super) unsafe fn test(self, object: VALUE) -> bool {
+        // SAFETY: passed on to the caller.
+        (unsafe { self.0(object) } & 0xff != 0) != self.1
+    }
+
     /// Ruby 3.3 exports only the opposite test.
     fn find() -> Option<Self> {
         let find = |(name, means_alive): (&CStr, bool)| {

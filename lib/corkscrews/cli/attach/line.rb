@@ -15,7 +15,7 @@ module Corkscrews
         def self.to(pid)
           socket = UNIXSocket.new(Door.address(pid))
           Door.peer(socket).first == pid ? new(pid, socket) : socket.close
-        rescue Errno::ECONNREFUSED
+        rescue Errno::ECONNREFUSED, Errno::ECONNRESET
           nil
         end
 

@@ -50,6 +50,11 @@ impl CensusTaker {
         self.table.release(at);
     }
 
+    /// An exit handler that runs after ours may be the whole program.
+    fn goes_on(&self, allocated: u64) -> bool {
+        self.allocated_at_exit.is_none_or(|before| allocated - before > FEW_OBJECTS)
+    }
+
     /// Just after a collection, where one comes soon enough, since garbage is least then.
     fn is_due(&self, marking: Marking, now: Nanos) -> bool {
         let interval = ((now - self.began) / TIME_PER_COST).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
@@ -111,7 +116,7 @@ impl Sampler {
 
     pub(super) fn take_census_if_due(&mut self, at: Safepoint) {
         let is_due = |taker: &CensusTaker| taker.is_due(self.figures.marking(at.gvl()), os::now());
-        if self.census.as_ref().is_some_and(|it| it.allocated_at_exit.is_none() && is_due(it)) {
+        if self.census.as_ref().is_some_and(|it| it.goes_on(self.figures.allocated(at.gvl())) && is_due(it)) {
             self.take_census(at);
         }
     }
@@ -119,7 +124,7 @@ impl Sampler {
     /// A full collection does no harm to a program that `is_exiting`.
     pub fn take_last_census(&mut self, at: Safepoint, is_exiting: bool) {
         let allocated = self.figures.allocated(at.gvl());
-        let is_needed = |it: &&CensusTaker| it.allocated_at_exit.is_none_or(|before| allocated - before > FEW_OBJECTS);
+        let is_needed = |it: &&CensusTaker| it.goes_on(allocated);
         let Some(settings) = self.census.as_ref().filter(is_needed).map(|it| it.settings) else { return };
         self.take_census(at);
         if is_exiting || settings.collects {
