@@ -41,7 +41,8 @@ end
 def cost(_folder)
   Redmine.set_up
   seconds = Integer(ENV.fetch("REAL_SECONDS", "360"))
-  slower, error = Redmine.cost(seconds, "memory")
+  # A line is followed closely until it has made many objects, so a recording is dearest at its start.
+  slower, error = Redmine.cost(seconds, "memory", settling: 3, period: 2)
   Harness.target("percent slower (standard error #{error})", slower, ..5)
   return unless ENV["PEER_PATH"]
 

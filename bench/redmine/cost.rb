@@ -9,7 +9,7 @@ require ENV["RECORDING"] == "vernier" ? "vernier" : "corkscrews"
 module Cost
   PERIOD = Float(ENV.fetch("PERIOD", "1"))
   # A recording names all frames afresh as it starts, which a long one does once.
-  SETTLING = 0.5
+  SETTLING = Float(ENV.fetch("SETTLING", "0.5"))
   RECORDINGS = {
     "sample" => ->(&work) { Corkscrews.sample(output: File::NULL, &work) },
     "periods" => ->(&work) { Corkscrews.sample(every: 60, allocations: 1000, output: "/tmp/periods", &work) },

@@ -38,7 +38,7 @@ mix(0.3)
 Samplers::TOTALS.each do |name, totals|
   spent = nil
   found = totals.call { spent = mix(Float(ENV.fetch("MIX_SECONDS", "30"))) }
-  found = PARTS.to_h { |part| [part, found.sum { |label, weight| label.match?(/(\A|#)#{part}\z/) ? weight : 0 }] }
+  found = PARTS.to_h { |part| [part, found.sum { |label, weight| label.match?(/\A(Object#)?#{part}\z/) ? weight : 0 }] }
   worst = shares(spent).zip(shares(found)).map { |real, told| (real - told).abs }.max
   name == "Corkscrews" ? Harness.target("  #{name}", worst, ..1) : puts("  #{name}: #{worst.round(2)}")
 end

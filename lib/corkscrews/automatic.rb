@@ -19,8 +19,12 @@ module Corkscrews
         @takes_samples = %w[causal sample].include?(mode)
         Scheduler.watch(@watch) if @takes_samples
         [*Units::METHODS.keys, Queries::NOTIFIER].each { |name| hook(name, Watch.loaded(name)) }
-        # A module's body can be opened many times, and must have its method before that is watched.
-        @watch.on(:end) { |event| hook(Watch::NAME.bind_call(event.self), event.self) }
+        return watch_classes unless Watch.jitted?
+
+        # Watching those makes YJIT compile everything again, so it waits until the program loads more code.
+        @watch.on(:script_compiled) do |event|
+          watch_classes if event.eval_script.nil? || event.instruction_sequence.path == "-e"
+        end
       end
 
       def release
@@ -31,6 +35,9 @@ module Corkscrews
       end
 
       private
+
+      # A module's body can be opened many times, and must have its method before that is watched.
+      def watch_classes = @watch.on(:end) { |event| hook(Watch::NAME.bind_call(event.self), event.self) }
 
       def hook(name, owner)
         return unless owner

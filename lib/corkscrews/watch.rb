@@ -25,6 +25,8 @@ module Corkscrews
         nil
       end
 
+      def jitted? = defined?(RubyVM::YJIT) ? RubyVM::YJIT.enabled? : false
+
       def class_name(object) = NAME.bind_call(CLASS.bind_call(object))
 
       # The first argument of the method that the event is in, unless it has one called `preferred`.
@@ -58,8 +60,7 @@ module Corkscrews
     # So under YJIT those stay, doing nothing, for the next recording.
     def release
       @handlers.clear
-      is_jitted = defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?
-      @points.keys.reject { |_, code| code && is_jitted }.each { |key| @points.delete(key).disable }
+      @points.keys.reject { |_, code| code && Watch.jitted? }.each { |key| @points.delete(key).disable }
     end
 
     private

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 /// Past this many, all counts start afresh.
 const MOST_SITES: usize = 1 << 18;
+const ALLOWANCES: usize = 1 << 15;
 /// A sample stands for at most one in this many of its site's objects so far.
 const RAMP: u64 = 4;
 /// And for about this many bytes that stay.
@@ -27,29 +28,60 @@ pub struct Sites {
     longest_gap: u64,
     random: fastrand::Rng,
     sites: FxHashMap<u64, Site>,
+    /// A large application's sites do not fit the processor's cache, so most objects are counted here:
+    /// part of a site's hash, and how many more of its objects may pass. Its `passed` has those already.
+    allowances: Vec<(u16, u16)>,
+    owners: Vec<u64>,
 }
 
 impl Sites {
     pub fn new(longest_gap: u32, seed: u64) -> Self {
-        Self { longest_gap: longest_gap.into(), random: fastrand::Rng::with_seed(seed), sites: FxHashMap::default() }
+        let (random, allowances, owners) =
+            (fastrand::Rng::with_seed(seed), vec![(0, 0); ALLOWANCES], vec![0; ALLOWANCES]);
+        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), allowances, owners }
     }
 
     /// Counts one allocation. If it is to be followed, returns how many it stands for.
     #[inline]
     pub fn count(&mut self, key: u64) -> Option<u32> {
-        let site = self.sites.entry(key).or_default();
-        site.passed += 1;
-        if site.passed < site.gap {
-            return None;
+        let (slot, mark) = place_of(key);
+        match &mut self.allowances[slot] {
+            (owner, left @ 1..) if *owner == mark => {
+                *left -= 1;
+                None
+            }
+            _ => self.count_at_site(key),
         }
-        let weight = std::mem::take(&mut site.passed);
-        site.seen += u64::from(weight);
-        // An uneven gap cannot fall into step with a loop.
-        site.gap = self.random.u32(1..2 * site.mean_gap(self.longest_gap));
+    }
+
+    fn count_at_site(&mut self, key: u64) -> Option<u32> {
+        let (slot, mark) = place_of(key);
+        self.take_back(slot);
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
+            self.allowances.fill((0, 0));
         }
-        Some(weight)
+        let site = self.sites.entry(key).or_default();
+        site.passed += 1;
+        let weight = (site.passed >= site.gap).then(|| std::mem::take(&mut site.passed));
+        if let Some(weight) = weight {
+            site.seen += u64::from(weight);
+            // An uneven gap cannot fall into step with a loop.
+            site.gap = self.random.u32(1..2 * site.mean_gap(self.longest_gap));
+        }
+        let allowance = u16::try_from(site.gap - site.passed - 1).unwrap_or(u16::MAX);
+        site.passed += u32::from(allowance);
+        (self.allowances[slot], self.owners[slot]) = ((mark, allowance), key);
+        weight
+    }
+
+    fn take_back(&mut self, slot: usize) {
+        let left = std::mem::take(&mut self.allowances[slot].1);
+        if left > 0
+            && let Some(site) = self.sites.get_mut(&self.owners[slot])
+        {
+            site.passed -= u32::from(left);
+        }
     }
 
     pub fn judge(&mut self, key: u64, weight: f32, has_survived: bool) {
@@ -65,11 +97,17 @@ impl Sites {
     }
 
     pub fn note_size(&mut self, key: u64, size: f32) {
+        self.take_back(place_of(key).0);
         if let Some(site) = self.sites.get_mut(&key) {
             site.size = size;
             site.gap = site.gap.min(2 * site.mean_gap(self.longest_gap));
         }
     }
+}
+
+fn place_of(key: u64) -> (usize, u16) {
+    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((hash >> 48) as usize % ALLOWANCES, (hash >> 32) as u16)
 }
 
 impl Site {
@@ -90,6 +128,14 @@ mod tests {
         assert!((998_000..=1_000_000).contains(&weights.iter().sum::<u32>()));
         assert!((900..1200).contains(&weights.len()), "{}", weights.len());
         assert_eq!([sites.count(8), sites.count(8)], [Some(1); 2]);
+    }
+
+    #[test]
+    fn sites_that_share_an_allowance_lose_no_object() {
+        let other = (8..).find(|key| place_of(*key).0 == place_of(7).0).unwrap();
+        let mut sites = Sites::new(10, 1);
+        let counted: u32 = (0..1000).filter_map(|_| (sites.count(other), sites.count(7)).1).sum();
+        assert!((980..=1000).contains(&counted), "{counted}");
     }
 
     #[test]

@@ -8,6 +8,8 @@ use super::trend::{self, Point, Trend};
 use crate::model::heap::{Census, Heap};
 use crate::{Nanos, SECOND};
 
+/// Objects that stay keep the pages around them too, so they explain several times their own size.
+const EXPLAINING_SHARE: f64 = 0.25;
 const LEAST_GROWTH: f64 = (8 << 20) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,13 +49,13 @@ impl<'a> ProcessRow<'a> {
         let (trend, resident) = shape(&|it, _| it.resident_bytes as f64);
         let in_ruby = shape(&|_, followed| followed).1.max(shape(&|it, _| it.heap_bytes as f64).1);
         let (used, free) = (shape(&|it, _| it.malloc_used as f64).1, shape(&|it, _| it.malloc_free as f64).1);
-        let rest = resident - in_ruby;
+        let (rest, used) = (resident - in_ruby, used - in_ruby);
         let cause = match () {
             () if used.max(free) < rest / 2.0 => Cause::Elsewhere,
             () if free > used => Cause::Fragmentation,
             () => Cause::Malloc,
         };
-        let unexplained = (trend == Trend::Growing && rest > resident / 2.0)
+        let unexplained = (trend == Trend::Growing && in_ruby < EXPLAINING_SHARE * resident)
             .then_some(Unexplained { cause, bytes_per_minute: (rest * 60.0 * SECOND as f64) as u64 });
         Self { pid: heap.pid, unexplained, censuses: &heap.censuses }
     }
