@@ -20,6 +20,7 @@ module Pages
       yield browser
       assert_equal "dark", browser.evaluate("document.documentElement.dataset.theme")
       assert_empty browser.errors
+      refute_match(/\[object |undefined|NaN/, browser.text("main"))
       assert_empty browser.requests.to_a.grep_v(/\Adata:|\A#{url}/)
     end
   end

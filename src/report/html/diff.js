@@ -12,7 +12,7 @@ function sidesOf(row) {
 
 function diffSentence(row) {
   const [before, after, change] = sidesOf(row);
-  return row.name ? [`${row.name} went from ${before} to ${after}: `, change, row.within_noise ? ", which is within the noise." : "."] : "The recordings have no progress point in common.";
+  return row.name ? [`${row.name}: ${before} before and ${after} after, `, change, row.within_noise ? ", which is within the noise." : "."] : "The recordings have no progress point in common.";
 }
 
 function diffFlame() {

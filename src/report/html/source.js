@@ -6,13 +6,12 @@ const CONTEXT_LINES = 3;
 const recordedLines = derived([], () => {
   const [tree, places, lines] = [recorded(), new Map(), [{}]];
   const [own, innermost] = [0, 1].map(() => new Int32Array(tree.parents.length));
+  // For each frame of the application, the places of its file's lines.
+  const inFile = data.frames.map(([, file, , role]) => role === APPLICATION && (places.get(file) ?? places.set(file, []).get(file)));
   for (let node = 1; node < own.length; node++) {
-    const frame = data.frames[tree.frames[node]];
-    const number = data.kind === "trace" ? frame[2] : tree.lines[node];
-    if (frame[3] === APPLICATION && number > 0) {
-      const key = place(frame[1], number);
-      own[node] = places.get(key) ?? places.set(key, lines.push({ file: frame[1], number }) - 1).get(key);
-    }
+    const frame = tree.frames[node];
+    const number = data.kind === "trace" ? data.frames[frame][2] : tree.lines[node];
+    if (inFile[frame] && number > 0) own[node] = inFile[frame][number] ??= lines.push({ file: data.frames[frame][1], number }) - 1;
     innermost[node] = own[node] || innermost[tree.parents[node]];
   }
   return { lines, own, innermost, twins: outerTwins(tree, own, lines.length) };
