@@ -87,6 +87,27 @@ class HostTest < CorkscrewsTest
     assert_equal({ "Job#work" => 1, "examples" => 1 }, report[:points].to_h { _1.values_at(:name, :visits) })
   end
 
+  def test_an_experiment_switches_fibers_only_where_the_scheduler_does
+    record("run", <<~RUBY, "--wait", "app.rb:10", "--speedup", "75")
+      require "#{ROOT}/bench/truth/scheduler"
+      class Scheduler; def io_write(io, buffer, *) = Fiber.blocking { io.syswrite(buffer.get_string) }; end
+      log, stop, switches = File.open("log", "w").tap { _1.sync = true }, Time.now + 3, 0
+      Thread.new { loop { sleep(0.002) && 20_000.times {} } }
+      Fiber.set_scheduler(Scheduler.new)
+      4.times do |own|
+        Fiber.schedule do
+          while Time.now < stop
+            Corkscrews.progress
+            sleep 0.004
+            log.write($last = own)
+            switches += 1 if $last != own
+      end end end
+      Fiber.set_scheduler(nil)
+      print switches
+    RUBY
+    assert_equal "0", @run.out
+  end
+
   def test_later_recordings_leave_the_jits_code_alone
     skip "this Ruby has no YJIT" unless defined?(RubyVM::YJIT)
     compiled = evaluate(<<~RUBY, env: { "RUBY_YJIT_ENABLE" => "1" })

@@ -13,8 +13,7 @@ const SHORTEST_BLOCKING_POLL: Nanos = 50 * MICROSECOND;
 #[derive(Default)]
 pub struct FiberHost {
     pub turnstile: Turnstile,
-    /// Waits that have begun or ended, and polls.
-    moves: Tally,
+    has_fibers: AtomicBool,
     /// A fiber has run since the turnstile was last released.
     has_worked: AtomicBool,
     is_polling: AtomicBool,
@@ -24,18 +23,12 @@ pub struct FiberHost {
 
 impl FiberHost {
     pub fn has_fibers(&self) -> bool {
-        self.moves.get() > 0
+        self.has_fibers.load(Relaxed)
     }
 
-    /// Returns what `end_wait` takes.
-    pub fn begin_wait(&self) -> i64 {
+    pub fn begin_wait(&self) {
         self.has_worked.store(false, Relaxed);
-        self.moves.add(1)
-    }
-
-    /// Whether the scheduler has surely left the fiber meanwhile.
-    pub fn end_wait(&self, moves: i64) -> bool {
-        self.moves.add(1) > moves + 1
+        self.has_fibers.store(true, Relaxed);
     }
 
     pub fn note_work(&self) {
@@ -58,7 +51,6 @@ impl FiberHost {
 
     pub fn end_poll(&self, began: Nanos, now: Nanos) {
         let last = self.poll_ended.swap(now);
-        self.moves.add(1);
         self.ready_at.set(if now - began < SHORTEST_BLOCKING_POLL { last.midpoint(began) } else { now });
     }
 

@@ -8,13 +8,16 @@ module Corkscrews
       WAITS = %i[io_wait io_read io_write io_select process_wait address_resolve kernel_sleep block transfer
                  yield].freeze
       BY_PEER = %i[block transfer].freeze
-      Open = Struct.new(:wait, :depth, :duration, :round)
+      Open = Struct.new(:wait, :depth, :duration, :round, :has_switched)
 
       class << self
         def watch(watch)
           @known = nil
           adopt(watch, Fiber.scheduler)
-          watch.on(:fiber_switch) { adopt(watch, Fiber.scheduler) }
+          watch.on(:fiber_switch) do
+            open_wait&.has_switched = true
+            adopt(watch, Fiber.scheduler)
+          end
         end
 
         private
@@ -64,13 +67,14 @@ module Corkscrews
           seconds.is_a?(Numeric) ? seconds.to_f : Float::INFINITY
         end
 
-        # No trace point fires inside another, so these sleeps are no waits themselves.
+        # No trace point fires inside another, so these sleeps are no waits themselves. They must not
+        # switch fibers where the scheduler did not.
         def settle(scheduler, open, by_peer)
-          while (debt = open.wait.wake(by_peer, open.duration, !scheduler.nil?))
+          while (debt = open.wait.wake(by_peer, open.duration, open.has_switched, !scheduler.nil?))
             scheduler.kernel_sleep(debt)
           end
         ensure
-          open.wait.wake(false, nil, false) if debt
+          open.wait.wake(false, nil, true, false) if debt
         end
       end
     end

@@ -70,7 +70,7 @@ module Corkscrews
         coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
         pusher = Pusher.for(coordinator, @options)
         @lines.each_value { |line| line.start(coordinator) }
-        watch(coordinator, now + @duration)
+        watch(coordinator, CLI.now + @duration)
         coordinator.end_run(false)
         @lines.each_value(&:hang_up).each_value { |line| line.await_end(FAREWELL) }
         coordinator.finish
@@ -81,8 +81,8 @@ module Corkscrews
 
       def watch(coordinator, deadline)
         status_line = StatusLine.new(coordinator) unless @quiet
-        until now >= deadline || over?(coordinator)
-          sleep (deadline - now).clamp(0, LOOK_EVERY)
+        until CLI.now >= deadline || over?(coordinator)
+          sleep (deadline - CLI.now).clamp(0, LOOK_EVERY)
           status_line&.refresh
           (family - @lines.select { |_, line| line.open? }.keys).each { |pid| adopt(pid, coordinator) }
         end
@@ -100,8 +100,6 @@ module Corkscrews
       rescue Error
         nil
       end
-
-      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
     end
   end
 end

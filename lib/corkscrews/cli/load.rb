@@ -16,8 +16,8 @@ module Corkscrews
       def initialize(command, program)
         @command = command
         @program = program
-        @deadline = now + Float(ENV.fetch("CORKSCREWS_LISTEN_SECONDS", PATIENCE))
-        @next_look = now
+        @deadline = CLI.now + Float(ENV.fetch("CORKSCREWS_LISTEN_SECONDS", PATIENCE))
+        @next_look = CLI.now
         @state = :awaiting
       end
 
@@ -25,7 +25,7 @@ module Corkscrews
         case @state
         when :awaiting then await_listening
         when :loading then await_load
-        else signal("KILL", @program) if now > @deadline
+        else signal("KILL", @program) if CLI.now > @deadline
         end
       end
 
@@ -39,10 +39,10 @@ module Corkscrews
       private
 
       def await_listening
-        return if now < @next_look
-        return stop("the program never listened on a socket, so --load never ran") if now > @deadline
+        return if CLI.now < @next_look
+        return stop("the program never listened on a socket, so --load never ran") if CLI.now > @deadline
 
-        @next_look = now + LOOK_EVERY
+        @next_look = CLI.now + LOOK_EVERY
         return unless Listening.within?(@program)
 
         # Standard output stays the program's own.
@@ -58,7 +58,7 @@ module Corkscrews
       def stop(failure)
         @failure = failure
         @state = :stopping
-        @deadline = now + GRACE
+        @deadline = CLI.now + GRACE
         signal("TERM", @program)
       end
 
@@ -67,8 +67,6 @@ module Corkscrews
       rescue Errno::ESRCH, Errno::EPERM
         nil
       end
-
-      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
     end
   end
 end

@@ -15,18 +15,18 @@ module Corkscrews
       def initialize(coordinator)
         @coordinator = coordinator
         @directory = Dir.pwd
-        @hint_at = now + PATIENCE
-        @next = now + INTERVAL
+        @hint_at = CLI.now + PATIENCE
+        @next = CLI.now + INTERVAL
       end
 
       def refresh
-        return if now < @next
+        return if CLI.now < @next
 
-        @next = now + INTERVAL
+        @next = CLI.now + INTERVAL
         visits, text = @coordinator.standing(@directory)
         return clear unless text
 
-        hint if visits&.zero? && @hint_at && now >= @hint_at
+        hint if visits&.zero? && @hint_at && CLI.now >= @hint_at
         draw("corkscrews: #{text}") if $stderr.tty?
       end
 
@@ -51,8 +51,6 @@ module Corkscrews
       rescue SystemCallError
         nil
       end
-
-      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
     end
   end
 end

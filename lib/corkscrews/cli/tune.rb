@@ -32,8 +32,8 @@ module Corkscrews
 
       def call
         @runs.open do
-          deadline = now + @budget
-          tournament = Tournament.new(first_look, deadline: deadline, clock: -> { now }) { |variant| measure(variant) }
+          deadline = CLI.now + @budget
+          tournament = Tournament.new(first_look, deadline: deadline, clock: -> { CLI.now }) { |variant| measure(variant) }
           deliver(Result.new(tournament.tap(&:play), @unit))
         end
       end
@@ -76,8 +76,6 @@ module Corkscrews
         text = @runs.format[:format] == "json" ? "#{JSON.generate(result.to_h)}\n" : result.to_s
         @runs.output ? Native.save(@runs.output, text) || 0 : CLI.show(text)
       end
-
-      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
     end
   end
 end

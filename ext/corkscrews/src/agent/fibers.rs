@@ -19,8 +19,6 @@ pub struct FiberWait {
     began: Nanos,
     actor: u32,
     query: u32,
-    /// How often its thread had moved on from a fiber by then.
-    moves: i64,
 }
 
 /// The time in a trace point on one of the scheduler's methods.
@@ -50,23 +48,30 @@ impl FiberWait {
         with_sampler(gvl, |sampler| sampler.mark_turn(gvl, context, turn));
         context.turn.leave_actor();
         context.turn.begin(began);
-        let (query, moves) = (context.query.swap(0, Relaxed), context.fibers.begin_wait());
+        let query = context.query.swap(0, Relaxed);
+        context.fibers.begin_wait();
         PROCESS.running.relabel(context);
-        let wait = Self { account: Account::default(), began, actor: turn.actor, query, moves };
+        let wait = Self { account: Account::default(), began, actor: turn.actor, query };
         ledger.copy(&context.account, &wait.account);
         ledger.at(&context.fibers.turnstile).suspend(&wait.account, began, in_target);
         Some(wait)
     }
 
     /// Returns how long the fiber should sleep before it asks again, if it is early. `length` is
-    /// that of a sleep.
-    pub fn wake(&self, at: Safepoint, by_peer: bool, length: Option<Nanos>, may_pause: bool) -> Option<Nanos> {
+    /// that of a sleep, and `has_switched` says that the scheduler left the fiber meanwhile.
+    pub fn wake(
+        &self,
+        at: Safepoint,
+        by_peer: bool,
+        length: Option<Nanos>,
+        has_switched: bool,
+        may_pause: bool,
+    ) -> Option<Nanos> {
         let gvl = at.gvl();
         let (context, now, account) = (PROCESS.current(&gvl)?, os::now(), &self.account);
         let _hook = Hook::enter(at, context);
         let (host, of_threads) = (&context.fibers, ENGINE.ledger());
-        // A pause must not switch fibers where the scheduler did not.
-        let (ledger, has_switched) = (of_threads.at(&host.turnstile), host.end_wait(self.moves));
+        let ledger = of_threads.at(&host.turnstile);
         host.release(&of_threads, &context.account, now);
         // The fiber before it has ended, with no wait to say so.
         if let Some(turn) = context.turn.end(now, || None) {

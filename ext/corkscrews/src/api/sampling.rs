@@ -18,7 +18,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         native.define_singleton_method("paused", function!(set_paused, 2))?;
         native.define_singleton_method("sampling?", function!(is_sampling, 0))?;
         wait.define_singleton_method("begin", function!(FiberWait::begin, 0))?;
-        wait.define_method("wake", method!(FiberWait::wake, 3))
+        wait.define_method("wake", method!(FiberWait::wake, 4))
     })
 }
 
@@ -61,8 +61,15 @@ impl FiberWait {
     }
 
     /// Times are in seconds.
-    fn wake(ruby: &Ruby, this: &Self, by_peer: bool, length: Option<f64>, may_pause: bool) -> Option<f64> {
+    fn wake(
+        ruby: &Ruby,
+        this: &Self,
+        by_peer: bool,
+        length: Option<f64>,
+        has_switched: bool,
+        may_pause: bool,
+    ) -> Option<f64> {
         let length = length.map(|length| (length * SECOND as f64) as Nanos);
-        this.0.wake(Safepoint::of(ruby)?, by_peer, length, may_pause).map(seconds)
+        this.0.wake(Safepoint::of(ruby)?, by_peer, length, has_switched, may_pause).map(seconds)
     }
 }
