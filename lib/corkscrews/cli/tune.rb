@@ -33,7 +33,7 @@ module Corkscrews
       def call
         @runs.open do
           deadline = CLI.now + @budget
-          tournament = Tournament.new(first_look, deadline: deadline, clock: -> { CLI.now }) { |variant| measure(variant) }
+          tournament = Tournament.new(first_look, deadline:, clock: -> { CLI.now }) { |variant| measure(variant) }
           deliver(Result.new(tournament.tap(&:play), @unit))
         end
       end
