@@ -26,7 +26,7 @@ pub struct Stacks {
 struct Known {
     layout: Option<Layout>,
     pins: Pins,
-    pinned: FxHashSet<Code>,
+    pinned: FxHashSet<u64>,
     /// For a frame whose own method was lost: the last that ran these instructions.
     by_body: FxHashMap<u64, Code>,
 }
@@ -48,19 +48,21 @@ impl Inspector for Reader<'_> {
         let Self(known, gvl, source) = self;
         let usual = || known.by_body.get(&raw.body).copied().filter(|_| raw.body != 0);
         // SAFETY: the objects of a still stack and of a fresh copy are alive, as `copier.rs` argues.
+        // A torn copy can also hold any other word, so of a copy only what is pinned is read directly.
         let vetted = unsafe {
             match (known.layout, *source) {
                 (None, _) => Ok(raw),
                 (Some(layout), Source::Still) => code::vet(layout, raw, |object| Some(*(object as *const _)))?,
-                (Some(layout), Source::Fresh(memory)) => code::vet(layout, raw, |object| memory.words(object))?,
+                (Some(layout), Source::Fresh(memory)) => code::vet(layout, raw, |object| {
+                    if known.pinned.contains(&object) { Some(*(object as *const _)) } else { memory.words(object) }
+                })?,
                 (_, Source::Stale) => Err(()),
             }
         };
         let code = vetted.ok().or_else(usual)?;
-        if known.pinned.insert(code) {
-            known.pins.pin(*gvl, [code.body & !7, code.method].into_iter().filter(|object| *object != 0));
-            known.by_body.insert(code.body, code);
-        }
+        let objects = [code.body & !7, code.method].into_iter();
+        known.pins.pin(*gvl, objects.filter(|object| *object != 0 && known.pinned.insert(*object)));
+        known.by_body.insert(code.body, code);
         Some(code)
     }
 
