@@ -3,19 +3,17 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::Nanos;
 use crate::experiment::estimate::{Estimate, Measure, Pairs, add_pairs};
 use crate::model::schedule::{Cause, Usage};
 use crate::model::{Point, PointType, Target};
 use crate::replay::{Capacity, Refusal};
 use crate::stats::percentile;
 use crate::store::load::Recording;
-use crate::{MICROSECOND, Nanos};
 
 const USUAL_THREADS: [usize; 6] = [1, 2, 3, 5, 8, 16];
 /// A smaller setting is preferred when it gives this share of the best.
 const NEARLY_BEST: f64 = 0.95;
-/// With no trial to say, a switch of threads is taken to cost from nothing to this many hand-offs.
-const DEAREST_SWITCH: f64 = 3.0;
 /// Of any replayed throughput, and more for each doubling of the recorded threads or workers.
 const MODEL_ERROR: f64 = 0.04;
 const ERROR_PER_DOUBLING: f64 = 0.04;
@@ -191,7 +189,7 @@ fn recommend(settings: &[Row], has_rate: bool) -> Option<usize> {
 
 /// After a hand-off the code runs slower, which no replay can see. Trials of fewer threads narrow it down.
 fn switch_costs(capacity: &Capacity, recording: &Recording, point: &Point) -> ([Nanos; 3], bool) {
-    let most = DEAREST_SWITCH * capacity.handoff().max(10 * MICROSECOND) as f64;
+    let most = capacity.dearest_switch() as f64;
     let mut pairs = Pairs::new();
     add_pairs(
         &mut pairs,

@@ -10,7 +10,7 @@ use super::stretches::{Refusal, choose_stretches, mark_times};
 use crate::model::schedule::Schedule;
 use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS};
 use crate::model::{Point, PointType, Stacks};
-use crate::{Nanos, SECOND};
+use crate::{MICROSECOND, Nanos, SECOND};
 
 pub struct Capacity {
     pool: Pool,
@@ -83,9 +83,10 @@ impl Capacity {
         self.pool.threads
     }
 
-    /// The time for which the GVL lay free at each hand-off.
-    pub fn handoff(&self) -> Nanos {
-        self.pool.gaps.handoff
+    /// The most that a switch of threads could add to the turn after it: a few hand-offs, and no more
+    /// than a recorded turn, which holds that cost.
+    pub fn dearest_switch(&self) -> Nanos {
+        (3 * self.pool.gaps.handoff).min(self.pool.gaps.turn).max(30 * MICROSECOND)
     }
 
     pub fn has_unsized_pool(&self) -> bool {

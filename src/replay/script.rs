@@ -6,11 +6,14 @@ use rustc_hash::FxHashMap;
 
 use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
 use crate::model::{StackId, Stacks, State};
+use crate::stats::percentile;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// A turn this long, with next to no wait after it, ended with its time slice.
 const SHORTEST_PREEMPTED: Nanos = 90 * MILLISECOND;
 const LONGEST_PREEMPTION: Nanos = 100 * MICROSECOND;
+/// In fewer gaps than this, one stall of the machine would set the mean, so the median stands for it.
+const FEWEST_FOR_MEAN: usize = 100;
 
 /// A `place` indexes `Places`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +93,8 @@ pub struct Gaps {
     pub pickup: Nanos,
     /// The share of turns that follow another actor's.
     pub switch_share: f64,
+    /// The mean turn.
+    pub turn: Nanos,
 }
 
 #[derive(Default)]
@@ -224,12 +229,20 @@ fn waker(turns: &[Turn], index: usize, since: Nanos) -> Option<(usize, Nanos)> {
 }
 
 fn gaps(turns: &[Turn]) -> Gaps {
-    let mut sums = [(0.0, 0.0); 2];
+    let mut gaps = [Vec::new(), Vec::new()];
     for pair in turns.windows(2).filter(|pair| pair[0].ended != pair[1].began || pair[0].actor != pair[1].actor) {
-        let (time, count) = &mut sums[usize::from(pair[1].ready >= pair[0].ended)];
-        (*time, *count) = (*time + (pair[1].began - pair[1].ready.max(pair[0].ended)).max(0) as f64, *count + 1.0);
+        let gap = pair[1].began - pair[1].ready.max(pair[0].ended);
+        gaps[usize::from(pair[1].ready >= pair[0].ended)].push(gap.max(0));
     }
-    let [handoff, pickup] = sums.map(|(time, count): (f64, f64)| (time / count.max(1.0)) as Nanos);
+    let count = gaps.iter().map(Vec::len).sum::<usize>().max(1);
+    let [handoff, pickup] = gaps.map(|mut gaps| {
+        if gaps.len() >= FEWEST_FOR_MEAN {
+            return gaps.iter().sum::<Nanos>() / gaps.len() as Nanos;
+        }
+        gaps.sort_unstable();
+        percentile(&gaps, 0.5).unwrap_or(0)
+    });
     let switches = turns.windows(2).filter(|pair| pair[0].actor != pair[1].actor).count();
-    Gaps { handoff, pickup, switch_share: switches as f64 / (sums[0].1 + sums[1].1).max(1.0) }
+    let turn = turns.iter().map(|it| it.ended - it.began).sum::<Nanos>() / count as Nanos;
+    Gaps { handoff, pickup, switch_share: switches as f64 / count as f64, turn }
 }

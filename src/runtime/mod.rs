@@ -2,6 +2,7 @@
 //! and calls.
 
 pub mod activity;
+pub mod addresses;
 pub mod backoff;
 pub mod budget;
 pub mod channels;

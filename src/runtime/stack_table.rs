@@ -99,7 +99,10 @@ pub struct StackTable {
     code_indexes: FxHashMap<Code, u32>,
     unnamed: Vec<u32>,
     nodes: Vec<Node>,
-    paths: FxHashMap<u64, Path>,
+    /// A step's hash is here if its node follows its parent's, as most do, and else in `branches`. So a
+    /// walk reads memory in order, where a large application's map would miss the cache at each frame.
+    steps: Vec<u64>,
+    branches: FxHashMap<u64, Path>,
     /// Most of a deep stack is as it was a moment ago, and comparing is cheaper than looking up.
     last_stacks: Vec<Vec<(RawFrame, Path)>>,
     queries: Vec<String>,
@@ -145,8 +148,8 @@ impl StackTable {
         // No object is at an odd address.
         let code = Code { body: 0, method: u64::from(query) << 1 | 1 };
         let hash = RawFrame { code, counter: 0 }.hash_under(path);
-        if let Some(known) = self.paths.get(&hash) {
-            return *known;
+        if let Some(known) = self.child(path, hash) {
+            return known;
         }
         if !self.code_indexes.contains_key(&code) {
             let frame = Frame { name: name.clone(), file: QUERY_FILE.into(), ..Frame::default() };
@@ -177,6 +180,9 @@ impl StackTable {
 
     /// `None` while one of its frames has no name.
     pub fn resolve(&mut self, path: Path, events: &mut EventBuffer) -> Option<Resolved> {
+        if let Some(resolved) = self.resolved(path) {
+            return Some(resolved);
+        }
         let new: Vec<_> = self.outwards(path).take_while(|(_, node)| node.resolved.is_none()).map(|it| it.0).collect();
         if new.iter().any(|path| self.codes[self.nodes[path.0 as usize - 1].code as usize].1.is_none()) {
             return None;
@@ -239,20 +245,21 @@ impl StackTable {
         self.code_indexes.clear();
         self.unnamed.clear();
         self.nodes.clear();
-        self.paths.clear();
+        self.steps.clear();
+        self.branches.clear();
         self.last_stacks.iter_mut().for_each(Vec::clear);
     }
 
     fn descend(&mut self, parent: Path, raw: RawFrame, vm: &mut impl Inspector) -> Option<Path> {
         let hash = raw.hash_under(parent);
-        if let Some(known) = self.paths.get(&hash) {
-            return Some(*known);
+        if let Some(known) = self.child(parent, hash) {
+            return Some(known);
         }
         let known = self.code_indexes.get(&raw.code).copied();
         let code = if known.is_some() || raw == RawFrame::CUT { raw.code } else { vm.vet(raw.code)? };
         let hash = RawFrame { code, ..raw }.hash_under(parent);
-        if let Some(known) = self.paths.get(&hash).filter(|_| code != raw.code) {
-            return Some(*known);
+        if let Some(known) = self.child(parent, hash) {
+            return Some(known);
         }
         let index = known.or_else(|| self.code_indexes.get(&code).copied()).unwrap_or_else(|| {
             self.unnamed.push(self.codes.len() as u32);
@@ -269,7 +276,17 @@ impl StackTable {
 
     fn add_path(&mut self, hash: u64, parent: Path, code: u32, line: u32) -> Path {
         self.nodes.push(Node { parent, code, line, resolved: None });
-        *self.paths.entry(hash).or_insert(Path(self.nodes.len() as u32))
+        self.steps.push(hash);
+        let path = Path(self.nodes.len() as u32);
+        if path.0 != parent.0 + 1 {
+            self.branches.insert(hash, path);
+        }
+        path
+    }
+
+    fn child(&self, parent: Path, hash: u64) -> Option<Path> {
+        let follows = self.steps.get(parent.0 as usize) == Some(&hash);
+        if follows { Some(Path(parent.0 + 1)) } else { self.branches.get(&hash).copied() }
     }
 
     fn name(&mut self, index: u32, frame: Frame, events: &mut EventBuffer) {

@@ -60,9 +60,10 @@ impl Inspector for Reader<'_> {
             }
         };
         let code = vetted.ok().or_else(usual)?;
-        let objects = [code.body & !7, code.method].into_iter();
-        known.pins.pin(*gvl, objects.filter(|object| *object != 0 && known.pinned.insert(*object)));
-        known.by_body.insert(code.body, code);
+        if known.by_body.insert(code.body, code) != Some(code) {
+            let objects = [code.body & !7, code.method].into_iter();
+            known.pins.pin(*gvl, objects.filter(|object| *object != 0 && known.pinned.insert(*object)));
+        }
         Some(code)
     }
 

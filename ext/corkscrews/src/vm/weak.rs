@@ -8,6 +8,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use corkscrews_core::runtime::addresses::Addresses;
 use corkscrews_core::runtime::retention::Measured;
 use corkscrews_core::runtime::sites::Sites;
 use magnus::value::ReprValue;
@@ -30,7 +31,7 @@ static HAS_HAD_RACTORS: AtomicBool = AtomicBool::new(false);
 pub type Admit = fn(Gvl, u64, u32) -> Option<u32>;
 
 struct Table {
-    serials: FxHashMap<VALUE, u32>,
+    serials: Addresses,
     sites: Sites,
     admit: Admit,
     /// Some classes of native objects that are known to be no Ractors.
@@ -63,7 +64,7 @@ impl WeakTable {
     /// `None` where that would not be safe. `look_for_ractors` finds those from before the first table.
     pub fn new(at: Safepoint, sites: Sites, admit: Admit) -> Option<Self> {
         let is_garbage = IsGarbage::find().filter(|_| Layout::get().is_some() && !HAS_HAD_RACTORS.load(Relaxed))?;
-        let (table, pins) = (Table { serials: FxHashMap::default(), sites, admit, vetted: [0; 64] }, Pins::new(at));
+        let (table, pins) = (Table { serials: Addresses::default(), sites, admit, vetted: [0; 64] }, Pins::new(at));
         let anchor: &'static AtomicU64 = Box::leak(Box::default());
         // SAFETY: a zeroed type is valid. It and the anchor are leaked, since the object can outlive us.
         unsafe {
@@ -86,10 +87,10 @@ impl WeakTable {
     /// `Send`, the closure cannot allocate, which could free an object while the table is borrowed.
     pub fn measure(&self, at: Safepoint, is_followed: impl Fn(u32) -> bool + Send) -> Option<Vec<Measured>> {
         self.with_living(at.gvl(), |serials, is_alive| {
-            serials.retain(|_, serial| is_followed(*serial));
-            let living = serials.iter().filter(|(object, _)| is_alive(**object));
+            serials.renew(|object, serial| is_followed(serial).then_some(object));
+            let living = serials.each().filter(|(object, _)| is_alive(*object));
             // SAFETY: the object is alive, and at a safepoint it is whole.
-            living.map(|(&object, &serial)| unsafe { measure(object, serial) }).collect()
+            living.map(|(object, serial)| unsafe { measure(object, serial) }).collect()
         })
     }
 
@@ -112,12 +113,8 @@ impl WeakTable {
 
     /// They stay alive, and in their places, until something allocates.
     pub(super) fn living(&self, gvl: Gvl, is_wanted: impl Fn(u32) -> bool) -> Vec<(VALUE, u32)> {
-        let chosen = |serials: &mut FxHashMap<VALUE, u32>, is_alive: &dyn Fn(VALUE) -> bool| {
-            serials
-                .iter()
-                .map(|(object, serial)| (*object, *serial))
-                .filter(|it| is_wanted(it.1) && is_alive(it.0))
-                .collect()
+        let chosen = |serials: &mut Addresses, is_alive: &dyn Fn(VALUE) -> bool| {
+            serials.each().filter(|it| is_wanted(it.1) && is_alive(it.0)).collect()
         };
         self.with_living(gvl, chosen).unwrap_or_default()
     }
@@ -128,11 +125,7 @@ impl WeakTable {
         self.listener.remove(at);
     }
 
-    fn with_living<R>(
-        &self,
-        gvl: Gvl,
-        work: impl FnOnce(&mut FxHashMap<VALUE, u32>, &dyn Fn(VALUE) -> bool) -> R,
-    ) -> Option<R> {
+    fn with_living<R>(&self, gvl: Gvl, work: impl FnOnce(&mut Addresses, &dyn Fn(VALUE) -> bool) -> R) -> Option<R> {
         // SAFETY: it is given only addresses from a sound table.
         let is_alive = |object| !unsafe { self.is_garbage.test(object) };
         self.is_sound().then(|| self.listener.with(gvl, |table| work(&mut table.serials, &is_alive)))?
@@ -175,7 +168,7 @@ unsafe extern "C" fn on_event(data: VALUE, argument: *mut rb_trace_arg_t) {
             data,
             gvl,
             |table: &mut Table| {
-                if is_new { table.on_new(gvl, object) } else { _ = table.serials.remove(&object) }
+                if is_new { table.on_new(gvl, object) } else { table.serials.remove(object) }
             },
         );
     });
@@ -191,8 +184,7 @@ unsafe extern "C" fn on_compaction(anchor: *mut c_void) {
     // only objects that are alive or have been moved.
     contain(|| unsafe {
         with_state(data, Gvl::assume(), |table: &mut Table| {
-            let old = std::mem::take(&mut table.serials).into_iter().filter(|_| !HAS_HAD_RACTORS.load(Relaxed));
-            table.serials = old.map(|(object, serial)| (rb_sys::rb_gc_location(object), serial)).collect();
+            table.serials.renew(|object, _| (!HAS_HAD_RACTORS.load(Relaxed)).then(|| rb_sys::rb_gc_location(object)));
             table.vetted.fill(0);
         });
     });
