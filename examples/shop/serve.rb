@@ -53,7 +53,9 @@ Dir.mktmpdir do |folder|
       await("Puma") { TCPSocket.open("127.0.0.1", port) { |io| io.write("GET /products HTTP/1.0\r\n\r\n") && io.read } }
       sleep 1 unless workers == "0"
       routes = ENV.fetch("WRK_SCRIPT") { File.join(__dir__, "routes.lua") }
-      system("wrk", "-t1", "-c16", "-d#{seconds}", "-s", routes, "http://127.0.0.1:#{port}", exception: true)
+      # Puma 6 serves a kept-alive connection many times running, and starves the others.
+      system("wrk", "-t1", "-c16", "-d#{seconds}", "-H", "Connection: close", "-s", routes, "http://127.0.0.1:#{port}",
+             exception: true)
     end
   end
 end

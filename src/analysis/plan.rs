@@ -268,7 +268,7 @@ fn assumptions(is_calibrated: bool, grid: &Grid) -> Vec<String> {
         Some("The database and other services stay as fast under more load."),
         Some("The mix of work stays as recorded, and each worker has its own locks and pools."),
         Some("Memory is that of the largest process for each worker, with nothing shared."),
-        grid.rate.map(|_| "Arrivals are evenly spaced. Bursts would lengthen p99."),
+        grid.rate.map(|_| "Arrivals are evenly spaced, and served in order. Bursts, or kept-alive connections under Puma 6, lengthen p99."),
         (!is_calibrated).then_some(
             "No live trial of fewer threads has measured what a switch of threads costs, so intervals are wide.",
         ),

@@ -246,3 +246,19 @@ fn gaps(turns: &[Turn]) -> Gaps {
     let turn = turns.iter().map(|it| it.ended - it.began).sum::<Nanos>() / count as Nanos;
     Gaps { handoff, pickup, switch_share: switches as f64 / count as f64, turn }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_stall_among_few_hand_offs_is_not_their_usual_length() {
+        let mut ended = 0;
+        let turns = [20, 20, 5000, 20, 20].map(|gap| {
+            let (ready, began) = (ended - 1, ended + gap);
+            ended = began + 100;
+            Turn { actor: ended as u32, ready, began, ended, ..Turn::default() }
+        });
+        assert_eq!(gaps(&turns).handoff, 20);
+    }
+}
