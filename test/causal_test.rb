@@ -25,7 +25,9 @@ class CausalTest < CorkscrewsTest
     assert_gains [50, 0], targets
     assert_match(%r{Would pay\n +1\. \+\d+% visits/s .* app\.rb:2 took 50% less time \[\w+\]\n +\| Thread\.new},
                  report("profile.cork"))
-    assert_equal([2], json("profile.cork", "--focus", "^block")[:points].first[:targets].map { _1[:line] })
+    focused = json("profile.cork", "--focus", "^block")[:points].first[:targets]
+    assert_equal(["wait", 2], focused.first.values_at(:kind, :line))
+    assert_equal([2], focused.map { |target| target[:line] }.uniq)
   end
 
   def test_forked_workers_share_one_experiment_though_one_is_killed
