@@ -69,7 +69,8 @@ end
 def redmine(_folder)
   Redmine.set_up
   file = Redmine.outside(Redmine.record("plan", 60, "run"))
-  check_throughput(file, 5) { |threads, workers| Redmine.serve(15, threads:, workers:, warm: 6) }
+  # A warm-up of its own would leave a backlog, which more threads and connections make longer.
+  check_throughput(file, 5) { |threads, workers| Redmine.serve(42, threads:, workers:, warm: 0, settle: 14) }
   check_latency(file, 5, p50: 20) { |rate| Redmine.serve(20, rate:) }
   check_speed(file)
 end
@@ -79,7 +80,7 @@ def tune(folder)
   seconds = Harness.seconds { Shop.corkscrews("tune", "-q", "--budget", "300", "-o", file, "--", *Shop::SERVE, "4") }
   result = Harness.parse(File.read(file))
   result[:variants].each { |variant| puts "  #{variant[:environment]}: #{variant[:time]}" }
-  yjit = result[:variants].find { |variant| variant[:environment].key?(:RUBY_YJIT_ENABLE) }
+  yjit = result[:variants].find { |variant| variant[:environment].keys == [:RUBY_YJIT_ENABLE] }
   Harness.target("the lower bound of YJIT's gain", yjit[:time][:low], 0.001..)
   Harness.target("seconds", seconds, ..300)
 end

@@ -50,6 +50,20 @@ class SettingsTest < CorkscrewsTest
     assert_operator winners.last, :>=, 380
   end
 
+  def test_tune_keeps_a_small_gain_beside_a_large_one_and_confirms_them_together
+    winner = evaluate(<<~RUBY)
+      require "corkscrews/cli"
+      costs = { %w[WORKERS 2] => 0.5, %w[WORKERS 3] => 0.7, %w[JIT 1] => 0.9, %w[ARENAS 2] => 1.05 }
+      random, now = Random.new(1), 0
+      tournament = Corkscrews::CLI::Tune::Tournament.new(costs.keys.map { [_1].to_h }, deadline: 600, clock: -> { now }) do |variant|
+        now += 10
+        { time: costs.values_at(*variant).reduce(random.rand(0.99..1.01), :*) }
+      end
+      tournament.tap(&:play).winner.to_a
+    RUBY
+    assert_equal [%w[WORKERS 2], %w[JIT 1]], winner
+  end
+
   def test_a_load_starts_once_the_program_listens_and_stops_it
     load = "#{RUBY} -rsocket -e '30.times { UNIXSocket.new(%q(socket)).read }; sleep 0.2'"
     assert_equal 30, record("run", "sleep 0.3; #{SERVER}", "--load", load)[:points].first[:visits]

@@ -5,9 +5,10 @@ module Corkscrews
     class Tune
       # Runs variants in turns, drops clear losers, and confirms the leader on fresh runs. Only those
       # name a winner: the best of many noisy figures always looks better than it is.
+      # Variants that set the same names are rivals. The others can be used together.
       class Tournament
         BASELINE = {}.freeze
-        MOST_ROUNDS = 4
+        MOST_ROUNDS = 6
         CONFIRMING_PAIRS = (3..6)
 
         attr_reader :variants, :rounds, :confirmation, :failures, :leader
@@ -26,7 +27,8 @@ module Corkscrews
 
         def play
           explore while @rounds.empty? || (@rounds.size < MOST_ROUNDS && @alive.size > 2 && affords_round?)
-          @leader = best
+          @leader = best_together
+          @variants |= [@leader].compact
           confirm if @leader && !@failures.key?(BASELINE)
         rescue Interrupt
           @interrupted = true
@@ -50,17 +52,26 @@ module Corkscrews
 
         def explore
           run_round(@alive.rotate(@rounds.size), @rounds)
-          top = best
-          @alive = (@alive - @failures.keys).reject { |variant| loses?(variant, top) || loses?(variant, BASELINE) }
+          @alive = (@alive - @failures.keys).reject do |variant|
+            loses?(variant, best_rival(variant)) || loses?(variant, BASELINE)
+          end
         end
 
         def loses?(variant, other)
           variant != BASELINE && change(@rounds, variant, :time, other)&.fetch(:high)&.negative? == true
         end
 
-        def best
+        # The best first.
+        def ranked
           tried = (@alive - [BASELINE] - @failures.keys).select { |variant| change(@rounds, variant) }
-          tried.max_by { |variant| change(@rounds, variant)[:gain] }
+          tried.sort_by { |variant| -change(@rounds, variant)[:gain] }
+        end
+
+        def best_rival(variant) = ranked.find { |other| other.keys == variant.keys }
+
+        def best_together
+          best, *others = ranked.uniq(&:keys)
+          best&.merge(*others.select { |variant| change(@rounds, variant)[:low].positive? })
         end
 
         def confirm
