@@ -34,8 +34,9 @@ module Browser
     stroke(*[from, to].map { |right| (box["x"] + right).round }, (box["y"] + down).round)
   end
 
-  # A closed list picks by the first letters typed.
+  # A closed list picks by the first letters typed. Firefox adds them to those of the last second.
   def choose(selector, words)
+    sleep 1.1 if is_a?(Firefox)
     focus(selector)
     press(*words.chars)
     evaluate("#{find(selector)}.blur()")

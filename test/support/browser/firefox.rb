@@ -6,6 +6,15 @@ require "socket"
 # Headless Firefox, driven through Marionette on loopback. It tells of no errors or requests.
 class Firefox
   KEYS = { "Enter" => "\uE007", "Escape" => "\uE00C", "ArrowDown" => "\uE015" }.freeze
+  # Marionette's own scope lacks the page's constants.
+  IN_PAGE = <<~JS
+    const script = document.createElement("script");
+    script.text = `try { window.answer = { value: (${arguments[0]}) } } catch (error) { window.answer = { error } }`;
+    window.answer = { error: "a syntax error" };
+    document.head.appendChild(script).remove();
+    if (window.answer.error) throw window.answer.error;
+    return window.answer.value;
+  JS
 
   def initialize(folder)
     File.write("#{folder}/user.js", %(user_pref("marionette.port", 0);\nuser_pref("ui.systemUsesDarkTheme", 1);\n))
@@ -28,7 +37,7 @@ class Firefox
 
   def reload = command("WebDriver:Refresh")
 
-  def evaluate(script) = command("WebDriver:ExecuteScript", script: "return #{script}", args: [])["value"]
+  def evaluate(script) = command("WebDriver:ExecuteScript", script: IN_PAGE, args: [script])["value"]
 
   def stroke(from, to, height)
     moves = [from, to].map { |x| { type: "pointerMove", x: x, y: height } }
