@@ -52,8 +52,9 @@ module Corkscrews
 
         def explore
           run_round(@alive.rotate(@rounds.size), @rounds)
+          rivals = best_of_each_kind.to_h { |variant| [variant.keys, variant] }
           @alive = (@alive - @failures.keys).reject do |variant|
-            loses?(variant, best_rival(variant)) || loses?(variant, BASELINE)
+            loses?(variant, rivals[variant.keys]) || loses?(variant, BASELINE)
           end
         end
 
@@ -62,15 +63,13 @@ module Corkscrews
         end
 
         # The best first.
-        def ranked
+        def best_of_each_kind
           tried = (@alive - [BASELINE] - @failures.keys).select { |variant| change(@rounds, variant) }
-          tried.sort_by { |variant| -change(@rounds, variant)[:gain] }
+          tried.sort_by { |variant| -change(@rounds, variant)[:gain] }.uniq(&:keys)
         end
 
-        def best_rival(variant) = ranked.find { |other| other.keys == variant.keys }
-
         def best_together
-          best, *others = ranked.uniq(&:keys)
+          best, *others = best_of_each_kind
           best&.merge(*others.select { |variant| change(@rounds, variant)[:low].positive? })
         end
 
