@@ -5,7 +5,6 @@ require_relative "corkscrews/error"
 require_relative "corkscrews/extension"
 require_relative "corkscrews/host"
 require_relative "corkscrews/options"
-require_relative "corkscrews/pusher"
 require_relative "corkscrews/rack"
 require_relative "corkscrews/recording"
 require_relative "corkscrews/session"
@@ -29,8 +28,11 @@ module Corkscrews
     def memory(**options, &) = Session.around(Options.new(:memory, **options), &)
 
     # Records until `stop!`, or until the program exits. With `every` or `push` it samples, and stays on.
+    # It runs experiments only with `replay_only: false` or a `max_slowdown`.
     def start!(mode: nil, **options)
-      Session.start(Options.new(mode || (Options::Periods.asked?(options) ? :sample : :causal), **options))
+      mode ||= Options::Periods.asked?(options) ? :sample : :causal
+      options = { replay_only: !options[:max_slowdown], **options } if mode.to_s == "causal"
+      Session.start(Options.new(mode, **options))
       nil
     end
 

@@ -19,6 +19,8 @@ pub mod wire;
 
 pub mod runtime;
 
+pub mod recorder;
+
 pub mod replay;
 
 pub mod experiment;

@@ -112,7 +112,7 @@ class CausalTest < CorkscrewsTest
 
   def test_interrupts_reach_a_thread_that_is_paying_its_debt
     delivered = evaluate(<<~RUBY)
-      Corkscrews.start!(experiments: false)
+      Corkscrews.start!
       Corkscrews::Delay.set_experiment(1, 1, 1, 100)
       Corkscrews::Delay.set_sample_period(1_000_000)
       Array.new(5) do

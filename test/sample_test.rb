@@ -121,7 +121,7 @@ class SampleTest < CorkscrewsTest
   def test_deep_stacks_are_cut_and_the_rate_backs_off
     report = record("sample", "#{SPIN}def dig(n) = n.zero? ? spin(0.4) : dig(n - 1)\ndig(5000)", "--sample-period-ms",
                     "0.05")
-    assert_match(/2048 frames.*backed off/, report[:warnings].join)
+    assert_match(/(?=.*2048 frames).*backed off/, report[:warnings].join)
     assert method_in(report, "(outer frames cut)")
   end
 

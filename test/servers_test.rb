@@ -26,7 +26,8 @@ class ServersTest < CorkscrewsTest
     end
     assert_equal [0, true], [result.ending, result.out.include?("Goodbye")], result.err
     assert_operator json[:processes], :>=, 3
-    assert_equal [200, 1], visits.values_at("requests: GET /orders/:id", "requests: GET /broken")
+    assert_equal [200, nil], visits.values_at("requests: GET /orders/:id", "requests: GET /broken")
+    assert_match(/\A1 of 202 requests failed/, json[:warnings].join)
   end
 
   def test_sidekiq_and_active_job_count_each_job_once_by_its_class
@@ -78,17 +79,17 @@ class ServersTest < CorkscrewsTest
     assert_equal({ "examples" => 2 }, visits)
   end
 
-  def test_the_middleware_counts_a_request_when_its_body_closes_or_it_raises
+  def test_the_middleware_counts_a_request_when_its_body_closes_and_one_that_raises_apart
     evaluate(<<~RUBY)
       app = Corkscrews::Rack.new(Corkscrews::Rack.new(->(env) { env["PATH_INFO"] == "/x" ? raise : [200, {}, ["a"].each] }))
       request = ->(path) { app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => path) }
       Corkscrews.run do
         request.call("/never-closed")
         (request.call("/x") rescue nil)
-        100.times { |n| request.call("/page-\#{n.to_s.tr("0-9", "a-j")}").last.tap(&:close).close }
+        100.times { |n| request.call("/page-\#{n.to_s.tr("0-9", "a-j")}/1").last.tap(&:close).close }
       end.kind
     RUBY
-    assert_equal [101, 1, 51, 52], [*visits.values_at("requests", "requests: GET /x", "requests: (other)"), visits.size]
+    assert_equal [100, nil, 51, 51], [*visits.values_at("requests", "requests: GET /x", "requests: (other)"), visits.size]
   end
 
   private

@@ -75,11 +75,11 @@ class TachoTest < CorkscrewsTest
     evaluate(<<~RUBY)
       def one = sleep(0.05)
       def two = sleep(0.05)
-      app = Tacho::Middleware.new(->(env) { [200, {}, Enumerator.new { |out| out << send(env["PATH_INFO"]) }] })
-      %w[one two].map { |name| Thread.new { app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => name).last.then { _1.each {}; _1.close } } }.each(&:join).size
+      app = Tacho::Middleware.new(->(env) { [200, {}, Enumerator.new { |out| out << send(env["PATH_INFO"][1..]) }] })
+      ["/one", "/two"].map { |name| Thread.new { app.call("REQUEST_METHOD" => "GET", "PATH_INFO" => name).last.then { _1.each {}; _1.close } } }.each(&:join).size
     RUBY
     names = Dir.glob(path("tacho/*")).map { |file| TchReader.read(file).filter_map(&:name).grep(/GET|Object#/) }
-    assert_equal [["GET one", "Object#one"], ["GET two", "Object#two"]], names.sort
+    assert_equal [["GET /one", "Object#one"], ["GET /two", "Object#two"]], names.sort
   end
 
   def test_a_full_disk_stops_the_recording_and_not_the_program

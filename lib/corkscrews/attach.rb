@@ -1,15 +1,5 @@
 # frozen_string_literal: true
 
 # Loaded through RUBYOPT into every Ruby that a recording command starts, of whatever version.
-series, request = ENV.fetch("CORKSCREWS_SESSION", "").b.split(":", 2)
-if request && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
-  begin
-    require_relative "../corkscrews"
-    Corkscrews::Host.attach(request)
-  rescue LoadError, StandardError => e
-    warn "corkscrews: process #{Process.pid} runs unprofiled: #{e.message}"
-  end
-elsif request
-  warn "corkscrews: process #{Process.pid} runs unprofiled: it is #{RUBY_ENGINE} #{RUBY_VERSION}, " \
-       "and this Corkscrews is built for Ruby #{series}"
-end
+# One that has joined already did so before its JIT was set up.
+Corkscrews::Host.note_jit if !require_relative("join") && defined?(Corkscrews::Host)

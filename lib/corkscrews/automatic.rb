@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
 require_relative "automatic/admission"
+require_relative "automatic/links"
 require_relative "automatic/queries"
 require_relative "automatic/scheduler"
+require_relative "automatic/sections"
 require_relative "automatic/units"
 require_relative "watch"
 
@@ -13,12 +15,14 @@ module Corkscrews
       # Tells what an earlier recording left open, and so never saw the end of, from this one's own.
       attr_reader :round
 
-      def watch(mode)
+      # A recording that `may_be_whole` can be replayed from its start to its end.
+      def watch(mode, may_be_whole)
         release
         @watch ||= Watch.new
-        @takes_samples = %w[causal sample].include?(mode)
-        Scheduler.watch(@watch) if @takes_samples
-        [*Units::METHODS.keys, Queries::NOTIFIER].each { |name| hook(name, Watch.loaded(name)) }
+        @watchers = watchers(mode)
+        Scheduler.watch(@watch) if %w[causal sample].include?(mode)
+        Links.watch_queues(@watch) if may_be_whole
+        @watchers.each_key { |name| hook(name, Watch.loaded(name)) }
         return watch_classes unless Watch.jitted?
 
         # Watching those makes YJIT compile everything again, so it waits until the program loads more code.
@@ -26,6 +30,8 @@ module Corkscrews
           watch_classes if event.eval_script.nil? || event.instruction_sequence.path == "-e"
         end
       end
+
+      def after(method, &) = method && @watch.on(:return, target: method, &)
 
       def release
         @watch&.release
@@ -39,12 +45,13 @@ module Corkscrews
       # A module's body can be opened many times, and must have its method before that is watched.
       def watch_classes = @watch.on(:end) { |event| hook(Watch::NAME.bind_call(event.self), event.self) }
 
-      def hook(name, owner)
-        return unless owner
-
-        Units.watch(@watch, name, owner) if Units::METHODS.key?(name)
-        Queries.watch if @takes_samples && name == Queries::NOTIFIER
+      # By the name of each class or module, those that want to hear of it.
+      def watchers(mode)
+        all = [Units, *([Queries, Sections] if %w[causal sample].include?(mode)), *(Links if mode == "causal")]
+        all.flat_map { |watcher| watcher.names.product([watcher]) }.group_by(&:first)
       end
+
+      def hook(name, owner) = owner && @watchers[name]&.each { |_, watcher| watcher.watch(@watch, name, owner) }
     end
   end
 end

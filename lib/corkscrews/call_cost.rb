@@ -32,9 +32,9 @@ module Corkscrews
 
       def fastest
         Array.new(ROUNDS) do
-          began = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+          began = Native.now
           repeat(CALLS)
-          Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) - began
+          (Native.now - began) * 1e9
         end.min
       end
     end

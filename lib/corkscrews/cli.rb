@@ -78,8 +78,6 @@ module Corkscrews
     end
 
     # Unlike `warn`, this is not silenced by -W0, and survives a closed standard error.
-    def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-
     def say(message)
       $stderr.write("corkscrews: #{message}\n")
     rescue SystemCallError, IOError

@@ -16,9 +16,9 @@ module Corkscrews
       # Joins the recording that sent `request`. A trace is of `threads` alone, if it chooses any.
       def attach(request, threads = [])
         finish_last
-        mode, progress_methods, thread_names = Native.set_up_for(request)
+        mode, progress_methods, thread_names, may_be_whole = Native.set_up_for(request)
         threads += ThreadNames.watch(thread_names)
-        Automatic.watch(mode)
+        Automatic.watch(mode, may_be_whole)
         # Any call from here on would show in a trace.
         return Native.attach(request, facts, Thread.list, threads) if mode == "trace"
 
@@ -31,17 +31,29 @@ module Corkscrews
           Thread.current.name = "corkscrews"
           # It inherits its maker's mask, and must be killable at exit.
           Thread.handle_interrupt(Object => :immediate) { yield } # rubocop:disable Style/ExplicitBlockArgument
+        rescue SystemExit, SignalException
+          raise
+        rescue Exception => e # rubocop:disable Lint/RescueException
+          # With `abort_on_exception` it would reach the program.
+          Native.warn("stopped listening for attach after #{e.class}")
         end
         thread.tap { thread.thread_variable_set(:fork_safe, true) }
       end
 
       def detach
         ProgressMethods.release
-        note_yjit if Native.sampling?
+        note_jit if Native.sampling?
         Native.detach(Thread.list)
       ensure
         Automatic.release
         ThreadNames.release
+      end
+
+      def note_jit
+        return Native.note_yjit("replaced by ZJIT") if defined?(RubyVM::ZJIT) && RubyVM::ZJIT.enabled?
+        return Native.note_yjit("not built") unless defined?(RubyVM::YJIT)
+
+        Native.note_yjit(RubyVM::YJIT.enabled? ? "on" : "off")
       end
 
       private
@@ -49,13 +61,9 @@ module Corkscrews
       def watch(progress_methods)
         Native.note(MN_WARNING) if ENV["RUBY_MN_THREADS"].to_i.positive?
         ProgressMethods.watch(progress_methods) unless progress_methods.empty?
-        note_yjit
-      end
-
-      def note_yjit
-        return Native.note_yjit("not built") unless defined?(RubyVM::YJIT)
-
-        Native.note_yjit(RubyVM::YJIT.enabled? ? "on" : "off")
+        note_jit
+        # Rails turns it on late in its boot.
+        Automatic.after(defined?(RubyVM::YJIT) && RubyVM::YJIT.method(:enable)) { note_jit } unless Watch.jitted?
       end
 
       # The monitor has to stop before the VM does. A finalizer runs after every `at_exit`, so those
@@ -71,7 +79,6 @@ module Corkscrews
 
       # Threads are killed before any finalizer runs.
       def before_exit
-        Session.push_before_exit
         Native.name_threads(Thread.list) if Native.sampling?
         Native.before_exit
       end

@@ -2,13 +2,15 @@
 
 require "io/wait"
 require_relative "../corkscrews"
-require_relative "door"
+require_relative "guarded_socket"
 
 module Corkscrews
-  # Answers `corkscrews attach`. It greets with "ready VERSION USER" or "refused REASON", reads one
-  # request, answers it, and records until the other end hangs up.
+  # Answers `corkscrews attach`. It greets with "ready VERSION USER COMMAND" or "refused REASON", reads
+  # one request, answers it, and records until the other end hangs up.
   module Listener
     LONGEST_REQUEST = 1 << 20
+    # In seconds, for a client that says nothing.
+    PATIENCE = 20
     BUSY = "refused it is being recorded already"
 
     # Ruby's own hook for forks.
@@ -16,13 +18,15 @@ module Corkscrews
       def _fork = super.tap { |pid| Listener.reopen if pid.zero? }
     end
 
-    @doors = []
-    @guest = nil
+    @sockets = []
+    @client = nil
 
     class << self
       def start
+        @command = Native.describe_command([$PROGRAM_NAME, *ARGV]).b.delete("\r\n")
         Process.singleton_class.prepend(Forks)
         Patch.new(Process.singleton_class, :daemon) { |_, &original| original.call.tap { reopen } }
+        at_exit { remove_file }
         reopen
       end
 
@@ -31,11 +35,11 @@ module Corkscrews
         return if @pid == Process.pid
 
         @pid = Process.pid
-        @doors.each(&:close).clear
-        Host.own_thread { see_recording_out } if @guest
-        open_door
+        @sockets.each(&:close).clear
+        Host.own_thread { see_recording_out } if @client
+        open_server
         Host.own_thread { listen }
-      rescue SystemCallError, ThreadError => e
+      rescue StandardError => e
         Native.warn("process #{Process.pid} cannot listen for attach: #{e.class}")
       end
 
@@ -43,55 +47,65 @@ module Corkscrews
 
       def listen
         loop do
-          open_door unless @door.own?
+          open_server unless @server.own?
           answer_call
         rescue IOError, SystemCallError, ThreadError
-          sleep 1 # The program has closed the socket, or has no descriptor left.
+          Native.sleep(1.0) # The program has closed the socket, or has no descriptor left.
         end
       end
 
-      def open_door
-        @doors.delete(@door)
-        @door = keep(UNIXServer.new(Door.address(Process.pid)))
+      def open_server
+        @sockets.delete(@server)
+        remove_file
+        @server = keep(UNIXServer.new(Native.attach_address(Process.pid)))
+      end
+
+      # Where sockets have no abstract names, an earlier process with this id may have left its own.
+      def remove_file
+        address = Native.attach_address(Process.pid)
+        File.delete(address) if address.start_with?("/") && File.socket?(address)
+      rescue SystemCallError
+        nil
       end
 
       def answer_call
-        @door.socket.wait_readable
-        socket = @door.socket.accept_nonblock(exception: false)
+        @server.socket.wait_readable
+        socket = @server.socket.accept_nonblock(exception: false)
         welcome(keep(socket)) unless socket == :wait_readable
       end
 
-      def keep(socket) = Door.new(socket).tap { |door| @doors << door }
+      def keep(socket) = GuardedSocket.new(socket).tap { |guarded| @sockets << guarded }
 
-      def welcome(door)
-        is_allowed = [0, Process.euid].include?(Door.peer(door.socket).last)
-        return dismiss(door, "refused only its own user, or root, may attach") unless is_allowed
-        return dismiss(door, BUSY) if @guest || Native.recording?
+      def welcome(client)
+        is_allowed = [0, Process.euid].include?(client.socket.getpeereid.first)
+        return dismiss(client, "refused only its own user, or root, may attach") unless is_allowed
+        return dismiss(client, BUSY) if @client || Native.recording?
 
-        @guest = door
-        Host.own_thread { serve(door) }
+        @client = client
+        Host.own_thread { serve(client) }
       end
 
-      def serve(door)
-        door.socket.puts("ready #{VERSION} #{Process.euid}")
-        request = door.socket.gets(LONGEST_REQUEST, chomp: true)
-        record(door, request) if request
+      def serve(client)
+        client.socket.timeout = PATIENCE
+        client.socket.puts("ready #{VERSION} #{Process.euid} #{@command}")
+        request = client.socket.gets(LONGEST_REQUEST, chomp: true)
+        record(client, request) if request
       rescue IOError, SystemCallError
         nil
       rescue StandardError => e
-        failure = "refused #{e.message}"
+        failure = "refused #{e.is_a?(Error) ? e.message : e.class}"
       ensure
-        @guest = nil
-        dismiss(door, failure)
+        @client = nil
+        dismiss(client, failure)
       end
 
-      def record(door, request)
-        return door.socket.puts(BUSY) if Native.recording?
+      def record(client, request)
+        return client.socket.puts(BUSY) if Native.recording?
 
         begin
           Host.attach(request)
-          door.socket.puts("recording")
-          nil until door.socket.wait_readable(1) || !Native.recording?
+          client.socket.puts("recording")
+          nil until client.socket.wait_readable(1) || !Native.recording?
         ensure
           Host.detach
         end
@@ -99,17 +113,17 @@ module Corkscrews
 
       # A fork is recorded too, and leaves by itself when the recording ends.
       def see_recording_out
-        sleep 0.1 while Native.recording?
+        Native.sleep(0.1) while Native.recording?
         Host.detach
-        @guest = nil
+        @client = nil
       end
 
-      def dismiss(door, message)
-        door.socket.write_nonblock("#{message}\n", exception: false) if message
+      def dismiss(client, message)
+        client.socket.write_nonblock("#{message}\n", exception: false) if message
       rescue IOError, SystemCallError
         nil
       ensure
-        @doors.delete(door)&.close
+        @sockets.delete(client)&.close
       end
     end
   end

@@ -14,9 +14,9 @@ module Corkscrews
     COMMON = %i[output warmup warmup_from duration scope source].freeze
     BY_MODE = {
       causal: %i[line wait method query template gc speedup targets progress progress_method max_slowdown
-                 sample_period_ms experiments replay_only schedule],
+                 sample_period_ms replay_only schedule],
       trace: %i[clock c_calls threads],
-      sample: %i[sample_period_ms allocations every keep budget push app],
+      sample: %i[sample_period_ms allocations every keep keep_mb budget push app],
       gc: %i[allocations],
       memory: %i[allocations collect holders]
     }.freeze
@@ -24,8 +24,10 @@ module Corkscrews
 
     attr_reader :mode, :output, :periods
 
-    # `command` is the program's command line, which says where its script is.
-    def initialize(mode, command = [$PROGRAM_NAME, *ARGV], **given)
+    # `command` is the program's command line, which says where its script is. `role` says how the
+    # coordinator comes by the program.
+    def initialize(mode, command = ["ruby", $PROGRAM_NAME], role = :within, **given)
+      @role = role
       @mode = choice(:mode, mode, BY_MODE.keys).to_sym
       @command = command.map(&:to_s)
       @given = given.compact
@@ -44,10 +46,10 @@ module Corkscrews
 
     def common
       {
-        kind: mode, command: @command.map(&:b).join(" "), directory: Dir.pwd, scope: scope,
+        kind: mode, role: @role, command_line: @command, directory: Dir.pwd, scope: scope,
         warmup: seconds(:warmup, @given[:warmup], 0..1e6), duration: seconds(:duration, @given[:duration], 0.001..1e6),
         warms_up_from_progress: warmup_from == "first-request",
-        periods: periods&.to_h, omits_source: @given[:source] == false,
+        periods: periods&.to_h, push: periods&.push, omits_source: @given[:source] == false,
         sample_period: (number(:sample_period_ms, @given.fetch(:sample_period_ms, 1), 0.05..1000) * 1e6).round
       }
     end
@@ -61,7 +63,8 @@ module Corkscrews
         { causal: causal.to_h, scope: scope.merge(files: causal.files) }
       when :trace then { trace: trace }
       when :memory
-        { memory: { longest_gap: allocations(1), collects: @given[:collect] == true,
+        { memory: { longest_gap: allocations(1), collects: @given.values_at(:collect, :holders).any?(true),
+                    may_collect: @role != :attacher && @given[:collect] != false,
                     finds_holders: @given[:holders] == true } }
       else { allocations: allocations(0) }
       end

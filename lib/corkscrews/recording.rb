@@ -26,7 +26,6 @@ module Corkscrews
     # Writes a report to a file, in the format that its name implies unless one is given.
     def save(file, **options)
       file = File.path(file)
-      Recording.refuse_to_replace(paths, file)
       Native.report(paths, Options::Report.new(options, file).to_h, file, false)
       file
     end
@@ -43,11 +42,5 @@ module Corkscrews
 
     # As bytes, since a name and the folder that it is in need not share an encoding.
     def self.absolute(path) = File.absolute_path(File.path(path).b, Dir.pwd.b).force_encoding(Encoding::UTF_8)
-
-    def self.refuse_to_replace(paths, file)
-      return unless paths.any? { |path| File.file?(path) && File.identical?(path, file) }
-
-      raise UsageError, "#{file} is the recording itself: give the report another name"
-    end
   end
 end

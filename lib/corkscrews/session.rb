@@ -19,7 +19,7 @@ module Corkscrews
         begin
           yield
         ensure
-          session.finish
+          session.finish(is_whole: true)
         end
         session.recording
       end
@@ -40,9 +40,7 @@ module Corkscrews
         session.recording
       end
 
-      def finish_at_exit = current&.finish
-
-      def push_before_exit = current&.push_before_exit
+      def finish_at_exit = current&.finish(is_whole: true)
 
       private
 
@@ -75,23 +73,15 @@ module Corkscrews
     def open? = !@finished && @pid == Process.pid
 
     # A forked child only leaves the recording: the file is its parent's to complete.
-    def finish
+    def finish(is_whole: false)
       return if @finished
 
       @finished = true
       begin
-        end_part
+        end_part(is_whole && @pid == Process.pid)
       ensure
         @patches&.each(&:undo)
       end
-    end
-
-    # No thread outlives the exit handlers. The recording goes on, since one of them may run a whole server.
-    def push_before_exit
-      return unless @pusher
-
-      @coordinator.end_period
-      @pusher.catch_up
     end
 
     def recording = (Recording.new(@path) if @options.periods.nil? || @options.periods.saves?)
@@ -101,15 +91,15 @@ module Corkscrews
     def begin_part(continues:)
       @pid = Process.pid
       @coordinator = Native::Coordinator.open(@options.to_h, @path, continues)
-      @pusher = Pusher.for(@coordinator, @options)
+      @coordinator.program = @pid
       Host.attach(@coordinator.request, @options.threads)
     end
 
-    def end_part
+    def end_part(is_whole)
       Host.detach if @coordinator
+      @coordinator.end_run(true) if is_whole && @coordinator && !@has_departed
     ensure
       @coordinator&.finish
-      @pusher&.finish
     end
 
     # These end the thread that writes the file, and Ruby has no hook for them.
@@ -122,7 +112,8 @@ module Corkscrews
       return yield unless open?
 
       begin
-        end_part
+        @has_departed = true
+        end_part(false)
         yield
       ensure
         continue
@@ -132,7 +123,7 @@ module Corkscrews
     def continue
       begin_part(continues: true)
     rescue Error => e
-      warn "corkscrews: stopped recording, and kept what was saved: #{e.message}"
+      Native.warn("stopped recording, and kept what was saved: #{e.message}")
     end
   end
 end

@@ -7,6 +7,7 @@ module Corkscrews
     NAME = Module.instance_method(:name)
     INSTANCE_METHOD = Module.instance_method(:instance_method)
     CLASS = Kernel.instance_method(:class)
+    VARIABLE = Kernel.instance_method(:instance_variable_get)
 
     class << self
       # The class or module of that name. It never sets off an autoload, which would change the order
@@ -25,9 +26,11 @@ module Corkscrews
         nil
       end
 
-      def jitted? = defined?(RubyVM::YJIT) ? RubyVM::YJIT.enabled? : false
+      def jitted? = %i[YJIT ZJIT].any? { |jit| RubyVM.const_defined?(jit, false) && RubyVM.const_get(jit).enabled? }
 
       def class_name(object) = NAME.bind_call(CLASS.bind_call(object))
+
+      def variable(object, name) = VARIABLE.bind_call(object, name)
 
       # The first argument of the method that the event is in, unless it has one called `preferred`.
       def argument(event, preferred = nil)
@@ -54,6 +57,13 @@ module Corkscrews
       true
     rescue ArgumentError
       false
+    end
+
+    # Of the trace point whose event this is. Switching it off again would cost JIT code.
+    def off(event)
+      key = @points.key(event)
+      @handlers.delete(key)
+      @points.delete(key).disable unless Watch.jitted?
     end
 
     # Enabling one on a method makes YJIT throw all of its code away, and it never gets that memory back.

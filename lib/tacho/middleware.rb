@@ -23,11 +23,11 @@ module Tacho
     # Under a fiber scheduler, other requests share the thread.
     def start(env)
       profile = Profile.new
-      name = "#{env["REQUEST_METHOD"]} #{env["SCRIPT_NAME"].to_s.b}#{env["PATH_INFO"].to_s.b}"
+      name = Corkscrews::Route.of(env)
       Corkscrews::Native.start_here(profile, path, name, @clock_type.to_sym, !Fiber.scheduler.nil?)
       profile
     rescue SystemCallError, RuntimeError => e
-      warn "corkscrews: requests are not traced: #{e.message}" unless @warned
+      Corkscrews::Native.warn("requests are not traced: #{e.message}") unless @warned
       @warned = true
       nil
     end
@@ -35,7 +35,7 @@ module Tacho
     def path
       require "fileutils"
       FileUtils.mkdir_p(@directory)
-      File.join(@directory, Time.now.strftime("%Y%m%d_%H%M%S_%N.tch"))
+      File.join(@directory, "#{Corkscrews::Native.time_stamp}.tch")
     end
   end
 end

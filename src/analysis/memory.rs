@@ -136,10 +136,9 @@ impl Retained<'_> {
 }
 
 fn warnings(recording: &Recording) -> Vec<String> {
-    let has_collected = |heap: &Heap| heap.censuses.last().is_some_and(|last| last.collections > 0);
-    let is_blind = !recording.profile.allocations.is_empty() && !recording.heaps.iter().any(has_collected);
-    let blind = is_blind.then(|| "No collection ran, so garbage counts as alive. Record with --collect.".into());
-    recording.warnings.iter().cloned().chain(blind).collect()
+    let text = "No collection ran, so what is alive cannot be told from garbage. Record for longer, or with --collect.";
+    let blind = recording.heaps.iter().any(|heap| !heap.censuses.is_empty() && !heap.has_collected());
+    recording.warnings.iter().cloned().chain(blind.then(|| text.into())).collect()
 }
 
 /// The rows, and the row of each object.

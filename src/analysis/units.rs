@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use crate::Nanos;
 use crate::model::schedule::Unit;
+use crate::model::tuning::MANY_FAILURES;
 use crate::model::{Profile, State};
+use crate::words::count;
 
 /// Times and counts are means over the units.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -16,7 +18,9 @@ pub struct UnitRow {
     pub of: String,
     /// A route or a job's class. `None` for all of them.
     pub name: Option<String>,
+    /// Those that failed are counted apart, and are in no mean.
     pub count: u64,
+    pub failed: u64,
     pub time_ns: Nanos,
     /// Of that time, in the queue for the GVL.
     pub gvl_ns: Nanos,
@@ -31,7 +35,8 @@ pub fn each(profile: &Profile) -> Vec<UnitRow> {
     let row = |it: &Unit| UnitRow {
         of: it.whole.clone(),
         name: Some(it.part.clone()).filter(|part| !part.is_empty()),
-        count: 1,
+        count: (!it.detail.has_failed).into(),
+        failed: it.detail.has_failed.into(),
         time_ns: it.ended - it.began,
         queries: it.queries.into(),
         objects: it.objects,
@@ -57,13 +62,16 @@ pub fn means(profile: &Profile) -> Vec<UnitRow> {
         row.name.iter().for_each(|name| groups.entry((&row.of, Some(name))).or_default().push(row));
     }
     let mut means: Vec<_> = (groups.into_iter())
-        .map(|((of, name), rows)| {
-            let mean =
-                |figure: fn(&UnitRow) -> f64| rows.iter().map(|row| figure(row)).sum::<f64>() / rows.len() as f64;
+        .map(|((of, name), mut rows)| {
+            let failed = rows.extract_if(.., |row| row.failed > 0).count() as u64;
+            let mean = |figure: fn(&UnitRow) -> f64| {
+                rows.iter().map(|row| figure(row)).sum::<f64>() / rows.len().max(1) as f64
+            };
             UnitRow {
                 of: of.clone(),
                 name: name.cloned(),
                 count: rows.len() as u64,
+                failed,
                 time_ns: mean(|it| it.time_ns as f64) as Nanos,
                 gvl_ns: mean(|it| it.gvl_ns as f64) as Nanos,
                 cpu_ns: mean(|it| it.cpu_ns as f64) as Nanos,
@@ -75,6 +83,33 @@ pub fn means(profile: &Profile) -> Vec<UnitRow> {
         .collect();
     means.sort_by_key(|it| (it.of.clone(), it.name.is_some(), Reverse(it.time_ns.saturating_mul(it.count as Nanos))));
     means
+}
+
+/// Of the kind of unit that failed most.
+pub struct Failures {
+    pub share: f64,
+    pub text: String,
+}
+
+impl Failures {
+    pub fn of(profile: &Profile) -> Option<Self> {
+        let of_kind = |whole: &str| {
+            let units = profile.units.iter().filter(|it| it.whole == whole);
+            let (failed, all) = (units.clone().filter(|it| it.detail.has_failed).count(), units.count());
+            let text = format!(
+                "{} of {} {whole} failed. They are counted apart, and are no progress.",
+                count(failed as u64),
+                count(all as u64)
+            );
+            (failed > 0).then(|| Self { share: failed as f64 / all as f64, text })
+        };
+        ["requests", "jobs"].into_iter().filter_map(of_kind).max_by(|one, other| one.share.total_cmp(&other.share))
+    }
+
+    /// Then a report leads with them, and the recording says little of the program as it should run.
+    pub fn are_many(&self) -> bool {
+        self.share >= MANY_FAILURES
+    }
 }
 
 /// Finds the unit that a thread was in. Of overlapping ones, it is the last to begin.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 
 use super::output::Output;
+use crate::model::source::Source;
 use crate::store::cork::Writer;
 use crate::wire::event::{Event, EventBuffer};
 use crate::wire::record::{Header, Record};
@@ -32,7 +33,7 @@ pub struct Periods {
     every: Nanos,
     shelf: Shelf,
     header: Header,
-    sources: BTreeMap<String, String>,
+    sources: BTreeMap<String, Source>,
     streams: BTreeMap<u32, Stream>,
     began: Nanos,
     /// `None` once the recording has ended.
@@ -57,8 +58,9 @@ impl Periods {
         let silent: Vec<_> = self.streams.iter().filter(|it| !it.1.is_introduced()).map(|it| *it.0).collect();
         silent.into_iter().try_for_each(|process| self.events(process, &[])).map_err(io::Error::other)?;
         let (Some(mut writer), Some(files)) = (self.writer.take(), self.files.take()) else { return Ok(None) };
-        for (file, text) in self.sources.iter().filter(|(file, _)| files.contains(*file)) {
-            writer.record(&Record::Source { file: file.clone(), text: text.clone() })?;
+        for (file, Source { checksum, lines }) in self.sources.iter().filter(|(file, _)| files.contains(*file)) {
+            let lines = lines.clone().into_iter().collect();
+            writer.record(&Record::Lines { file: file.clone(), checksum: *checksum, lines })?;
         }
         let length = (at - self.began).max(0);
         writer.record(&Record::End { at: length, late: Vec::new() })?;
@@ -75,7 +77,10 @@ impl Output for Periods {
             }
             Record::Warm { at } => self.cut(*at),
             Record::End { at, .. } => self.end(*at).map(drop),
-            Record::Source { file, text } => Ok(_ = self.sources.insert(file.clone(), text.clone())),
+            Record::Lines { file, checksum, lines } => {
+                self.sources.entry(file.clone()).or_default().add(*checksum, lines.clone());
+                Ok(())
+            }
             _ => self.writer.as_mut().map_or(Ok(()), |writer| writer.record(record)),
         }
     }

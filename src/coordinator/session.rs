@@ -2,12 +2,16 @@
 
 use std::io;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::family::{Family, Sighting};
 use super::output::Output;
+use super::quotes::Quotes;
 use crate::experiment::director::{Director, Standing};
 use crate::model::Kind;
+use crate::model::runs::Run;
 use crate::model::settings::Settings;
+use crate::model::source::ReadSource;
 use crate::runtime::points::MOST_POINTS;
 use crate::runtime::shared::{SharedState, Status};
 use crate::wire::decoder::Decoder;
@@ -17,11 +21,6 @@ use crate::{MILLISECOND, Nanos, Result};
 
 /// The most that a kill can lose.
 const FLUSH_INTERVAL: Nanos = 250 * MILLISECOND;
-pub const LARGEST_SOURCE: u64 = 256 << 10;
-const MOST_SOURCE: usize = 8 << 20;
-
-/// Reads a source file. Passed in, like the time.
-pub type ReadSource = fn(&str) -> Option<Vec<u8>>;
 
 pub struct Coordinator {
     settings: Settings,
@@ -29,9 +28,7 @@ pub struct Coordinator {
     writer: Box<dyn Output>,
     director: Option<Director>,
     decoders: FxHashMap<u32, Decoder>,
-    read_source: ReadSource,
-    quoted: FxHashSet<String>,
-    quoted_bytes: usize,
+    quotes: Option<Quotes>,
     has_heard_a_process: bool,
     /// When the current run began.
     run_began: Nanos,
@@ -40,6 +37,9 @@ pub struct Coordinator {
     /// When the last run ended, unless another has begun.
     ended_at: Option<Nanos>,
     next_flush: Nanos,
+    /// The process of the run that is under way.
+    program: Option<u32>,
+    family: Family,
     pending: Vec<Record>,
 }
 
@@ -66,6 +66,7 @@ impl Coordinator {
         }))?;
         Ok(Self {
             director: (settings.kind == Kind::Causal).then(|| Director::new(settings.causal.clone(), now, seed)),
+            quotes: (!settings.omits_source).then(|| Quotes::new(read_source)),
             has_heard_a_process: false,
             run_began: now,
             first_warm: None,
@@ -74,10 +75,9 @@ impl Coordinator {
             origin: now,
             writer,
             decoders: FxHashMap::default(),
-            read_source,
-            quoted: FxHashSet::default(),
-            quoted_bytes: 0,
             next_flush: now,
+            program: None,
+            family: Family::default(),
             pending: Vec::new(),
         })
     }
@@ -104,12 +104,7 @@ impl Coordinator {
         self.writer.events(process, bytes)?;
         for event in Event::decode(bytes) {
             let event = event?;
-            if let Event::Frame(frame) = &event
-                && frame.in_scope
-                && !self.settings.omits_source
-            {
-                self.quote(&frame.file);
-            }
+            self.quotes.iter_mut().for_each(|quotes| quotes.follow(process, &event));
             if let Some(director) = self.director.as_mut().filter(|_| !self.settings.causal.only_watches) {
                 let decoder = self.decoders.entry(process).or_default();
                 let item = decoder.follow(event, &mut director.stacks)?;
@@ -122,6 +117,7 @@ impl Coordinator {
     /// The process will send nothing more.
     pub fn forget(&mut self, process: u32) {
         self.decoders.remove(&process);
+        self.quotes.iter_mut().for_each(|quotes| quotes.forget(process));
         self.writer.forget(process);
     }
 
@@ -163,11 +159,35 @@ impl Coordinator {
         if self.settings.warmup > 0 {
             shared.warm_up_again();
         }
-        self.director.iter_mut().for_each(|director| director.begin_run(shared, now));
+        self.family = Family::default();
+        self.see_family(Vec::new(), now);
     }
 
-    pub fn end_run(&mut self, shared: &SharedState, now: Nanos, completed: bool) {
-        self.director.iter_mut().for_each(|director| director.end_run(shared, now, completed));
+    pub fn set_program(&mut self, pid: u32) {
+        self.program = Some(pid).filter(|_| self.settings.periods.is_none());
+    }
+
+    /// The process whose family is worth following.
+    pub fn program(&self) -> Option<u32> {
+        self.program
+    }
+
+    pub fn see_family(&mut self, seen: Vec<Sighting>, now: Nanos) {
+        self.pending.extend(self.family.look(seen, now - self.origin).into_iter().map(Record::Command));
+    }
+
+    pub fn end_run(&mut self, shared: &SharedState, now: Nanos, by_itself: bool) {
+        if let Some(pid) = self.program.take() {
+            self.see_family(Vec::new(), now);
+            let (began, ended) = (self.run_began - self.origin, now - self.origin);
+            self.pending.push(Record::Run(Run {
+                pid,
+                began,
+                ended,
+                is_whole: by_itself && self.settings.may_be_whole(),
+            }));
+        }
+        self.director.iter_mut().for_each(|director| director.end_run(shared, now));
         self.ended_at.get_or_insert(now);
     }
 
@@ -186,11 +206,8 @@ impl Coordinator {
         self.flush()
     }
 
-    pub fn end_period(&mut self, now: Nanos) -> io::Result<()> {
-        self.writer.cut(now - self.origin)
-    }
-
     pub fn flush(&mut self) -> io::Result<()> {
+        self.quotes.iter_mut().flat_map(Quotes::take_records).try_for_each(|record| self.writer.record(&record))?;
         self.writer.flush(0)
     }
 
@@ -199,16 +216,7 @@ impl Coordinator {
             self.pending.append(&mut director.take_records());
             self.pending.extend(with_visits.then(|| director.visits()));
         }
+        self.pending.extend(self.quotes.iter_mut().filter(|_| with_visits).flat_map(Quotes::take_records));
         self.pending.drain(..).try_for_each(|record| self.writer.record(&record))
-    }
-
-    fn quote(&mut self, file: &str) {
-        if self.quoted_bytes < MOST_SOURCE
-            && self.quoted.insert(file.into())
-            && let Some(source) = (self.read_source)(file)
-        {
-            self.quoted_bytes += source.len();
-            self.pending.push(Record::Source { file: file.into(), text: String::from_utf8_lossy(&source).into() });
-        }
     }
 }

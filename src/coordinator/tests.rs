@@ -32,7 +32,7 @@ impl std::io::Write for File {
 }
 
 fn load(files: &[Vec<u8>]) -> Recording {
-    let mut recording = Recording::new(0..Nanos::MAX, false);
+    let mut recording = Recording::new(0..Nanos::MAX);
     files.iter().for_each(|file| recording.append(&file[..], "simulated".as_ref()).unwrap());
     recording
 }

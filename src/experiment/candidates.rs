@@ -143,7 +143,7 @@ impl<'a> FrameTimes<'a> {
         for (stack, state, it) in
             times.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait))
         {
-            running += if state == State::OutsideWait { 0.0 } else { it.undisturbed };
+            running += if matches!(state, State::OutsideWait | State::Native) { 0.0 } else { it.undisturbed };
             let (site, callee) = places[stack.index()];
             if let Some(site) = stacks.node(site) {
                 *by_place.entry((site.frame, site.line, callee)).or_default() += it.undisturbed;

@@ -1,5 +1,6 @@
 //! Runs the planner's experiments against the clock: switch, let queues settle, measure.
 
+mod steadiness;
 mod totals;
 mod window;
 
@@ -20,6 +21,7 @@ use crate::wire::event::Event;
 use crate::wire::record::Record;
 use crate::wire::schedule::ScheduleReader;
 use crate::{Nanos, Result, SECOND};
+use steadiness::Steadiness;
 use totals::Totals;
 use window::{Moment, Pace, Window};
 
@@ -37,11 +39,6 @@ enum Step {
     Trying {
         arm: Option<Arm>,
         window: Box<Window>,
-    },
-    /// With no progress point, one run is one trial.
-    WholeRun {
-        arm: Option<Arm>,
-        since: Moment,
     },
 }
 
@@ -78,7 +75,7 @@ pub struct Director {
     experiments: usize,
     /// Real time that experiments have cost the program.
     lost: Nanos,
-    has_run: bool,
+    steadiness: Steadiness,
     records: Vec<Record>,
 }
 
@@ -105,7 +102,7 @@ impl Director {
             finished: Vec::new(),
             experiments: 0,
             lost: 0,
-            has_run: false,
+            steadiness: Steadiness::default(),
             records: Vec::new(),
         }
     }
@@ -113,6 +110,7 @@ impl Director {
     pub fn observe(&mut self, process: u32, item: &Item, decoder: &Decoder) -> Result<()> {
         if let Item::Sample(sample) = item {
             self.stack_times.add(sample, 0);
+            self.steadiness.add(sample, &self.stacks);
         }
         // Points are announced only once, so those are always followed.
         if self.is_watching_for_replay() || matches!(item, Item::Other(Event::Point { .. })) {
@@ -148,38 +146,14 @@ impl Director {
             Step::Waiting { since } => self.await_progress(shared, since, moment),
             Step::Watching { since, length, for_replay } => self.watch(shared, since, length, for_replay, moment),
             Step::Trying { arm, window } => self.try_arm(shared, arm, window, moment),
-            whole_run @ Step::WholeRun { .. } => whole_run,
         };
     }
 
-    /// One of several runs of the command is about to start.
-    pub fn begin_run(&mut self, shared: &SharedState, now: Nanos) {
-        let since = self.look(shared, now);
-        let no_point = self.totals.points.keys().all(|point| *point == Point::whole_run());
-        let is_first = !std::mem::replace(&mut self.has_run, true);
-        if no_point && !is_first {
-            self.primary = Some(Point::whole_run());
-            self.next_count = 0;
-            if self.planned.is_empty() {
-                self.plan(now);
-            }
-            let arm = self.planned.pop().flatten();
-            self.switch(shared, arm.as_ref(), now);
-            self.step = Step::WholeRun { arm, since };
-        }
-    }
-
     /// The run, or the recording, is over. A trial in progress saw the shutdown, and is dropped.
-    pub fn end_run(&mut self, shared: &SharedState, now: Nanos, completed: bool) {
-        let moment = self.look(shared, now);
-        match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
-            Step::WholeRun { arm, since } if completed => {
-                let (point, time) = (Point::whole_run(), moment.clock() - since.clock());
-                self.totals.count_whole_run(now - self.origin);
-                self.finish(arm, &since, &moment, vec![Measurement::new(point, 1, time)]);
-            }
-            _ => self.planned.clear(),
-        }
+    pub fn end_run(&mut self, shared: &SharedState, now: Nanos) {
+        self.look(shared, now);
+        self.step = Step::Waiting { since: None };
+        self.planned.clear();
         self.totals.end_run();
         self.rest(shared, Stage::Idle, now);
     }
@@ -301,7 +275,13 @@ impl Director {
         if now >= self.next_count && !self.planner.is_screened() && !self.settings.only_watches {
             self.count_times(now, false);
         }
-        self.planned = self.planner.next_block(self.primary != Some(Point::whole_run()));
+        self.planned = if self.is_steady() { self.planner.next_block() } else { Vec::new() };
+    }
+
+    /// Work that happens once must not be hidden in an experiment, and a suite is nothing else.
+    fn is_steady(&self) -> bool {
+        let is_served = self.primary.as_ref().is_some_and(Point::is_automatic);
+        !self.totals.points.keys().any(|point| point.name == "examples") && (is_served || self.steadiness.holds())
     }
 
     fn count_times(&mut self, now: Nanos, replays: bool) {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::Nanos;
 use crate::model::tuning::{FEWEST_FOR_VERDICT, NO_GAIN_BELOW, PAYS_ABOVE};
 use crate::model::{Measurement, Point, Target, Trial};
-use crate::stats::{MISS, student_t};
+use crate::stats::{MISS, Ratio, student_t};
 
 /// An experiment beside its baseline, each as time scaled by the other's share of their visits.
 ///
@@ -116,21 +116,10 @@ impl Estimate {
     }
 
     fn missing_by_chance(pairs: &[Pair], miss: f64) -> Option<Self> {
-        let experiments = pairs.len();
-        let baseline: f64 = pairs.iter().map(|pair| pair.baseline).sum();
-        if baseline <= 0.0 {
-            return None;
-        }
-        let ratio = pairs.iter().map(|pair| pair.treated).sum::<f64>() / baseline;
-        let gain = (100.0 * (1.0 - ratio)).min(100.0);
-        if experiments == 1 {
-            return Some(Self { gain, low: gain.min(-100.0), high: 100.0, experiments, spread: 0.0 });
-        }
-        let count = experiments as f64;
-        let squares: f64 = pairs.iter().map(|pair| (pair.treated - ratio * pair.baseline).powi(2)).sum();
-        let spread = 100.0 * (squares / (count - 1.0)).sqrt() / (baseline / count);
-        let margin = student_t(experiments - 1, miss) * spread / count.sqrt();
-        Some(Self { gain, low: gain - margin, high: (gain + margin).min(100.0), experiments, spread })
+        let ratio = Ratio::of(&pairs.iter().map(|pair| (pair.baseline, pair.treated)).collect::<Vec<_>>())?;
+        let (gain, experiments, margin) = (ratio.gain(), ratio.count, 100.0 * ratio.margin(miss));
+        let (low, high) = if experiments == 1 { (gain.min(-100.0), 100.0) } else { (gain - margin, gain + margin) };
+        Some(Self { gain, low, high: high.min(100.0), experiments, spread: 100.0 * ratio.spread })
     }
 
     pub fn scaled(self, factor: f64) -> Self {

@@ -86,7 +86,7 @@ impl Planner {
     }
 
     /// The next experiments and their baseline (`None`), in random order. Empty with no candidate.
-    pub fn next_block(&mut self, may_control: bool) -> Vec<Option<Arm>> {
+    pub fn next_block(&mut self) -> Vec<Option<Arm>> {
         self.rounds += 1;
         if let Some(arm) = self.fewer_threads.clone().filter(|_| self.rounds.is_multiple_of(FEWER_THREADS_EVERY)) {
             let mut block = vec![Some(arm), None];
@@ -97,7 +97,7 @@ impl Planner {
         let turn = |(arm, weight): &(Arm, f64)| (self.tries(arm) as f64 + 0.5) / weight;
         arms.sort_by(|one, other| turn(one).total_cmp(&turn(other)));
         let mut block: Vec<_> = arms.into_iter().take(EXPERIMENTS_PER_BLOCK).map(|(arm, _)| Some(arm)).collect();
-        if may_control && block.iter().flatten().any(|(_, speedup)| *speedup > 0) && self.is_control_due() {
+        if block.iter().flatten().any(|(_, speedup)| *speedup > 0) && self.is_control_due() {
             block.push(Some((Target::Control, CONTROL_PAUSE)));
         }
         for arm in block.iter().flatten() {

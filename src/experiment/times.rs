@@ -163,7 +163,7 @@ impl StackTimes {
         };
         self.by_stack.entry((sample.stack, sample.state)).or_default().merge(&Presence {
             undisturbed,
-            running: if sample.state == State::OutsideWait { 0.0 } else { undisturbed },
+            running: if matches!(sample.state, State::OutsideWait | State::Native) { 0.0 } else { undisturbed },
             total: sample.weight as f64,
             samples: 1.0,
             waits: if is_baseline { sample.count as f64 } else { 0.0 },
@@ -190,7 +190,7 @@ impl StackTimes {
             match state {
                 State::GvlWait => times.queued += presence.undisturbed,
                 State::LockWait => {}
-                State::Running | State::Collecting | State::OutsideWait => {
+                State::Running | State::Collecting | State::OutsideWait | State::Native => {
                     by_stack[stack.index()].merge(presence);
                     let query = stacks.node(stack).map(|top| top.frame).filter(|top| stacks.frame(*top).is_query());
                     query.zip(site).into_iter().for_each(|key| *senders.entry(key).or_default() += presence.total);
@@ -209,7 +209,7 @@ impl StackTimes {
             let seen = match state {
                 State::GvlWait => continue,
                 State::LockWait => times.blocked.entry((file, line)).or_default(),
-                State::OutsideWait => times.targets.entry(Target::Wait { file, line }).or_default(),
+                State::OutsideWait | State::Native => times.targets.entry(Target::Wait { file, line }).or_default(),
                 State::Running | State::Collecting => times.targets.entry(Target::Line { file, line }).or_default(),
             };
             note(seen, frame, &presence);

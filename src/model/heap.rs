@@ -18,6 +18,9 @@ pub struct Census {
     /// Both 0 under an allocator that does not tell.
     pub malloc_used: u64,
     pub malloc_free: u64,
+    /// Taken from malloc for objects since the last collection, which may all be garbage.
+    #[serde(skip)]
+    pub uncollected_bytes: u64,
 }
 
 /// What one followed object stands for. All 0 once it has died.
@@ -45,4 +48,10 @@ pub struct Heap {
     pub resizes: Vec<Resize>,
     /// For some objects, the path that keeps them alive.
     pub holders: Vec<(u32, String)>,
+}
+
+impl Heap {
+    pub fn has_collected(&self) -> bool {
+        self.censuses.last().is_some_and(|last| last.collections > 0)
+    }
 }

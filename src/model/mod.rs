@@ -1,16 +1,19 @@
 //! What recordings hold, whatever filled them, and what the user asked for.
 
 mod collections;
+pub mod command;
 pub mod cover;
 mod experiments;
 pub mod heap;
 pub mod histogram;
 mod kind;
 pub mod naming;
+pub mod runs;
 mod samples;
 pub mod schedule;
 pub mod scope;
 pub mod settings;
+pub mod source;
 pub mod sql;
 mod stacks;
 mod state;

@@ -5,6 +5,8 @@ use super::stacks::Frame;
 const TEMPLATE_ENDINGS: [&str; 10] =
     ["erb", "haml", "slim", "builder", "jbuilder", "rabl", "rhtml", "rsb", "arb", "ruby"];
 const REQUIRED: &str = "<top (required)>";
+/// The frame in which the VM reads, parses and compiles its file.
+pub const COMPILING: &str = "(compiling)";
 
 fn is_template_file(file: &str) -> bool {
     file.rsplit_once('.').is_some_and(|(_, ending)| TEMPLATE_ENDINGS.contains(&ending))
@@ -31,6 +33,7 @@ pub fn rename(frame: &mut Frame, directory: &str) {
     let path = if path.starts_with('/') { last_parts(path, 2) } else { path };
     let (block, own) = split_block(&frame.name);
     frame.name = match () {
+        () if own == COMPILING => return,
         () if is_template_file(&frame.file) || is_compiled_template(own) => format!("{block}{path}"),
         () if own == REQUIRED => format!("{block}<top {path}>"),
         () => without_addresses(&frame.name),

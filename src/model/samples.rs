@@ -62,6 +62,8 @@ pub struct Stretch {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Thread {
     pub pid: u32,
+    /// Its number in its process, by which the schedule knows it.
+    pub number: Option<u32>,
     pub name: String,
 }
 
@@ -94,8 +96,8 @@ impl Profile {
         threads
     }
 
-    pub fn add_thread(&mut self, pid: u32, name: String) -> u32 {
-        self.threads.push(Thread { pid, name });
+    pub fn add_thread(&mut self, pid: u32, number: Option<u32>, name: String) -> u32 {
+        self.threads.push(Thread { pid, number, name });
         self.threads.len() as u32 - 1
     }
 }

@@ -18,6 +18,57 @@ pub enum Cause {
     OtherProcess,
 }
 
+/// What a thread reads, writes or waits on. Recordings store the position, so add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Channel {
+    Socket {
+        descriptor: u32,
+    },
+    Pipe {
+        inode: u64,
+        is_written: bool,
+    },
+    /// One end of a socket pair. Both have the same maker.
+    Pair {
+        maker: u32,
+        inode: u64,
+    },
+    /// `IO.select`.
+    Several,
+    /// A wait for a process to end.
+    Child,
+}
+
+/// A tie that shows even where nobody had to wait. Recordings store the position, so add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Link {
+    /// Its last wait was for this process, which has ended.
+    Reaped {
+        pid: u32,
+    },
+    /// It goes on from a join of that thread.
+    Joined {
+        actor: u32,
+    },
+    /// It has put an item in a queue, or taken one.
+    Put {
+        queue: u32,
+    },
+    Taken {
+        queue: u32,
+    },
+    /// Its thread ends with this turn.
+    Ended,
+    /// It has just lost this long to an experiment, keeping the GVL.
+    Paused {
+        length: Nanos,
+    },
+    /// It gives up the GVL for an experiment's sake.
+    SteppedAside,
+    /// It has written to a socket, keeping the GVL.
+    Sent,
+}
+
 /// One stretch with the GVL. An actor is a thread, or a fiber under a scheduler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Turn {
@@ -29,6 +80,7 @@ pub struct Turn {
     pub ended: Nanos,
     /// Where it went on to wait.
     pub stack: StackId,
+    pub channel: Option<Channel>,
 }
 
 /// A sample of running time. Like a mark, it belongs to the turn that its time falls in.
@@ -63,10 +115,16 @@ pub enum Marked {
         stack: StackId,
         is_cached: bool,
     },
+    Link(Link),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ProcessSchedule {
+    pub pid: u32,
+    pub parent: u32,
+    pub forked_at: Option<Nanos>,
+    pub attached_at: Nanos,
+    pub detached_at: Option<Nanos>,
     pub turns: Vec<Turn>,
     pub ticks: Vec<Tick>,
     pub marks: Vec<Mark>,
@@ -98,7 +156,7 @@ impl Schedule {
 }
 
 /// One request, job or example.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Unit {
     /// `requests`, `jobs` or `examples`.
     pub whole: String,
@@ -109,6 +167,16 @@ pub struct Unit {
     pub ended: Nanos,
     pub queries: u32,
     pub objects: u64,
+    pub detail: UnitDetail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct UnitDetail {
+    pub has_failed: bool,
+    /// An example's own name, and where it is written.
+    pub name: String,
+    pub file: String,
+    pub line: u32,
 }
 
 impl Unit {

@@ -1,5 +1,7 @@
 //! What the user asked for. The Ruby side checks it and hands it over as JSON.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::kind::{Clock, Kind};
@@ -54,6 +56,8 @@ pub struct MemorySettings {
     pub longest_gap: u32,
     /// It ends with a full collection, though the program runs on.
     pub collects: bool,
+    /// It does so if no collection has run, since nothing could be told otherwise.
+    pub may_collect: bool,
     pub finds_holders: bool,
 }
 
@@ -63,16 +67,41 @@ pub struct MemorySettings {
 pub struct PeriodSettings {
     pub every: Nanos,
     pub keep: Option<usize>,
+    /// The most that the periods in the folder may take.
+    pub most_bytes: u64,
     pub saves: bool,
-    pub pushes: bool,
     /// The share of a core that sampling may take in each process.
     pub budget: f64,
+}
+
+/// A Pyroscope server.
+#[derive(Clone, Debug, Deserialize)]
+pub struct PushSettings {
+    pub url: String,
+    pub app: String,
+}
+
+/// How the coordinator came by the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// It is a thread of the program.
+    #[default]
+    Within,
+    Launcher,
+    Attacher,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub kind: Kind,
+    pub role: Role,
+    /// It never leaves the coordinator.
+    #[serde(skip_serializing)]
+    pub command_line: Vec<String>,
+    /// The program and its script or task, and none of their arguments.
+    #[serde(skip)]
     pub command: String,
     pub directory: String,
     pub cores: usize,
@@ -86,25 +115,39 @@ pub struct Settings {
     pub trace: TraceSettings,
     pub memory: MemorySettings,
     pub periods: Option<PeriodSettings>,
+    /// It never leaves the coordinator either.
+    #[serde(skip_serializing)]
+    pub push: Option<PushSettings>,
     pub omits_source: bool,
     /// Samples one allocation in this many.
     pub allocations: Option<u32>,
+}
+
+impl Settings {
+    /// Whether it could hold a run from its start to its end.
+    pub fn may_be_whole(&self) -> bool {
+        let is_cut = self.warmup > 0 || self.warms_up_from_progress || self.role == Role::Attacher;
+        self.kind == Kind::Causal && !self.causal.only_counts && !is_cut
+    }
+}
+
+/// How a process finds memory that another has made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SegmentName {
+    File(PathBuf),
+    SystemV(i32),
 }
 
 /// What a process needs to know to attach.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AttachRequest {
     pub settings: Settings,
-    /// The id of the state in shared memory.
-    pub shared: u32,
+    pub shared: SegmentName,
+    /// Where the coordinator looks for mailboxes.
+    pub folders: Vec<PathBuf>,
     pub coordinator_pid: u32,
     /// The monotonic clock's reading when the recording began.
     pub origin: Nanos,
-}
-
-impl AttachRequest {
-    /// It travels in the environment, so it leaves out what only the coordinator needs.
-    pub fn new(settings: &Settings, shared: u32, coordinator_pid: u32, origin: Nanos) -> Self {
-        Self { settings: Settings { command: String::new(), ..settings.clone() }, shared, coordinator_pid, origin }
-    }
+    /// So many system call filters are known to let the monitor ask for punctual wake-ups.
+    pub harmless_filters: Option<u32>,
 }

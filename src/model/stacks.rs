@@ -12,6 +12,9 @@ pub const SECTION_FILE: &str = "(section)";
 /// The file of the frame that stands for a query, whose name is its fingerprint.
 pub const QUERY_FILE: &str = "(query)";
 
+/// A section's name starts with one of these words.
+const SECTION_KINDS: [&str; 6] = ["task", "initializer", "factory", "hook", "let", "command"];
+
 /// Methods whose waits another thread ends.
 const SYNCHRONIZERS: [&str; 8] = [
     "Thread::Mutex#",
@@ -41,9 +44,20 @@ impl Frame {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// One that stands for a part of a framework's work. `kind` is one of `SECTION_KINDS`.
+    pub fn section(kind: &str, name: &str, file: &str, line: Option<u32>) -> Self {
+        let name = format!("{kind} {}", name.chars().take(200).collect::<String>());
+        Self { name, file: file.into(), line: line.unwrap_or(0), in_scope: false }
+    }
+
+    /// Its kind and its own name, if it is a section.
+    pub fn as_section(&self) -> Option<(&str, &str)> {
+        self.name.split_once(' ').filter(|(kind, _)| SECTION_KINDS.contains(kind) && !self.is_query())
+    }
+
     pub fn is_method(&self) -> bool {
         let is_label = self.name.starts_with('<') || self.is_block() || self.is_query() || self.is_template();
-        self.name.contains(['#', '.']) && !is_label
+        self.name.contains(['#', '.']) && !is_label && self.as_section().is_none()
     }
 
     pub fn is_block(&self) -> bool {
@@ -55,7 +69,7 @@ impl Frame {
     }
 
     pub fn is_template(&self) -> bool {
-        !self.is_query() && self.name.contains('.') && self.file.ends_with(&self.name)
+        !self.is_query() && self.as_section().is_none() && self.name.contains('.') && self.file.ends_with(&self.name)
     }
 
     /// `lock` or `pool`, if it holds one around its block.
@@ -65,6 +79,19 @@ impl Frame {
             (_, "synchronize" | "mon_synchronize") => Some("lock"),
             _ => None,
         }
+    }
+
+    /// Whether a wait in it only hands data over.
+    pub fn sends(&self) -> bool {
+        let method = self.name.rsplit_once('#').map_or("", |(_, method)| method);
+        ["write", "syswrite", "write_nonblock", "<<", "send", "sendmsg", "flush", "puts", "print"].contains(&method)
+    }
+
+    /// Whether a wait in it is for data to come.
+    pub fn receives(&self) -> bool {
+        let method = self.name.rsplit_once(['#', '.']).map_or("", |(_, method)| method).trim_start_matches("sys");
+        ["read", "get", "recv", "each", "wait", "select", "eof"].iter().any(|start| method.starts_with(start))
+            && ["IO", "Socket", "Kernel#select"].iter().any(|owner| self.name.contains(owner))
     }
 
     /// Whether a wait in it is for a lock, a queue or another thread.

@@ -12,18 +12,21 @@ pub enum State {
     GvlWait,
     /// Waiting for a lock, a queue or another thread.
     LockWait,
-    /// Waiting for I/O, a timer or native code.
+    /// Waiting for I/O or a timer.
     OutsideWait,
+    /// At work in native code, without the GVL. Recordings have it as an outside wait that took CPU time.
+    Native,
 }
 
 impl State {
-    pub const ALL: [Self; 5] = [Self::Running, Self::Collecting, Self::GvlWait, Self::LockWait, Self::OutsideWait];
+    pub const ALL: [Self; 6] =
+        [Self::Running, Self::Collecting, Self::GvlWait, Self::LockWait, Self::OutsideWait, Self::Native];
 
     pub fn key(self) -> &'static str {
-        ["running", "gc", "gvl", "lock", "wait"][self as usize]
+        ["running", "gc", "gvl", "lock", "wait", "native"][self as usize]
     }
 
     pub fn label(self) -> &'static str {
-        ["Running", "GC", "Waiting for the GVL", "Lock or queue", "Outside wait"][self as usize]
+        ["Running", "GC", "Waiting for the GVL", "Lock or queue", "Outside wait", "Native work"][self as usize]
     }
 }

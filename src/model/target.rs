@@ -47,7 +47,7 @@ impl Target {
         match () {
             () if frame.is_query() => Some(Self::Query { name, is_pattern: false }),
             () if frame.is_template() => Some(Self::Template { name }),
-            () => frame.is_method().then_some(Self::Method { name }),
+            () => (frame.is_method() || frame.as_section().is_some()).then_some(Self::Method { name }),
         }
     }
 
@@ -202,7 +202,7 @@ impl Matcher {
         match state {
             State::Running => matches!(self.kind, TargetKind::Line | TargetKind::Frame),
             State::Collecting => matches!(self.kind, TargetKind::Line | TargetKind::Frame | TargetKind::Gc),
-            State::OutsideWait => matches!(self.kind, TargetKind::Wait | TargetKind::Frame),
+            State::OutsideWait | State::Native => matches!(self.kind, TargetKind::Wait | TargetKind::Frame),
             State::GvlWait | State::LockWait => false,
         }
     }
@@ -246,7 +246,7 @@ mod tests {
     #[test]
     fn a_method_holds_all_below_it_but_no_wait_for_a_lock() {
         let method = || Target::Method { name: "User#boss".into() };
-        assert_eq!(State::ALL.map(|state| matches(method(), state)), [true, true, false, false, true]);
+        assert_eq!(State::ALL.map(|state| matches(method(), state)), [true, true, false, false, true, true]);
     }
 
     #[test]

@@ -60,6 +60,13 @@ pub const FAITHFUL_WITHIN: f64 = 10.0;
 /// What a replay cannot see, such as caches: these points of gain, and this share of the gain.
 pub const MODEL_ERROR: f64 = 0.5;
 pub const MODEL_ERROR_SHARE: f64 = 0.12;
+/// The same, for a whole run.
+pub const WHOLE_ERROR: f64 = 0.4;
+pub const WHOLE_ERROR_SHARE: f64 = 0.1;
+/// CRuby's, for a thread that another queues behind.
+pub const TIME_SLICE: Nanos = 100 * MILLISECOND;
+/// A wait that burns this share of a core is work in native code.
+pub const NATIVE_FROM: f64 = 0.5;
 /// Threads that are in a request or job for this share of the time have all the work that they can take.
 pub const SATURATED_FROM: f64 = 0.7;
 /// Jobs that wait for one another for more of their time than this are replayed in their recorded order.
@@ -90,3 +97,8 @@ pub const CONTROL_PAUSE: u8 = 25;
 pub const CONTROL_TOLERANCE: f64 = 5.0;
 /// One block in this many has a control: at first, while it is in doubt, and after that.
 pub const CONTROL_EVERY: [usize; 3] = [2, 4, 16];
+
+/// With this share of requests or jobs failing, a report leads with that, and gives no verdict.
+pub const MANY_FAILURES: f64 = 0.2;
+/// A thread that holds the GVL and gets less of a core than this was kept from running.
+pub const FAIR_SHARE: f64 = 0.85;

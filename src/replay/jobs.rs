@@ -212,8 +212,8 @@ impl Pool {
             });
             let (start, mut own_steps) = (start.max(first), steps[first..start.max(first)].to_vec());
             for step in &mut own_steps {
-                if let Step::Wait { place, .. } = step {
-                    *place = Places::NOWHERE;
+                if let Step::Wait { place, since_send, .. } = step {
+                    (*place, *since_send) = (Places::NOWHERE, None);
                 }
             }
             let own_times: Vec<_> = times[start..=end].iter().map(|at| self.length + at).collect();

@@ -5,9 +5,8 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use super::script::{Gaps, Step};
 use crate::model::cover::TargetSet;
-use crate::{MILLISECOND, Nanos};
-
-const TIME_SLICE: Nanos = 100 * MILLISECOND;
+use crate::model::tuning::TIME_SLICE;
+use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// What is made faster. The default changes nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +37,7 @@ struct Actor<'a> {
     unfinished: Option<Nanos>,
     /// A tick stands for more time than a short turn has, so the rest comes off the next.
     unspent_saving: Nanos,
+    sent_at: Nanos,
     queries: u32,
     is_spared: bool,
 }
@@ -154,6 +154,7 @@ impl<'a> Machine<'a> {
                         None => *free += 1,
                     }
                 }
+                Step::Send => actor.sent_at = state.now,
                 Step::Query { place } => {
                     actor.queries += u32::from(self.holds(place));
                     actor.is_spared = self.change.spares_first_query && actor.queries <= 1;
@@ -176,8 +177,9 @@ impl<'a> Machine<'a> {
         actor.steps = rest;
         actor.unspent_saving += self.recorded_switch_cost;
         match *step {
-            Step::Wait { length, place } if self.holds(place) && !actor.is_spared => {
-                (self.change.speedup < 100).then(|| Some(now + length - self.saving(length)))
+            Step::Wait { length, place, since_send } => {
+                let speedup = if self.holds(place) && !actor.is_spared { self.change.speedup } else { 0 };
+                (speedup < 100).then(|| Some(wait_ends(now, length, since_send.map(|it| (actor.sent_at, it)), speedup)))
             }
             Step::Await { signal, lag, .. } if self.signals > 0 => match state.signals[signal as usize] {
                 Signal::Sent(at) => (at + lag > now).then_some(Some(at + lag)),
@@ -186,7 +188,7 @@ impl<'a> Machine<'a> {
                     Some(None)
                 }
             },
-            Step::Wait { length, .. } | Step::Await { length, .. } => Some(Some(now + length)),
+            Step::Await { length, .. } => Some(Some(now + length)),
             _ => None,
         }
     }
@@ -209,6 +211,14 @@ impl<'a> Machine<'a> {
     fn saving(&self, time: Nanos) -> Nanos {
         time * Nanos::from(self.change.speedup.min(100)) / 100
     }
+}
+
+/// For a reply, `reply` has when its request was sent, and how long after that it came.
+pub fn wait_ends(now: Nanos, length: Nanos, reply: Option<(Nanos, u32)>, speedup: u8) -> Nanos {
+    /// What a read takes that finds its data there.
+    const BARE_READ: Nanos = 20 * MICROSECOND;
+    let left = |time: Nanos| time * Nanos::from(100 - speedup.min(100)) / 100;
+    reply.map_or(now + left(length), |(sent, delay)| (now + length.min(BARE_READ)).max(sent + left(delay.into())))
 }
 
 /// The steps of a thread that only shares the GVL with those that are measured, over and over.

@@ -2,16 +2,19 @@
 //!
 //! `script` turns a schedule into steps, and `machine` plays those under the GVL's rules. `jobs` and
 //! `threads` are the two ways to cast them, and `predictor` chooses between those. `capacity` replays jobs
-//! under other settings.
+//! under other settings, and `whole` a program from its start to its end.
 
 mod capacity;
+mod exchanges;
 mod jobs;
 mod machine;
+mod prediction;
 mod predictor;
 mod resources;
 mod script;
 mod stretches;
 mod threads;
+mod whole;
 
 #[cfg(test)]
 pub mod simulated;
@@ -20,5 +23,7 @@ mod tests;
 
 pub use capacity::Capacity;
 pub use machine::Change;
-pub use predictor::{Load, Prediction, Predictor, Replay};
+pub use prediction::Prediction;
+pub use predictor::{Load, Predictor, Replay};
 pub use stretches::Refusal;
+pub use whole::{CriticalPath, CriticalStep, Place, WholeReplay};

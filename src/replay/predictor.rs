@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::jobs::{Arrivals, Pool, Rules};
 use super::machine::{Change, Covered};
+use super::prediction::Prediction;
 use super::script::{Places, Script};
 use super::stretches::{Refusal, choose_stretches, mark_times};
 use super::threads::Window;
@@ -11,7 +12,6 @@ use crate::model::cover::{Cover, TargetSet};
 use crate::model::schedule::Schedule;
 use crate::model::tuning::*;
 use crate::model::{Point, PointType, Stacks, Target};
-use crate::stats::{MISS, student_t};
 use crate::{Nanos, SECOND};
 
 enum Casting {
@@ -43,15 +43,6 @@ pub struct Load {
     pub per_second: f64,
     /// With the next job always there.
     pub capacity_per_second: f64,
-}
-
-/// Percent less time for each visit or span, with an interval that holds both the spread between
-/// parts of the recording and the model's own error.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Prediction {
-    pub gain: f64,
-    pub low: f64,
-    pub high: f64,
 }
 
 impl Replay {
@@ -177,24 +168,8 @@ impl Predictor<'_> {
         points
             .iter()
             .zip(times)
-            .filter_map(|(point, (before, after))| Some((point, Prediction::of(before, after, *error)?)))
+            .filter_map(|(point, (before, after))| Some((point, Prediction::of_blocks(before, after, *error)?)))
             .collect()
-    }
-}
-
-impl Prediction {
-    fn of(before: &[f64], after: &[f64], replay_error: f64) -> Option<Self> {
-        let blocks: Vec<_> = before.iter().zip(after).filter(|(before, _)| **before > 0.0).collect();
-        if blocks.len() < FEWEST_FOR_VERDICT {
-            return None;
-        }
-        let (count, whole) = (blocks.len() as f64, before.iter().sum::<f64>());
-        let ratio = after.iter().sum::<f64>() / whole;
-        let squares: f64 = blocks.iter().map(|(before, after)| (*after - ratio * *before).powi(2)).sum();
-        let spread = student_t(blocks.len() - 1, MISS) * 100.0 * (squares * count / (count - 1.0)).sqrt() / whole;
-        let gain = 100.0 * (1.0 - ratio);
-        let margin = spread.hypot(MODEL_ERROR + gain.abs() * MODEL_ERROR_SHARE.hypot(replay_error / 100.0));
-        Some(Self { gain, low: gain - margin, high: (gain + margin).min(100.0) })
     }
 }
 

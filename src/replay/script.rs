@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::exchanges::Exchanges;
 use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
 use crate::model::{StackId, Stacks, State};
 use crate::stats::percentile;
@@ -24,11 +25,13 @@ pub enum Step {
         first_tick: u32,
         ticks: u32,
     },
-    /// Without the GVL.
+    /// Without the GVL. For a reply, it lasts until `since_send` after the last `Send`.
     Wait {
         length: Nanos,
         place: u32,
+        since_send: Option<u32>,
     },
+    Send,
     /// Without the GVL, until `lag` after that signal. It took `length` in the recording.
     Await {
         signal: u32,
@@ -125,6 +128,8 @@ impl Script {
         script.actors.resize_with(indexes.len(), Actor::default);
 
         let mut cuts = script.marks(process, &within, places);
+        let Exchanges { sends, replies } = Exchanges::of(turns, &process.marks, stacks);
+        cuts.extend(sends.into_iter().map(|at| (at, Step::Send)));
         let mut waits = Vec::with_capacity(turns.len());
         for (index, turn) in turns.iter().enumerate() {
             let (before, held) = last_turns.get(&turn.actor).copied().unzip();
@@ -136,7 +141,7 @@ impl Script {
             script.foreign_wakes += usize::from(turn.cause == Cause::OtherProcess);
             waits.push(match (waker(turns, index, since), before) {
                 _ if goes_on || (before.is_none() && length == 0) => None,
-                _ if held >= Some(SHORTEST_PREEMPTED) && length <= LONGEST_PREEMPTION => None,
+                _ if held.is_some_and(|held| is_preemption(held, length)) => None,
                 (Some((waking, at)), _) => {
                     cuts.push((at, Step::Signal(script.signals)));
                     script.signals += 1;
@@ -148,9 +153,10 @@ impl Script {
                     Some(Step::Await { signal: script.signals - 1, lag: turn.ready - at, length })
                 }
                 (None, Some(it)) if !top.is_some_and(|frame| frame.synchronizes()) => {
-                    Some(Step::Wait { length, place: places.add(it.stack, State::OutsideWait, 0) })
+                    let since_send = replies[index].and_then(|delay| u32::try_from(delay).ok());
+                    Some(Step::Wait { length, place: places.add(it.stack, State::OutsideWait, 0), since_send })
                 }
-                (None, _) => Some(Step::Wait { length, place: Places::NOWHERE }),
+                (None, _) => Some(Step::Wait { length, place: Places::NOWHERE, since_send: None }),
             });
         }
         cuts.sort_by_key(|(at, _)| *at);
@@ -205,7 +211,7 @@ impl Script {
                     cuts.push((mark.at, Step::EndSpan { span: self.spans, point, length }));
                     self.spans += 1;
                 }
-                Marked::Span { .. } => {}
+                Marked::Span { .. } | Marked::Link(_) => {}
             }
         }
         cuts
@@ -219,8 +225,12 @@ impl Actor {
     }
 }
 
+pub fn is_preemption(held: Nanos, wait: Nanos) -> bool {
+    held >= SHORTEST_PREEMPTED && wait <= LONGEST_PREEMPTION
+}
+
 /// The turn that ended the wait before turn `index`, and when. That wait began at `since`.
-fn waker(turns: &[Turn], index: usize, since: Nanos) -> Option<(usize, Nanos)> {
+pub fn waker(turns: &[Turn], index: usize, since: Nanos) -> Option<(usize, Nanos)> {
     let Cause::Peer { ago } = turns[index].cause else { return None };
     let at = turns[index].ready.saturating_sub(ago.max(0));
     let waking = turns[..index].partition_point(|turn| turn.began <= at).checked_sub(1)?;

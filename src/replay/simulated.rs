@@ -61,6 +61,7 @@ pub fn record(program: &[Line], threads: u32, name: &str, length: Nanos, seed: u
                     began,
                     ended: now,
                     stack,
+                    channel: None,
                 });
                 *ready = now + time;
                 break;

@@ -12,6 +12,8 @@ pub enum Refusal {
     NoSchedule,
     TooShort,
     AcrossProcesses,
+    /// What its threads and processes seem to wait for goes round in a circle.
+    Tangled,
     /// By how many percent the unchanged replay is slower than the recording.
     Unfaithful(f64),
 }

@@ -61,7 +61,15 @@ fn a_consumer_waits_for_its_producer_so_only_the_producer_pays_and_only_up_to_a_
     let [download, upload] = [1, 2].map(crate::model::StackId);
     for round in 0..900 {
         let at = round * 5 * MS;
-        let turn = |actor, began, cause, stack| Turn { actor, ready: began, cause, began, ended: began + 1000, stack };
+        let turn = |actor, began, cause, stack| Turn {
+            actor,
+            ready: began,
+            cause,
+            began,
+            ended: began + 1000,
+            stack,
+            channel: None,
+        };
         process.turns.push(turn(0, at, Cause::Outside, download));
         process.turns.push(turn(1, at + 1000, Cause::Peer { ago: 500 }, upload));
         process.turns.push(turn(1, at + 4 * MS, Cause::Outside, Default::default()));

@@ -13,6 +13,7 @@ mod leaks;
 mod options;
 mod pprof;
 pub mod pyroscope;
+mod recognition;
 mod shaped;
 mod speedscope;
 mod text;
@@ -23,6 +24,7 @@ mod tests;
 
 pub use options::{Format, Options, View};
 
+pub use recognition::is_report;
 pub use shaped::Report;
 #[cfg(any(test, fuzzing))]
 pub use write::render_every_way;

@@ -68,6 +68,16 @@ pub enum Sort {
     Total,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceShown {
+    None,
+    /// Those that took time.
+    Lines,
+    /// From the disk, where the file is as it was.
+    Whole,
+}
+
 /// What a report's weights are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -105,6 +115,8 @@ pub struct Options {
     pub sort: Sort,
     /// A diff's threshold is of the time for each request or job.
     pub per_request: bool,
+    /// How much of the application's source to show, if not as the format does by itself.
+    pub source: Option<SourceShown>,
     /// What to ask a causal recording about, in place of all that it can answer.
     pub targets: Vec<Target>,
     pub speedups: Vec<u8>,

@@ -1,12 +1,14 @@
 //! A recording, narrowed and reshaped as the options ask, which every format starts from.
 
 use super::findings;
-use super::options::{Format, Options, Sort};
+use super::options::{Format, Options, Sort, SourceShown, View};
 use crate::analysis::causal::Causal;
 use crate::analysis::plan::{Grid, Plan};
 use crate::analysis::shape::{Question, Shape, Weight};
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
+use crate::analysis::units::Failures;
+use crate::model::source::ReadSource;
 use crate::model::{Kind, Sample};
 use crate::store::load::Recording;
 use crate::{Error, Nanos, Result};
@@ -30,9 +32,19 @@ impl Options {
         options
     }
 
+    /// Only the terminal's view of the source shows more than the lines that took time, unless asked.
+    pub fn choose_source(&self, recording: &mut Recording, read: ReadSource) {
+        let is_annotated = (self.format, self.view) == (Format::Text, View::Source);
+        match self.source.unwrap_or(if is_annotated { SourceShown::Whole } else { SourceShown::Lines }) {
+            SourceShown::None => recording.sources.clear(),
+            SourceShown::Lines => recording.narrow_sources(),
+            SourceShown::Whole => recording.complete_sources(read),
+        }
+    }
+
     /// An empty recording, ready to have files appended for a report with these options.
     pub fn recording(&self) -> Recording {
-        Recording::new(self.from..self.to.unwrap_or(Nanos::MAX), self.format == Format::Firefox)
+        Recording::new(self.from..self.to.unwrap_or(Nanos::MAX))
     }
 }
 
@@ -68,7 +80,8 @@ impl<'a> Report<'a> {
             Kind::Gc if recording.collections.is_empty() => Some("No collection was recorded."),
             _ => None,
         };
-        lack.into_iter().for_each(|text| recording.warn(text));
+        let failures = Failures::of(profile).map(|it| it.text);
+        lack.into_iter().chain(failures.as_deref()).for_each(|text| recording.warn(text));
         let idle = shape.apply(&mut recording)?;
         let question = Question::new(shape, options.targets.clone(), options.speedups.clone())?;
         if question.is_asked() && kind != Kind::Causal {

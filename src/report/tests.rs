@@ -90,7 +90,7 @@ fn a_stack_deeper_than_any_recorded_is_damage() {
     decoder.follow(Event::Frame(Frame::synthetic("A#a")), &mut stacks).unwrap();
     let accepted =
         (0..).take_while(|&parent| decoder.follow(Event::Stack { parent, frame: 0, line: 1 }, &mut stacks).is_ok());
-    assert_eq!(accepted.take(10_000).count(), DEEPEST_STACK + 2);
+    assert_eq!(accepted.take(10_000).count(), DEEPEST_STACK + 65);
 }
 
 proptest! {

@@ -9,21 +9,37 @@ const PERIOD_PER_COST: Nanos = 5;
 /// The period follows the median cost of this many, which a preemption does not move.
 const BATCH: usize = 31;
 
+/// A causal recording is replayed many times, so a long one samples ever less often.
+const SAMPLES_PER_DOUBLING: u32 = 100_000;
+const LONGEST_THINNED: Nanos = 10 * crate::MILLISECOND;
+
 pub struct Backoff {
     asked_for: Nanos,
     period: Nanos,
     costs: Vec<Nanos>,
     has_warned: bool,
+    /// Of those at the current period, if a long run is to be thinned.
+    samples: Option<u32>,
 }
 
 impl Backoff {
-    pub fn new(period: Nanos) -> Self {
-        Self { asked_for: period, period, costs: Vec::with_capacity(BATCH), has_warned: false }
+    pub fn new(period: Nanos, thins: bool) -> Self {
+        Self {
+            asked_for: period,
+            period,
+            costs: Vec::with_capacity(BATCH),
+            has_warned: false,
+            samples: thins.then_some(0),
+        }
     }
 
     /// Returns the new period, when it changes.
     pub fn observe(&mut self, cost: Nanos, events: &mut EventBuffer) -> Option<Nanos> {
         self.costs.push(cost);
+        self.samples = self.samples.map(|count| (count + 1) % SAMPLES_PER_DOUBLING);
+        if self.samples == Some(0) && self.asked_for < LONGEST_THINNED {
+            self.asked_for *= 2;
+        }
         if self.costs.len() < BATCH {
             return None;
         }
@@ -47,7 +63,7 @@ mod tests {
 
     #[test]
     fn the_period_follows_the_usual_cost_and_comes_back() {
-        let (mut backoff, mut events) = (Backoff::new(1000), EventBuffer::default());
+        let (mut backoff, mut events) = (Backoff::new(1000, false), EventBuffer::default());
         let mut batch = |costs: [Nanos; 3]| {
             costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, &mut events)).last()
         };

@@ -4,6 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
+use crate::model::schedule::Channel;
 use crate::{MILLISECOND, Nanos};
 
 /// An older stamp did not cause the wake-up.
@@ -19,6 +20,17 @@ pub struct End {
 }
 
 impl End {
+    /// `None` where the other end is no profiled thread's, as far as can be told.
+    pub fn of(channel: Channel) -> Option<Self> {
+        match channel {
+            Channel::Socket { .. } => None,
+            Channel::Pipe { inode, is_written } => Some(Self { key: inode | 1 << 63, side: is_written.into() }),
+            Channel::Pair { maker, inode } => Some(Self { key: u64::from(maker) | 1 << 62, side: inode }),
+            Channel::Several => Some(Self::ANY),
+            Channel::Child => Some(Self::WAITING_PARENT),
+        }
+    }
+
     /// `IO.select`.
     pub const ANY: Self = Self { key: 1, side: 0 };
     pub const ANY_WRITER: Self = Self { key: 1, side: 1 };

@@ -10,9 +10,7 @@ pub const MOST_FOLLOWED: usize = 200_000;
 /// An object that has met no collection yet goes unreported if it is less likely than this to stay.
 const LEAST_SURVIVAL: f32 = 0.05;
 
-/// `T` is what the caller needs to announce it.
-pub struct Followed<T> {
-    pub origin: T,
+pub struct Followed {
     pub site: u64,
     weight: f32,
     /// How many collections had begun before it.
@@ -29,37 +27,33 @@ pub struct Measured {
     pub filled: u64,
 }
 
-pub struct Retention<T> {
-    followed: FxHashMap<u32, Followed<T>>,
+pub struct Retention {
+    followed: FxHashMap<u32, Followed>,
     next_serial: u32,
     announced: u32,
     random: fastrand::Rng,
 }
 
-impl<T> Retention<T> {
+impl Retention {
     pub fn new(seed: u64) -> Self {
         Self { followed: FxHashMap::default(), next_serial: 0, announced: 0, random: fastrand::Rng::with_seed(seed) }
     }
 
     /// Returns the object's serial number.
-    pub fn follow(&mut self, origin: T, site: u64, weight: u32, collections: u64) -> u32 {
+    pub fn follow(&mut self, site: u64, weight: u32, collections: u64) -> u32 {
         self.next_serial = self.next_serial.wrapping_add(1);
         let weight = weight as f32;
-        let followed = Followed { origin, site, weight, born: collections, is_judged: false, announced: None };
+        let followed = Followed { site, weight, born: collections, is_judged: false, announced: None };
         self.followed.insert(self.next_serial, followed);
         self.next_serial
     }
 
-    pub fn get(&self, serial: u32) -> Option<&Followed<T>> {
+    pub fn get(&self, serial: u32) -> Option<&Followed> {
         self.followed.get(&serial)
     }
 
-    pub fn each(&self) -> impl Iterator<Item = (u32, &Followed<T>)> {
+    pub fn each(&self) -> impl Iterator<Item = (u32, &Followed)> {
         self.followed.iter().map(|(serial, it)| (*serial, it))
-    }
-
-    pub fn origins(&mut self) -> impl Iterator<Item = &mut T> {
-        self.followed.values_mut().map(|it| &mut it.origin)
     }
 
     /// Settles the books with the objects that are `alive` once `collections` have marked, and returns
@@ -96,11 +90,11 @@ impl<T> Retention<T> {
     }
 
     /// Notes the size as reported, and returns the object's number. `announce` comes first for a new one.
-    pub fn report(&mut self, serial: u32, size: Size, announce: impl FnOnce(&T) -> bool) -> Option<u32> {
+    pub fn report(&mut self, serial: u32, size: Size, announce: impl FnOnce() -> bool) -> Option<u32> {
         let it = self.followed.get_mut(&serial)?;
         let number = match it.announced {
             Some((number, _)) => number,
-            None => announce(&it.origin).then(|| {
+            None => announce().then(|| {
                 self.announced += 1;
                 self.announced - 1
             })?,
@@ -135,7 +129,7 @@ mod tests {
     #[test]
     fn young_objects_count_as_far_as_their_site_tends_to_survive() {
         let (mut books, mut sites) = (Retention::new(1), Sites::new(1, 1));
-        let mut follow = |site, born| books.follow((), site, sites.count(site).unwrap() * 100, born);
+        let mut follow = |site, born| books.follow(site, sites.count(site).unwrap() * 100, born);
         let [_garbage, kept, _half_garbage, half_kept] = [1, 2, 3, 3].map(|site| follow(site, 0));
         let young = [1, 2, 3].map(|site| follow(site, 1));
         let alive: Vec<_> = [kept, half_kept].into_iter().chain(young).map(measured).collect();
@@ -147,7 +141,7 @@ mod tests {
     #[test]
     fn thinning_bounds_the_books_and_keeps_the_total() {
         let (mut books, mut sites) = (Retention::new(1), Sites::new(1, 1));
-        let alive: Vec<_> = (0..300_000).map(|_| measured(books.follow((), 1, 1, 0))).collect();
+        let alive: Vec<_> = (0..300_000).map(|_| measured(books.follow(1, 1, 0))).collect();
         let bytes: u64 = books.settle(&alive, 1, &mut sites).0.iter().map(|it| it.1.bytes).sum();
         assert!(books.each().count() <= MOST_FOLLOWED);
         assert!(bytes.abs_diff(300_000 * 40) < 300_000, "{bytes}");

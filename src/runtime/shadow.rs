@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use rustc_hash::FxHashMap;
 
 use crate::wire::event::{Event, EventBuffer};
-use crate::wire::mailbox::Sender;
+use crate::wire::patient::PatientSender;
 use crate::wire::step::Step;
 
 /// A C call is announced from its caller's frame, so it gets an address just below that.
@@ -29,14 +29,8 @@ struct Fiber {
     open: Vec<Open>,
 }
 
-/// Called while the mailbox is full, with how often it has been called in a row. It waits a little,
-/// or returns false to give up.
-pub type Wait = fn(u32) -> bool;
-
 pub struct Shadow<M> {
-    sender: Sender<M>,
-    wait: Wait,
-    has_given_up: bool,
+    sender: PatientSender<M>,
     /// The clock's reading at the last step.
     last: u64,
     current: Fiber,
@@ -47,9 +41,9 @@ pub struct Shadow<M> {
 }
 
 impl<M: AsRef<[AtomicU64]>> Shadow<M> {
-    pub fn new(sender: Sender<M>, wait: Wait, now: u64) -> Self {
+    pub fn new(sender: PatientSender<M>, now: u64) -> Self {
         let (current, others) = Default::default();
-        Self { sender, wait, has_given_up: false, last: now, current, context: 0, others, fibers: 0 }
+        Self { sender, last: now, current, context: 0, others, fibers: 0 }
     }
 
     /// For a clock of each thread's own: sets the reading that the next step counts from, and
@@ -152,15 +146,12 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
     pub fn announce(&mut self, event: &Event) {
         let mut events = EventBuffer::default();
         events.push(event);
-        let mut rest = events.bytes();
-        self.persist(|sender| {
-            rest = &rest[sender.post(rest)..];
-            rest.is_empty()
-        });
+        self.sender.post(events.bytes());
     }
 
-    pub fn close(self) {
-        self.sender.close();
+    /// False if some of it was never sent.
+    pub fn close(self) -> bool {
+        self.sender.close()
     }
 
     /// Ends every call below `address`.
@@ -179,22 +170,16 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
         // Two cores' counters can differ by a few ticks.
         let ticks = now.saturating_sub(self.last);
         self.last += ticks;
-        self.persist(|sender| sender.step(ticks, step));
+        self.sender.step(ticks, step);
     }
 
-    /// Nothing follows a gap, which would leave calls unbalanced.
-    fn persist(&mut self, mut try_to_send: impl FnMut(&mut Sender<M>) -> bool) {
-        let mut waits = 0..;
-        while !self.has_given_up && !try_to_send(&mut self.sender) {
-            if self.sender.is_closed() || !waits.next().is_some_and(self.wait) {
-                self.has_given_up = true;
-                self.sender.forget_room();
-            }
-        }
+    /// Sends what has been kept back, if there is room now.
+    pub fn catch_up(&mut self) {
+        self.sender.catch_up();
     }
 
     pub fn has_given_up(&self) -> bool {
-        self.has_given_up
+        self.sender.has_given_up()
     }
 }
 
@@ -206,7 +191,7 @@ mod tests {
     /// A call is its frame's letter, a return is a dot, and a switch is its fiber's number.
     fn steps_of(events: impl FnOnce(&mut Shadow<Memory>)) -> String {
         let (sender, mut receiver) = ends(256);
-        let mut shadow = Shadow::new(sender, |_| false, 0);
+        let mut shadow = Shadow::new(PatientSender::new(sender, || {}), 0);
         shadow.switch(0xf1, 1, false, 0);
         events(&mut shadow);
         let mut delivered = Delivered::default();

@@ -32,6 +32,9 @@ pub struct SharedState {
     heartbeat: AtomicI64,
     offers: [[AtomicU64; 16]; 16],
     last_fork: AtomicI64,
+    ports: [AtomicU32; 16],
+    /// Not 0 while a load waits for the program to listen, and processes should say where they do.
+    pub wants_ports: Tally,
     /// Changes when the coordinator should look at once. It sleeps on this word.
     pub bell: AtomicU32,
     /// The coordinator's user, to whom each process gives its mailbox.
@@ -89,17 +92,17 @@ impl SharedState {
         let _ = self.status.compare_exchange(Status::Recording as u64, Status::WarmingUp as u64, Release, Relaxed);
     }
 
+    /// The system then has to wake the coordinator.
+    pub fn ring_bell(&self) {
+        self.bell.fetch_add(1, Release);
+    }
+
     pub fn beat(&self, now: Nanos) {
         self.heartbeat.store(now, Relaxed);
     }
 
     pub fn coordinator_is_silent(&self, now: Nanos) -> bool {
         now - self.heartbeat.load(Relaxed) > LEASE
-    }
-
-    /// A tracer waits for a coordinator that is merely slow, but not for ever.
-    pub fn coordinator_is_lost(&self, now: Nanos) -> bool {
-        self.status() == Status::Ended || now - self.heartbeat.load(Relaxed) > 5 * LEASE
     }
 
     /// Ids in shared memory are used again, so a process checks that this is the state it was sent to.
@@ -111,14 +114,26 @@ impl SharedState {
         self.origin.store(origin, Relaxed);
     }
 
-    /// Offers the coordinator a mailbox, by its id in shared memory. False if too many are waiting.
-    pub fn offer_mailbox(&self, id: u32) -> bool {
-        self.offers.iter().flatten().any(|offer| offer.compare_exchange(0, u64::from(id) + 1, Release, Relaxed).is_ok())
+    /// Offers the coordinator a mailbox, by the id of its memory. False if too many are waiting.
+    pub fn offer_mailbox(&self, id: u64) -> bool {
+        self.offers.iter().flatten().any(|offer| offer.compare_exchange(0, id + 1, Release, Relaxed).is_ok())
     }
 
-    pub fn take_mailboxes(&self) -> impl Iterator<Item = u32> {
+    pub fn take_mailboxes(&self) -> impl Iterator<Item = u64> {
         let offered = self.offers.iter().flatten().filter(|offer| offer.load(Relaxed) != 0);
-        offered.filter_map(|offer| offer.swap(0, Acquire).checked_sub(1)).map(|id| id as u32)
+        offered.filter_map(|offer| offer.swap(0, Acquire).checked_sub(1))
+    }
+
+    /// A Unix socket has port 0.
+    pub fn note_listening(&self, port: u16) {
+        let word = u32::from(port) + 1;
+        self.ports
+            .iter()
+            .any(|it| it.compare_exchange(0, word, Relaxed, Relaxed).map_or_else(|old| old == word, |_| true));
+    }
+
+    pub fn take_ports(&self) -> Vec<u16> {
+        self.ports.iter().filter_map(|it| it.swap(0, Relaxed).checked_sub(1)).map(|port| port as u16).collect()
     }
 
     pub fn has_mailboxes(&self) -> bool {

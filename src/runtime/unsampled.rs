@@ -13,6 +13,8 @@ pub struct Unsampled {
     /// How many separate waits `waiting` stands for.
     pub waits: u32,
     pub woken_by_peer: bool,
+    /// Another thread has interrupted it.
+    pub is_cut_short: bool,
     pub queued: Nanos,
     pub collecting: Nanos,
     pub running: Nanos,

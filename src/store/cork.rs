@@ -7,7 +7,7 @@ use crate::wire::record::Record;
 use crate::{Error, Result};
 
 pub const SIGNATURE: &[u8; 8] = b"\x89CORK\r\n\x1a";
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 const BUFFERED: usize = 1 << 16;
 const LARGEST_CHUNK: usize = 64 << 20;
 /// The source of the coordinator's own chunks. Any other source is a process's number.

@@ -15,31 +15,42 @@ const DESCRIPTOR_NAMES: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd/*", 
 pub struct Destination {
     path: PathBuf,
     draft: Option<PathBuf>,
+    keeps_last: bool,
+    last: Option<PathBuf>,
 }
 
 impl Destination {
-    /// As `create`, but it refuses to take the place of anything other than a recording.
+    /// It refuses to take the place of anything other than a recording, and `commit` keeps that one.
     pub fn for_recording(path: &Path, unique: u64) -> Result<(Self, File)> {
-        let (destination, file) = Self::create(path, unique)?;
-        if destination.would_replace() {
-            let mut start = Vec::new();
-            File::open(&destination.path)
-                .and_then(|old| old.take(64).read_to_end(&mut start))
-                .map_err(Error::file("read", path))?;
-            if !start.starts_with(cork::SIGNATURE) && !tch::reader::is_tch(&start) {
-                return Err(Error::Usage(format!(
-                    "{} is no recording, so it is not replaced: name another output",
-                    path.display()
-                )));
-            }
+        let (mut destination, file) = Self::create(path, unique)?;
+        if destination.would_replace() && !is_recording(&start_of(&destination.path)?) {
+            let text = format!("{} is no recording, so it is not replaced: name another output", path.display());
+            return Err(Error::Usage(text));
         }
+        destination.keeps_last = true;
         Ok((destination, file))
+    }
+
+    /// It refuses to take the place of anything other than a report, as `is_report` knows one by its start.
+    pub fn for_report(path: &Path, unique: u64, is_report: fn(&[u8]) -> bool) -> Result<(Self, File)> {
+        let (destination, file) = Self::create(path, unique)?;
+        let what = match destination.would_replace().then(|| start_of(&destination.path)).transpose()? {
+            Some(start) if is_recording(&start) => "a recording itself",
+            Some(start) if !is_report(&start) => "no report of Corkscrews",
+            _ => return Ok((destination, file)),
+        };
+        Err(Error::Usage(format!("{} is {what}, so it is not replaced: name another output", path.display())))
+    }
+
+    /// Where the recording that it replaced has gone.
+    pub fn last(&self) -> Option<&Path> {
+        self.last.as_deref()
     }
 
     /// For more of a recording that this program has begun.
     pub fn continuing(path: &Path) -> Result<(Self, File)> {
         let file = OpenOptions::new().append(true).open(path).map_err(Error::file("write", path))?;
-        Ok((Self { path: path.into(), draft: None }, file))
+        Ok((Self { path: path.into(), draft: None, keeps_last: false, last: None }, file))
     }
 
     /// Whether `commit` would take the place of a file that holds something.
@@ -66,7 +77,7 @@ impl Destination {
         options.append(true).create_new(!in_place).mode(0o600);
         let file = options.open(draft.as_ref().unwrap_or(&path));
         let file = file.map_err(Error::file("write", &path))?;
-        Ok((Self { path, draft }, file))
+        Ok((Self { path, draft, keeps_last: false, last: None }, file))
     }
 
     pub fn draft(&self) -> Option<&Path> {
@@ -78,12 +89,34 @@ impl Destination {
     }
 
     pub fn commit(&mut self) -> Result<()> {
+        if self.keeps_last && self.would_replace() {
+            let named = |count: u32| {
+                let mut name = self.path.clone().into_os_string();
+                name.push(if count > 1 { format!(".old{count}") } else { ".old".into() });
+                PathBuf::from(name)
+            };
+            let is_free = |it: &PathBuf| !it.exists() || start_of(it).is_ok_and(|start| is_recording(&start));
+            let last = (1..100).map(named).find(is_free).unwrap_or_default();
+            fs::rename(&self.path, &last).map_err(Error::file("keep the last recording as", &last))?;
+            self.last = Some(last);
+        }
         if let Some(draft) = &self.draft {
             fs::rename(draft, &self.path).map_err(Error::file("write", &self.path))?;
         }
         self.draft = None;
         Ok(())
     }
+}
+
+fn start_of(path: &Path) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    let file = path.is_file().then(|| File::open(path)).unwrap_or(Err(std::io::ErrorKind::InvalidInput.into()));
+    file.and_then(|file| file.take(4096).read_to_end(&mut start)).map_err(Error::file("read", path))?;
+    Ok(start)
+}
+
+fn is_recording(start: &[u8]) -> bool {
+    start.starts_with(cork::SIGNATURE) || tch::reader::is_tch(start)
 }
 
 impl Drop for Destination {

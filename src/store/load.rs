@@ -8,17 +8,19 @@ mod units;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cork::{self, Chunk};
 use super::tch;
 use crate::experiment::times::StackTimes;
 use crate::model::heap::Heap;
+use crate::model::runs::{Command, Run};
 use crate::model::schedule::{Schedule, Usage};
+use crate::model::source::{ReadSource, Redactor, Source};
 use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::replay::{Refusal, Replay};
 use crate::store::call_tree::{CallTree, MOST_PATHS};
@@ -55,19 +57,21 @@ pub struct Recording {
     pub heaps: Vec<Heap>,
     pub stack_times: StackTimes,
     pub schedule: Schedule,
+    pub runs: Vec<Run>,
+    pub commands: Vec<Command>,
     pub usage: Vec<Usage>,
     /// The most that any one process held, and the sum of that over all of them.
     pub resident_bytes: u64,
     pub all_resident_bytes: u64,
     pub yjit: Option<String>,
+    /// A server or a job runner took its requests or jobs.
+    pub is_server: bool,
     pub trials: Vec<Trial>,
     pub visits: BTreeMap<Point, VisitTotals>,
-    /// The text of application files, as it was during the recording.
-    pub sources: FxHashMap<String, Vec<String>>,
+    /// Lines of application files, as they were during the recording.
+    pub sources: FxHashMap<String, Source>,
     /// The part of each file that is read, from its own start.
     range: Range<Nanos>,
-    /// A causal recording's samples are kept only for the formats that show them.
-    keeps_causal_samples: bool,
     files: usize,
     total_time: Nanos,
 }
@@ -79,6 +83,14 @@ pub fn open(path: &Path) -> Result<File> {
 pub fn kind_of(path: &Path) -> Result<Kind> {
     let mut input = BufReader::new(open(path)?);
     Ok(if is_tch(&mut input, path)? { Kind::Trace } else { start(input, path)?.0.kind })
+}
+
+/// Whether it is no more than the start of a recording's header.
+pub fn is_stub(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let is_read = File::open(path).and_then(|file| file.take(cork::SIGNATURE.len() as u64).read_to_end(&mut start));
+    let is_cut = || matches!(kind_of(path), Err(Error::Damaged(_) | Error::NotARecording(_)));
+    is_read.is_ok() && (cork::SIGNATURE.starts_with(&start) || start.iter().all(|byte| *byte == 0)) && is_cut()
 }
 
 fn is_tch(input: &mut impl BufRead, path: &Path) -> Result<bool> {
@@ -94,8 +106,8 @@ fn start<R: BufRead>(input: R, path: &Path) -> Result<(Header, cork::Reader<R>)>
 }
 
 impl Recording {
-    pub fn new(range: Range<Nanos>, keeps_causal_samples: bool) -> Self {
-        Self { range, keeps_causal_samples, ..Self::default() }
+    pub fn new(range: Range<Nanos>) -> Self {
+        Self { range, ..Self::default() }
     }
 
     pub fn append(&mut self, mut input: impl BufRead, path: &Path) -> Result<()> {
@@ -126,6 +138,10 @@ impl Recording {
         Ok(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.files == 0
+    }
+
     pub fn warn(&mut self, text: &str) {
         if self.warnings.len() < MOST_WARNINGS && !self.warnings.iter().any(|warning| warning == text) {
             self.warnings.push(text.into());
@@ -147,7 +163,28 @@ impl Recording {
     }
 
     pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {
-        self.sources.get(file)?.get(line.checked_sub(1)? as usize).map(String::as_str)
+        self.sources.get(file)?.lines.get(&line).map(String::as_str)
+    }
+
+    /// Takes the rest of each file from the disk, where it is as it was.
+    pub fn complete_sources(&mut self, read: ReadSource) {
+        for (file, source) in &mut self.sources {
+            if let Some(whole) = read(file).map(|it| Source::whole(&it)).filter(|it| it.checksum == source.checksum) {
+                *source = whole;
+            }
+        }
+    }
+
+    /// An older recording holds whole files. This keeps what a newer one would.
+    pub fn narrow_sources(&mut self) {
+        let (stacks, mut lines, redactor) = (&self.profile.stacks, FxHashSet::default(), Redactor::new());
+        let headings = stacks.frames().iter().filter(|it| it.is_method() || it.is_block()).map(|it| (it, it.line));
+        let used = stacks.nodes().map(|(_, node)| (stacks.frame(node.frame), node.line)).chain(headings);
+        lines.extend(used.filter(|(frame, _)| frame.in_scope).map(|(frame, line)| (frame.file.as_str(), line)));
+        for (file, source) in &mut self.sources {
+            source.lines.retain(|line, _| lines.contains(&(file.as_str(), *line)));
+            source.lines.values_mut().for_each(|text| *text = redactor.apply(text));
+        }
     }
 
     /// The outer error refuses the file. The inner result says whether all of it could be read.
@@ -165,7 +202,7 @@ impl Recording {
         }
         self.duration += length;
         self.pids.push(0);
-        self.add_calls(reader.tree, offset, |profile, number| profile.add_thread(0, process::unnamed(number)))?;
+        self.add_calls(reader.tree, offset, |profile, number| profile.add_thread(0, number, process::unnamed(number)))?;
         Ok(outcome)
     }
 

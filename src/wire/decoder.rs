@@ -56,8 +56,8 @@ impl Decoder {
     fn descend<'a>(&mut self, parent: u32, frames: &[(u32, u32)], stacks: &mut Stacks) -> Result<Item<'a>> {
         let (mut parent, mut depth) = self.stack_and_depth(parent)?;
         for &(frame, line) in frames {
-            // One more frame marks the cut, and another a query.
-            if depth as usize > DEEPEST_STACK + 1 {
+            // A few more frames mark the cut, sections and a query.
+            if depth as usize > DEEPEST_STACK + 64 {
                 return Err(Error::damaged("a stack is deeper than any that is recorded"));
             }
             (parent, depth) = (stacks.intern(Node { parent, frame: self.frame(frame)?, line }), depth + 1);

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::heap::{Census, Size};
-use crate::model::schedule::{Cause, Usage};
+use crate::model::schedule::{Cause, Channel, Link, Usage};
 use crate::model::{Collection, Frame, State, Tags};
 use crate::{Error, Nanos, Result};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;
-const KNOWN: u8 = 26;
+const KNOWN: u8 = 32;
 
 /// Recordings store a variant's position and its fields in order. Add variants at the end, raise
 /// `KNOWN`, and never change a released one.
@@ -121,6 +121,30 @@ pub enum Event<'a> {
         object: u32,
         path: &'a str,
     },
+    /// The `Turn` that comes next ends in a use of this.
+    Uses(Channel),
+    /// What ties the thread that has the GVL to another, or to another process.
+    Link {
+        at: Nanos,
+        link: Link,
+    },
+    /// `forked_at` is known for a fork of a recorded process.
+    Lineage {
+        parent: u32,
+        forked_at: Option<Nanos>,
+    },
+    /// The process takes requests or jobs as a server or a job runner.
+    Server,
+    /// The `uncollected_bytes` of the next census.
+    Uncollected(u64),
+    /// More of the `Unit` that comes next.
+    UnitDetail {
+        has_failed: bool,
+        /// An example's own name, and where it is written.
+        name: &'a str,
+        file: &'a str,
+        line: u32,
+    },
 }
 
 impl<'a> Event<'a> {
@@ -166,6 +190,11 @@ impl EventBuffer {
     /// Takes events that are encoded already.
     pub fn append(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
+    }
+
+    /// Empties `other`.
+    pub fn take_from(&mut self, other: &mut Self) {
+        self.0.append(&mut other.0);
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -50,6 +50,11 @@ pub const fn bytes_for(words: usize) -> usize {
     (HEADER_WORDS + words) * 8
 }
 
+/// Whether memory of this many bytes can be a mailbox.
+pub fn fits(bytes: usize) -> bool {
+    (bytes / 8).checked_sub(HEADER_WORDS).is_some_and(usize::is_power_of_two)
+}
+
 fn pack(high: u32, low: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }

@@ -4,6 +4,7 @@ pub mod batch;
 pub mod decoder;
 pub mod event;
 pub mod mailbox;
+pub mod patient;
 pub mod record;
 pub mod schedule;
 pub mod step;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
+use crate::model::runs::{Command, Run};
 use crate::model::settings::Choice;
 use crate::model::{Clock, Kind, Point, Stage, Target, Trial};
 
@@ -52,14 +53,23 @@ pub enum Record {
         at: Nanos,
     },
     Trial(Trial),
+    /// It has ended.
+    Run(Run),
+    Command(Command),
     /// Totals so far, which replace earlier ones.
     Visits {
         points: Vec<Visits>,
     },
-    /// Kept here so that reports read no other file, and stay right after the code is edited.
+    /// A whole file, as formats 1 and 2 kept it.
     Source {
         file: String,
         text: String,
+    },
+    /// More of the lines that took time, so that reports stay right after the code is edited.
+    Lines {
+        file: String,
+        checksum: Option<u32>,
+        lines: Vec<(u32, String)>,
     },
     Warning {
         text: String,

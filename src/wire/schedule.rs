@@ -2,7 +2,7 @@
 
 use super::decoder::{Decoder, Item, time};
 use super::event::Event;
-use crate::model::schedule::{Mark, Marked, ProcessSchedule, Schedule, Tick, Turn};
+use crate::model::schedule::{Channel, Link, Mark, Marked, ProcessSchedule, Schedule, Tick, Turn};
 use crate::model::{Point, PointType, State};
 use crate::{Error, Nanos, Result};
 
@@ -13,12 +13,14 @@ const MOST_POINTS: usize = 4096;
 pub struct ScheduleReader {
     pub process: ProcessSchedule,
     points: Vec<u32>,
+    next_channel: Option<Channel>,
+    next_has_failed: bool,
 }
 
 impl ScheduleReader {
     /// `offset` is added to every time. Points are numbered in `schedule`.
     pub fn follow(&mut self, item: &Item, decoder: &Decoder, offset: Nanos, schedule: &mut Schedule) -> Result<()> {
-        let Self { process, points } = self;
+        let Self { process, points, next_channel, next_has_failed } = self;
         let known = |point: u32| {
             points.get(point as usize).copied().ok_or_else(|| Error::damaged("an event names an unknown point"))
         };
@@ -37,8 +39,23 @@ impl ScheduleReader {
             Item::Other(Event::Turn { actor, at, held, queued, cause, stack }) => {
                 let (ended, stack) = (offset + time(at)?, decoder.stack(stack)?);
                 let began = ended - time(held)?;
-                process.turns.push(Turn { actor, ready: began - time(queued)?, cause, began, ended, stack });
+                let (ready, channel) = (began - time(queued)?, next_channel.take());
+                process.turns.push(Turn { actor, ready, cause, began, ended, stack, channel });
             }
+            Item::Other(Event::Uses(channel)) => *next_channel = Some(channel),
+            Item::Other(Event::Link { at, link }) => {
+                if let Link::Paused { length } = link {
+                    time(length)?;
+                }
+                mark(at, Marked::Link(link))?;
+            }
+            Item::Other(Event::Process { pid, at, .. }) => {
+                (process.pid, process.attached_at) = (pid, offset + time(at)?)
+            }
+            Item::Other(Event::Lineage { parent, forked_at }) => {
+                (process.parent, process.forked_at) = (parent, forked_at.map(time).transpose()?.map(|at| offset + at));
+            }
+            Item::Other(Event::Detached { at }) => process.detached_at = Some(offset + time(at)?),
             Item::Other(Event::Point { name, is_latency }) => {
                 points.push(point(name, if is_latency { PointType::Latency } else { PointType::Throughput })?);
             }
@@ -51,6 +68,8 @@ impl ScheduleReader {
             Item::Other(Event::Query { stack, at, is_cached }) => {
                 mark(at, Marked::Query { stack: decoder.stack(stack)?, is_cached })?
             }
+            Item::Other(Event::UnitDetail { has_failed, .. }) => *next_has_failed = has_failed,
+            Item::Other(Event::Unit { .. }) if std::mem::take(next_has_failed) => {}
             Item::Other(Event::Unit { whole, part, at, length, .. }) => {
                 let length = time(length)?;
                 mark(at, Marked::Visits { point: point(whole, PointType::Throughput)?, count: 1 })?;

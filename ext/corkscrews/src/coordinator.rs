@@ -1,7 +1,9 @@
 //! The coordinator's thread: it empties the mailboxes, runs the experiments and writes the file.
 
+mod folder;
 mod inboxes;
-mod shelf;
+mod pusher;
+mod pyroscope;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -9,20 +11,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use corkscrews_core::coordinator::output::Output;
-use corkscrews_core::coordinator::periods::Periods;
-use corkscrews_core::coordinator::session::{Coordinator, LARGEST_SOURCE};
+use corkscrews_core::coordinator::periods::{Period, Periods};
+use corkscrews_core::coordinator::session::Coordinator;
 use corkscrews_core::coordinator::status;
-use corkscrews_core::model::Kind;
-use corkscrews_core::model::settings::{AttachRequest, Settings};
+use corkscrews_core::model::settings::{AttachRequest, PeriodSettings, Role, Settings};
+use corkscrews_core::model::{Kind, command};
 use corkscrews_core::runtime::shared::{SharedState, Status};
 use corkscrews_core::store::Destination;
 use corkscrews_core::store::cork::Writer;
 use corkscrews_core::{Error, MILLISECOND, Nanos, Result};
 use parking_lot::Mutex;
 
-use crate::os::{self, OwnFile, Segment, SharedSegment, Stop, Ticker, Worker};
+use crate::os::{self, OwnFile, Segment, SharedSegment, Stop, Ticker, Worker, system};
+use folder::Folder;
 use inboxes::Inboxes;
-pub use shelf::Outgoing;
+use pusher::Pusher;
+use pyroscope::Pyroscope;
 
 /// How long processes get to send their last samples.
 const FAREWELL: Nanos = 250 * MILLISECOND;
@@ -36,6 +40,8 @@ struct Writing {
     shared: Arc<SharedSegment>,
     inboxes: Inboxes,
     farewell: Nanos,
+    /// When to look at the command's family next.
+    next_look: Nanos,
     has_failed: bool,
 }
 
@@ -45,19 +51,20 @@ pub struct Session {
     writing: Arc<Mutex<Writing>>,
     shared: Arc<SharedSegment>,
     pub request: AttachRequest,
-    pub outgoing: Outgoing,
+    pusher: Option<Pusher>,
 }
 
 impl Session {
     /// Running totals go on from `before`. With `continues`, it adds to the recording at `output`.
     pub fn open(settings: Settings, output: &Path, continues: bool, before: &SharedState) -> Result<Self> {
         settings.scope.check()?;
-        let settings = Settings { cores: std::thread::available_parallelism().map_or(1, usize::from), ..settings };
-        let (origin, outgoing) = (os::now(), Outgoing::default());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let command =
+            command::describe(&settings.command_line, |word| Path::new(&settings.directory).join(word).is_file());
+        let (settings, origin) = (Settings { cores, command, ..settings }, os::now());
+        let pusher = settings.push.as_ref().map(Pyroscope::new).transpose()?.map(Pusher::start).transpose()?;
         let (destination, writer): (_, Box<dyn Output>) = match settings.periods {
-            Some(it) => {
-                (None, Box::new(Periods::new(it.every, shelf::open(it, output, origin, Arc::clone(&outgoing))?)))
-            }
+            Some(it) => (None, Box::new(periods(it, output, origin, pusher.as_ref())?)),
             None => {
                 let (destination, file) = match continues {
                     true => Destination::continuing(output),
@@ -68,31 +75,48 @@ impl Session {
                 (Some(destination), Box::new(writer))
             }
         };
-        let shared = Arc::new(SharedSegment::create().map_err(Error::file("get shared memory for", output))?);
+        let folders = system().shared_folders();
+        Segment::sweep(&folders[0]);
+        let shared = SharedSegment::create(&folders, settings.role == Role::Attacher);
+        let shared = Arc::new(shared.map_err(Error::file("get shared memory for", output))?);
         shared.continue_from(before);
         shared.user.store(os::user(), Relaxed);
-        let is_trace = settings.kind == Kind::Trace;
-        let request = AttachRequest::new(&settings, shared.id, std::process::id(), origin);
-        let inboxes = Inboxes::new(is_trace.then(|| Ticker::of(settings.trace.clock)));
-        let farewell = if settings.memory.collects || settings.memory.finds_holders { LONG_FAREWELL } else { FAREWELL };
+        let ticker = (settings.kind == Kind::Trace).then(|| Ticker::of(settings.trace.clock));
+        let inboxes = Inboxes::new(ticker, folders.clone());
+        let request = AttachRequest {
+            settings: settings.clone(),
+            shared: shared.segment.name.clone(),
+            folders,
+            coordinator_pid: std::process::id(),
+            origin,
+            harmless_filters: (settings.role == Role::Launcher).then(|| system().harmless_filters()).flatten(),
+        };
+        let farewell = if settings.kind == Kind::Memory { LONG_FAREWELL } else { FAREWELL };
         let interval = match settings.kind {
             _ if settings.periods.is_some() => 100 * MILLISECOND,
             Kind::Trace => 2 * MILLISECOND,
             Kind::Causal => 5 * MILLISECOND,
             Kind::Sample | Kind::Gc | Kind::Memory => 20 * MILLISECOND,
         };
-        let mut coordinator = Coordinator::new(settings, writer, origin, os::unique(), read_source)
+        let mut coordinator = Coordinator::new(settings, writer, origin, os::unique(), os::read_source)
             .map_err(Error::file("write", output))?;
         shared.set_origin(origin);
         coordinator.begin_if_warm(&shared, origin);
 
         let path = destination.as_ref().map_or(output, Destination::path).to_owned();
-        let writing =
-            Writing { coordinator, destination, shared: Arc::clone(&shared), inboxes, farewell, has_failed: false };
+        let writing = Writing {
+            coordinator,
+            destination,
+            shared: Arc::clone(&shared),
+            inboxes,
+            farewell,
+            next_look: 0,
+            has_failed: false,
+        };
         let writing = Arc::new(Mutex::new(writing));
         let for_worker = Arc::clone(&writing);
         let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
-        Ok(Self { worker, writing, shared, request, outgoing })
+        Ok(Self { worker, writing, shared, request, pusher })
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -108,27 +132,45 @@ impl Session {
 
     /// Lets the processes of another user join, as only root can.
     pub fn admit(&self, user: u32) -> std::io::Result<()> {
-        Segment(self.shared.id).give_to(user)
+        self.shared.segment.give_to(user)
     }
 
-    pub fn end_period(&self) -> Result<()> {
-        let mut writing = self.writing.lock();
-        writing.collect()?;
-        Ok(writing.coordinator.end_period(os::now())?)
+    /// Where the recording that this one replaced has gone.
+    pub fn last_recording(&self) -> Option<PathBuf> {
+        self.writing.lock().destination.as_ref()?.last().map(Path::to_owned)
+    }
+
+    /// Of the recorded processes.
+    pub fn pids(&self) -> Vec<u32> {
+        self.writing.lock().inboxes.pids()
+    }
+
+    /// Where they have been seen to listen since the last call. They look only while `wants_more`.
+    pub fn take_ports(&self, wants_more: bool) -> Vec<u16> {
+        self.shared.wants_ports.set(wants_more.into());
+        self.shared.take_ports()
     }
 
     pub fn begin_run(&self) {
-        let Writing { coordinator, shared, .. } = &mut *self.writing.lock();
+        let Writing { coordinator, shared, inboxes, .. } = &mut *self.writing.lock();
+        inboxes.looks_closely = false;
         coordinator.begin_run(shared, os::now());
     }
 
-    pub fn end_run(&self, completed: bool) {
-        let Writing { coordinator, shared, .. } = &mut *self.writing.lock();
-        coordinator.end_run(shared, os::now(), completed);
+    pub fn set_program(&self, pid: u32) {
+        self.writing.lock().coordinator.set_program(pid);
+    }
+
+    pub fn end_run(&self, by_itself: bool) {
+        let Writing { coordinator, shared, inboxes, .. } = &mut *self.writing.lock();
+        inboxes.looks_closely = true;
+        coordinator.end_run(shared, os::now(), by_itself);
     }
 
     pub fn resume_run(&self) {
-        self.writing.lock().coordinator.resume_run();
+        let Writing { coordinator, inboxes, .. } = &mut *self.writing.lock();
+        inboxes.looks_closely = false;
+        coordinator.resume_run();
     }
 
     /// Whether no process is attached, or about to be.
@@ -152,8 +194,11 @@ impl Session {
     /// Completes the file. False if it is not saved whole, which has been reported already.
     pub fn finish(mut self) -> bool {
         self.worker.announce_stop();
-        os::ring_bell(&self.shared.bell);
-        self.worker.stop_writing() && !self.writing.lock().has_failed
+        self.shared.ring_bell();
+        system().wake_bell(&self.shared.bell);
+        let is_whole = self.worker.stop_writing() && !self.writing.lock().has_failed;
+        self.pusher.take().into_iter().for_each(Pusher::finish);
+        is_whole
     }
 }
 
@@ -161,9 +206,21 @@ impl Drop for Session {
     fn drop(&mut self) {
         // A child must not remove its parent's draft, nor close a descriptor in mid-write.
         if self.is_inherited() {
-            std::mem::forget(Arc::clone(&self.writing));
+            std::mem::forget((Arc::clone(&self.writing), self.pusher.take()));
         }
     }
+}
+
+/// `origin` is when the recording began, by the monotonic clock.
+fn periods(settings: PeriodSettings, path: &Path, origin: Nanos, pusher: Option<&Pusher>) -> Result<Periods> {
+    let mut folder = settings.saves.then(|| Folder::open(path, settings)).transpose()?;
+    let queue = pusher.map(|pusher| Arc::clone(&pusher.queue));
+    let sink = move |period: Period| {
+        let period = Period { began: os::unix_time() - (os::now() - origin - period.began), ..period };
+        queue.iter().for_each(|queue| queue.lock().backlog.add(period.clone()));
+        folder.as_mut()?.take(period)
+    };
+    Ok(Periods::new(settings.every, Box::new(sink)))
 }
 
 fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
@@ -174,7 +231,7 @@ fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
         if !step(&mut writing.lock())? || is_last {
             return Ok::<_, Error>(());
         }
-        os::await_bell(&shared.bell, rung, interval);
+        system().await_bell(&shared.bell, rung, os::duration(interval));
     };
     let record = || {
         repeat(Writing::poll)?;
@@ -229,7 +286,20 @@ impl Writing {
             self.coordinator.poll(&self.shared, os::now())?;
         }
         self.collect()?;
+        self.look_at_family();
         Ok(self.shared.status() != Status::Ended && self.coordinator.poll(&self.shared, os::now())?)
+    }
+
+    /// It takes at most one part in `TIME_PER_LOOK` of the time.
+    fn look_at_family(&mut self) {
+        const TIME_PER_LOOK: Nanos = 100;
+        let (began, cpu) = (os::now(), os::thread_cpu());
+        if let Some(program) =
+            self.coordinator.program().filter(|_| began >= self.next_look && system().lists_processes_cheaply())
+        {
+            self.coordinator.see_family(os::descendants(program), began);
+            self.next_look = began + (os::thread_cpu() - cpu) * TIME_PER_LOOK;
+        }
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -253,21 +323,4 @@ impl Writing {
         self.coordinator.flush()?;
         Ok(!self.inboxes.is_empty(&self.shared))
     }
-}
-
-/// Only plain files: reading a pipe that a script came from would take the program's input.
-fn read_source(name: &str) -> Option<Vec<u8>> {
-    let path = name.starts_with('/').then(|| path_named(name))??;
-    let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
-    is_plain.then(|| OwnFile::read_whole(&path).ok())?
-}
-
-/// A recording's names are text, so one that was not UTF-8 has to be looked up in its folder.
-fn path_named(name: &str) -> Option<PathBuf> {
-    name.split('/').try_fold(PathBuf::from("/"), |folder, part| {
-        if !part.contains(char::REPLACEMENT_CHARACTER) {
-            return Some(folder.join(part));
-        }
-        Some(folder.read_dir().ok()?.flatten().find(|it| it.file_name().to_string_lossy() == part)?.path())
-    })
 }

@@ -10,7 +10,9 @@ module Corkscrews
       EVENT = "sql.active_record"
 
       class << self
-        def watch
+        def names = [NOTIFIER]
+
+        def watch(*)
           notifications = Watch.loaded("ActiveSupport::Notifications")
           @subscription ||= notifications.subscribe(EVENT, self) if notifications
           nil
@@ -22,17 +24,13 @@ module Corkscrews
         end
 
         def start(_name, _id, payload)
-          Native.begin_query(payload[:sql], payload[:cached] ? true : false, mysql?(payload[:connection]))
+          Native.begin_query(payload[:sql], payload[:cached] ? true : false, Watch.class_name(payload[:connection]))
         end
 
         def finish(_name, _id, _payload) = Native.end_query
 
         # A query that ran in the background is published later, with no work inside.
         def publish(*) = nil
-
-        private
-
-        def mysql?(connection) = Watch.class_name(connection)&.match?(/mysql|trilogy/i) == true
       end
     end
   end

@@ -11,10 +11,11 @@ module Corkscrews
         "Minitest::Test" => %i[run example], "RSpec::Core::Example" => %i[run example]
       }.freeze
       KEYS = { requests: :corkscrews_request, jobs: :corkscrews_job, examples: :corkscrews_example }.freeze
-      FAILED = "A request failed with a status of 500 or more. Failed requests count as progress too."
-      Open = Struct.new(:began, :depth, :part, :env, :round, :is_void)
+      Open = Struct.new(:began, :depth, :part, :env, :round, :is_void, :status)
 
       class << self
+        def names = METHODS.keys
+
         def watch(watch, name, owner)
           method, framework = METHODS[name]
           target = Watch.method_in(owner, method) or return
@@ -25,6 +26,11 @@ module Corkscrews
         end
 
         def within?(whole) = !open_unit(whole).nil?
+
+        # One with no status has raised.
+        def finish_request(env, status, began)
+          Native.finish_unit(:requests, Route.of(env, status), began, !status.is_a?(Integer) || status >= 500)
+        end
 
         private
 
@@ -42,11 +48,7 @@ module Corkscrews
         # A server that fails its requests can look fast.
         def watch_statuses(watch, server)
           target = Watch.method_in(server, :prepare_response) or return
-          is_noted = false
-          watch.on(:call, target:) do |event|
-            status = Watch.argument(event)
-            is_noted ||= Native.note(FAILED).nil? if status.is_a?(Integer) && status >= 500
-          end
+          watch.on(:call, target:) { |event| open_unit(:requests)&.status = Watch.argument(event) }
         end
 
         # Under any other server, a request is a call of what its config.ru built.
@@ -56,27 +58,32 @@ module Corkscrews
           is_block = Watch::CLASS.bind_call(app) == Proc
           target = is_block ? app : Watch.method_in(Watch::CLASS.bind_call(app), :call) or return
           watch.on(*(is_block ? %i[b_call b_return] : %i[call return]), target:) do |event|
+            open_unit(:requests)&.status = status_of(event.return_value) if event.event.end_with?("return")
             follow(:requests, event.event.end_with?("call")) { |unit| unit.env ||= Watch.argument(event) }
           end
         end
 
+        def status_of(response) = (response.first if response.is_a?(Array))
+
         def sidekiq(event) = job(event) { Watch.argument(event) }
 
-        def active_job(event) = job(event) { event.self }
+        def active_job(event) = job(event, is_inline: true) { event.self }
 
         # Of nested jobs the outer is counted, under the name of the next one in, since Active Job
         # runs inside a queue's own wrapper.
-        def job(event)
-          follow(:jobs, event.event == :call) { |unit| unit.part = Watch.class_name(yield) if unit.depth <= 2 }
+        def job(event, is_inline: false)
+          follow(:jobs, event.event == :call, is_inline:) { |unit| unit.part = Watch.class_name(yield) if unit.depth <= 2 }
         end
 
         def example(event) = follow(:examples, event.event == :call) { nil }
 
-        def follow(whole, is_call)
+        def follow(whole, is_call, is_inline: false)
           unit = open_unit(whole)
           return unit && leave(whole, unit) unless is_call
 
           unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0, nil, nil, Automatic.round)
+          @is_suite ||= whole == :examples
+          Native.note_server if unit.depth.zero? && !@is_suite && !is_inline
           unit.depth += 1
           yield unit
           Admission.enter if unit.depth == 1 && outermost?(whole)
@@ -90,8 +97,10 @@ module Corkscrews
 
           Thread.current[KEYS[whole]] = nil
           Admission.leave if outermost?(whole)
-          part = unit.env.is_a?(Hash) ? Rack.route(unit.env) : unit.part
-          Native.finish_unit(whole, part, (unit.began unless unit.is_void)) if unit.began
+          return unless unit.began
+          return finish_request(unit.env, unit.status, unit.began) if unit.env.is_a?(Hash) && !unit.is_void
+
+          Native.finish_unit(whole, unit.part, (unit.began unless unit.is_void), false)
         end
       end
     end

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "attach/line"
-require_relative "listening"
+require_relative "attach/connection"
 require_relative "record"
 
 module Corkscrews
@@ -29,74 +28,100 @@ module Corkscrews
         @pid = pids.first.to_i
         @quiet = given.delete(:quiet)
         @duration = Options::Checks.number(:duration, given.delete(:duration) || 30, 0.001..1e6)
-        @options = options(MODES[Options::Checks.choice(:mode, given.delete(:mode) || "sample", MODES.keys)], given)
-        @lines = {}
+        @mode = MODES[Options::Checks.choice(:mode, given.delete(:mode) || "sample", MODES.keys)]
+        @given = given
+        options([])
+        @connections = {}
+        @left_out = {}
       end
 
       def call
         %w[INT TERM HUP].each { |signal| trap(signal) { @is_cut_short = true } }
         connect
-        CLI.say(JIT_WARNING) if @options.mode == :trace
+        @options = options(@connections.values.first.command.to_s.split)
+        CLI.say(JIT_WARNING) if @mode == :trace
         return 1 unless record
 
-        Summary.show(@options) unless @quiet
+        Summary.show(@options, @last_recording) unless @quiet
         0
       end
 
       private
 
       # Paths in options are those of the process's own folder.
-      def options(mode, given)
-        command = File.binread("/proc/#{@pid}/cmdline").split("\0")
-        given[:output] &&= Recording.absolute(given[:output])
-        given[:replay_only] = true if mode == :causal && !given[:experiments]
-        folder = "/proc/#{@pid}/cwd"
-        Dir.chdir(File.directory?(folder) ? folder : ".") { Options.new(mode, command, **given) }
-      rescue Errno::ENOENT
-        raise Error, "there is no process #{@pid}"
+      def options(command)
+        given = @given.except(:experiments)
+        given[:output] = Recording.absolute(given[:output]) if given[:output]
+        given[:replay_only] = true if @mode == :causal && !@given[:experiments]
+        Dir.chdir(Native.directory_of(@pid) || ".") { Options.new(@mode, command, :attacher, **given) }
       end
 
       def connect
-        family.each { |pid| Line.to(pid)&.then { |line| @lines[pid] = line } }
-        return unless @lines.empty?
+        raise Error, "there is no process #{@pid}" unless Native.running?(@pid)
 
-        raise Error, "process #{@pid} is not listening: require \"corkscrews/listen\" in it, and attach from the " \
-                     "same container"
+        deadline = Native.now + Connection::PATIENCE
+        Native.family(@pid).filter_map { |pid| Connection.to(pid) }.each do |connection|
+          leaving_out(connection) { @connections[connection.pid] = connection.tap { _1.greet(deadline) } }
+        end
+        refuse_if_alone
       end
 
-      def family = Listening.family(@pid).map(&:to_i)
+      # One worker that is stuck must not hide the others.
+      def leaving_out(connection)
+        yield
+      rescue Error => e
+        @connections.delete(connection.pid)
+        @left_out[connection.pid] = e.message
+      end
+
+      def refuse_if_alone
+        return if @connections.any?
+
+        raise Error, @left_out.values.first || "process #{@pid} is not listening: require \"corkscrews/listen\" " \
+                                               "in it, and attach from the same container"
+      end
 
       def record
         coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
-        pusher = Pusher.for(coordinator, @options)
-        @lines.each_value { |line| line.start(coordinator) }
-        watch(coordinator, CLI.now + @duration)
+        start(coordinator)
+        watch(coordinator, Native.now + @duration)
         coordinator.end_run(false)
-        @lines.each_value(&:hang_up).each_value { |line| line.await_end(FAREWELL) }
+        deadline = Native.now + FAREWELL
+        @connections.each_value(&:hang_up).each_value { |connection| connection.await_end(deadline) }
+        @last_recording = coordinator.last_recording
         coordinator.finish
       ensure
         coordinator&.finish
-        pusher&.finish
+      end
+
+      def start(coordinator)
+        @connections.dup.each_value { |connection| leaving_out(connection) { connection.start(coordinator) } }
+        refuse_if_alone
+        @left_out.each_value do |reason|
+          CLI.say("#{reason}; the others are recorded")
+          coordinator.note("#{reason.sub(/\Ac/, "C")}. It is left out.")
+        end
       end
 
       def watch(coordinator, deadline)
         status_line = StatusLine.new(coordinator) unless @quiet
-        until CLI.now >= deadline || over?(coordinator)
-          sleep (deadline - CLI.now).clamp(0, LOOK_EVERY)
+        until Native.now >= deadline || over?(coordinator)
+          sleep (deadline - Native.now).clamp(0, LOOK_EVERY)
           status_line&.refresh
-          (family - @lines.select { |_, line| line.open? }.keys).each { |pid| adopt(pid, coordinator) }
+          (Native.family(@pid) - @left_out.keys - @connections.select { |_, it| it.open? }.keys).each { |pid| adopt(pid, coordinator) }
         end
       ensure
         status_line&.clear
       end
 
-      def over?(coordinator) = @is_cut_short || (coordinator.alone? && @lines.values.none?(&:open?))
+      def over?(coordinator) = @is_cut_short || (coordinator.alone? && @connections.values.none?(&:open?))
 
       # A new worker. One that a recorded process has forked is in the recording already, and says so.
       def adopt(pid, coordinator)
-        line = Line.to(pid) or return
-        line.start(coordinator)
-        @lines[pid] = line
+        connection = Connection.to(pid) or return
+        connection.greet(Native.now + 1)
+        connection.start(coordinator)
+        @connections[pid] = connection
       rescue Error
         nil
       end

@@ -23,7 +23,7 @@ module Corkscrews
       private
 
       def define(flag, text)
-        name = flag[/--(?:\[no-\])?([\w-]+)/, 1].tr("-", "_").to_sym
+        name = flag[/--(?:\[no-\]|no-)?([\w-]+)/, 1].tr("-", "_").to_sym
         @parser.on(*flag.split(", "), text) do |value|
           value = as_given(value) if value.is_a?(String)
           text.end_with?("(repeats)") ? (@values[name] ||= []) << value : @values[name] = value

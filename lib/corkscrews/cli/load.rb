@@ -1,71 +1,77 @@
 # frozen_string_literal: true
 
-require_relative "listening"
+require "socket"
 
 module Corkscrews
   module CLI
-    # `--load`: runs a command once the program listens, and stops the program when that has ended.
+    # `--load`: runs a command once the program listens.
     class Load
-      # In seconds: for the program to listen, and then to stop.
+      # In seconds, for the program to listen.
       PATIENCE = 120
-      GRACE = 30
-      LOOK_EVERY = 0.1
+      LOCAL_PORT = /(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):(\d+|\$\{?PORT\b)/
 
       attr_reader :failure
 
-      def initialize(command, program)
+      def initialize(command, coordinator, environment)
         @command = command
-        @program = program
-        @deadline = CLI.now + Float(ENV.fetch("CORKSCREWS_LISTEN_SECONDS", PATIENCE))
-        @next_look = CLI.now
+        @coordinator = coordinator
+        @environment = environment
+        @port = command.b[LOCAL_PORT, 1]&.then { |port| (port.start_with?("$") ? ENV.to_h.merge(environment)["PORT"] : port) }
+        @deadline = Native.now + Float(ENV.fetch("CORKSCREWS_LISTEN_SECONDS", PATIENCE))
         @state = :awaiting
+        coordinator.take_ports(true)
       end
 
+      # True once it is over, and the program should be stopped.
       def poll
         case @state
         when :awaiting then await_listening
         when :loading then await_load
-        else signal("KILL", @program) if CLI.now > @deadline
         end
+        @state == :over
       end
 
-      # Takes the program's status, and says whether it ended as this asked it to.
-      def finish(status)
+      # Once the program has ended.
+      def finish
         @failure ||= "the program ended before it listened, so --load never ran" if @state == :awaiting
-        Process.wait(@pid) if @state == :loading && signal("KILL", -@pid)
-        @state == :stopping && status&.termsig == Signal.list["TERM"]
+        Process.wait(@pid) if @state == :loading && Process.kill("KILL", -@pid)
+      rescue Errno::ESRCH, Errno::EPERM
+        nil
       end
 
       private
 
       def await_listening
-        return if CLI.now < @next_look
-        return stop("the program never listened on a socket, so --load never ran") if CLI.now > @deadline
+        if ready?(@coordinator.take_ports(true))
+          @coordinator.take_ports(false)
+          # Standard output stays the program's own.
+          @pid = spawn(@environment, "/bin/sh", "-c", @command, in: File::NULL, out: :err, pgroup: true)
+          @state = :loading
+        elsif Native.now > @deadline
+          end_with("the program never listened on #{@port ? "port #{@port}" : "a socket"}, so --load never ran")
+        end
+      end
 
-        @next_look = CLI.now + LOOK_EVERY
-        return unless Listening.within?(@program)
+      # A program may listen for a debugger or for metrics long before it serves. The port that the
+      # load names may also be that of a proxy in front.
+      def ready?(ports) = ports.any? && (@port.nil? || ports.include?(@port.to_i) || answers?)
 
-        # Standard output stays the program's own.
-        @pid = spawn("/bin/sh", "-c", @command, in: File::NULL, out: :err, pgroup: true)
-        @state = :loading
+      def answers?
+        Socket.tcp("localhost", @port.to_i, connect_timeout: 1) { true }
+      rescue SystemCallError, SocketError, IOError
+        false
       end
 
       def await_load
         _, status = Process.wait2(@pid, Process::WNOHANG)
-        stop(("the load failed (#{status.to_s.sub(/\Apid \d+ /, "")}): #{@command}" unless status.success?)) if status
+        return unless status
+
+        end_with(("the load failed (#{status.to_s.sub(/\Apid \d+ /, "")}): #{@command}" unless status.success?))
       end
 
-      def stop(failure)
+      def end_with(failure)
         @failure = failure
-        @state = :stopping
-        @deadline = CLI.now + GRACE
-        signal("TERM", @program)
-      end
-
-      def signal(name, pid)
-        Process.kill(name, pid)
-      rescue Errno::ESRCH, Errno::EPERM
-        nil
+        @state = :over
       end
     end
   end

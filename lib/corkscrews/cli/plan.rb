@@ -27,7 +27,7 @@ module Corkscrews
         raise UsageError, "name a recording made by corkscrews run" if paths.empty?
 
         grid = given.slice(*GRID).to_h { |name, value| [name, checked(name, value)] }
-        Report.each_output(given.except(*GRID), paths) do |options, file|
+        Report.each_output(given.except(*GRID)) do |options, file|
           CLI.show(Native.plan(paths, grid, options, file))
         end
         0

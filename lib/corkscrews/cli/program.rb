@@ -6,21 +6,29 @@ module Corkscrews
     class Program
       attr_reader :pid
 
-      def initialize(command, request)
-        @pid = Relay.as_started { spawn(environment(request), [command.first, command.first], *command.drop(1)) }
+      # A pipe that has something in it as soon as a child has ended, since that ends the run's time.
+      def self.changes
+        @changes ||= IO.pipe.tap { |_, writer| trap("CHLD") { writer.write_nonblock(".", exception: false) } }
+      end
+
+      def initialize(command, request, variables = {}, **options)
+        environment = environment(request).merge(variables)
+        @changes = Program.changes
+        @pid = Relay.as_started { spawn(environment, [command.first, command.first], *command.drop(1), **options) }
       rescue SystemCallError => e
         raise Error, "cannot run #{command.first.inspect}: #{e.class.new.message}"
       end
 
-      # Yields now and then. Returns the program's status, or nil if the front was killed.
+      # Yields now and then. Returns the program's status, or nil if the foreground process was killed.
       def wait(relay)
         until relay.abandoned?
           _, status = Process.wait2(@pid, Process::WNOHANG | Process::WUNTRACED)
           return status if status && !status.stopped?
 
-          @stopped = (status || @stopped) && Relay.stopped?(@pid)
+          @stopped = (status || @stopped) && Native.stopped?(@pid)
           relay.mirror(@stopped == true)
-          relay.pass_on(@pid, 0.01)
+          relay.pass_on(@pid, 0.01, @changes.first)
+          @changes.first.read_nonblock(64, exception: false)
           yield
         end
       end
@@ -31,9 +39,9 @@ module Corkscrews
         extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
         {
           "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{request}",
-          "RUBYLIB" => [File.expand_path("../..", __dir__), *extension,
+          "RUBYLIB" => [File.expand_path("../..", __dir__), File.expand_path("../early", __dir__), *extension,
                         ENV.fetch("RUBYLIB", nil)].compact.map(&:b).join(":"),
-          "RUBYOPT" => "#{ENV.fetch("RUBYOPT", "").b} -r#{attachment}".strip
+          "RUBYOPT" => "-r#{attachment} #{ENV.fetch("RUBYOPT", "").b}".strip
         }
       end
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "front"
+require_relative "foreground"
 require_relative "supervisor"
 
 module Corkscrews
@@ -8,12 +8,12 @@ module Corkscrews
     # The commands that run a program and record it.
     class Record
       COMMON = {
-        "-o, --output FILE" => "where to save the recording (profile.cork)",
+        "-o, --output FILE" => "where to save the recording (profile.cork); the last one there becomes FILE.old",
         "--warmup SECONDS" => "wait this long before recording",
         "--warmup-from WHEN" => "count the warm-up from the start (the default) or the first-request",
         "--duration SECONDS" => "stop recording after this long; the program runs on",
         "--scope GLOB" => "what is application code (repeats)",
-        "--[no-]source" => "keep the application's source text in the recording (yes, but not with --every)",
+        "--[no-]source" => "keep the lines of source that took time (yes, but not with --every)",
         "--load COMMAND" => "start this once the program listens, and stop the program when it ends",
         "--repeat N" => "run the command N times into one recording",
         "-q, --quiet" => "no progress line and no summary"
@@ -33,7 +33,7 @@ module Corkscrews
           "--progress NAME" => "the progress point to optimise",
           "--progress-method NAME" => "count each return of 'Owner#name' as progress (repeats)",
           "--sample-period-ms MS" => "time between samples (1)",
-          "--max-slowdown PERCENT" => "cap the slowdown that experiments cause"
+          "--max-slowdown PERCENT" => "cap the slowdown that experiments cause (30)"
         },
         trace: {
           "--clock CLOCK" => "wall (the default), process or thread",
@@ -45,6 +45,7 @@ module Corkscrews
           "--allocations N" => "also sample one allocation in N",
           "--every SECONDS" => "stay on, and write one recording for each period into the --output folder",
           "--keep N" => "keep only the newest N of those",
+          "--keep-mb MB" => "and only as many as fit in this (1000)",
           "--budget PERCENT" => "of a core, that staying on may take in each process (0.5)",
           "--push URL" => "send each period to this Pyroscope server",
           "--app NAME" => "the application's name there"
@@ -78,11 +79,11 @@ module Corkscrews
         @runs = Options::Checks.whole_number(:repeat, given.delete(:repeat) || 1, 1..100_000)
         @quiet, @load = %i[quiet load].map { |name| given.delete(name) }
         @summary = given.delete(:table) ? { view: :detail } : {}
-        @options = Options.new(mode, @command, **given)
+        @options = Options.new(mode, @command, :launcher, **given)
       end
 
       def call
-        Front.run do |relay|
+        Foreground.run do |relay|
           Supervisor.new(@options, relay, quiet: @quiet, summary: @summary).record(@command, @runs, @load)
         end
       end

@@ -4,7 +4,7 @@ require "io/wait"
 
 module Corkscrews
   module CLI
-    # Brings each signal to the program exactly once. One sent to the front alone is passed on. One
+    # Brings each signal to the program exactly once. One sent to the foreground process alone is passed on. One
     # sent to the whole group, as a terminal does, reaches this process too, and the program has it,
     # unless it has left the group.
     class Relay
@@ -21,12 +21,6 @@ module Corkscrews
           nil
         end
 
-        def stopped?(pid)
-          File.binread("/proc/#{pid}/stat").rpartition(") ").last.start_with?("T")
-        rescue SystemCallError
-          false
-        end
-
         # A program that the block starts inherits the signals that this command was told to ignore.
         def as_started
           handlers = @ignored.to_h { |signal| [signal, trap(signal, "IGNORE")] }
@@ -36,46 +30,46 @@ module Corkscrews
         end
       end
 
-      def initialize(from_front, to_front)
-        @from_front = from_front
-        @to_front = to_front
-        @front = Process.ppid
+      def initialize(from_foreground, to_foreground)
+        @from_foreground = from_foreground
+        @to_foreground = to_foreground
+        @foreground = Process.ppid
         @from_group = []
         @received = []
         Relay.trap_all { |signal| @from_group << signal }
       end
 
-      # Waits at most `seconds` for a signal, and passes it to `pid`.
-      def pass_on(pid, seconds)
-        return unless @from_front.wait_readable(seconds)
+      # Waits at most `seconds` for a signal or for `alarm`, and passes the signal to `pid`.
+      def pass_on(pid, seconds, alarm)
+        return unless IO.select([@from_foreground, alarm], nil, nil, seconds)&.first&.include?(@from_foreground)
 
-        signal = @from_front.gets&.to_i or return @abandoned = true
+        signal = @from_foreground.gets&.to_i or return @abandoned = true
         @received |= [signal]
         Process.kill(signal, pid) unless take_from_group(signal) && Process.getpgid(pid) == Process.getpgrp
       rescue Errno::ESRCH, Errno::EPERM
         nil
       end
 
-      # The shell watches the front, so that has to stop and go on as the program does.
+      # The shell watches the foreground process, so that has to stop and go on as the program does.
       def mirror(is_stopped)
         return if abandoned? || is_stopped == (@mirrors_stop == true)
 
         @mirrors_stop = is_stopped
-        return Process.kill("STOP", @front) if is_stopped
-        return unless Relay.stopped?(@front)
+        return Process.kill("STOP", @foreground) if is_stopped
+        return unless Native.stopped?(@foreground)
 
         # This CONT is ours, and the program has had its own.
         @from_group << Signal.list["CONT"]
-        Process.kill("CONT", @front)
+        Process.kill("CONT", @foreground)
       end
 
       def asked_to_end? = (@received + @from_group).intersect?(ENDING)
 
       def abandoned? = @abandoned == true
 
-      def release_front(ending, staying: false)
-        @to_front.puts("#{ending}#{" staying" if staying}") unless @to_front.closed?
-        @to_front.close
+      def release_foreground(ending, staying: false)
+        @to_foreground.puts("#{ending}#{" staying" if staying}") unless @to_foreground.closed?
+        @to_foreground.close
       rescue Errno::EPIPE
         nil
       end

@@ -30,6 +30,8 @@ module Corkscrews
         "--firefox FILE" => "short for --format firefox --output FILE",
         "--view VIEW" => "text: flat, callers, tree or source; for gc, table or detail",
         "--sort ORDER" => "list methods by self (the default) or total time",
+        "--no-source" => "show none of the application's source",
+        "--whole-source" => "put whole files in a page, where those on the disk are as recorded",
         "--line FILE:LINE" => "of a causal recording: what if this line ran faster? (repeats)",
         "--wait FILE:LINE" => "or this line's waits were shorter? (repeats)",
         "--method NAME" => "or all under 'Owner#name'? (repeats)",
@@ -58,7 +60,8 @@ module Corkscrews
         raise UsageError, "name at least one recording" if paths.empty?
 
         paths = Recording.files(paths)
-        each_output(given, paths) { |options, file| CLI.show(Native.report(paths, options, file, $stderr.tty?)) }
+        given[:source] = "whole" if given.delete(:whole_source)
+        each_output(given) { |options, file| CLI.show(Native.report(paths, options, file, $stderr.tty?)) }
         0
       end
 
@@ -67,7 +70,7 @@ module Corkscrews
         raise UsageError, "name two recordings, the old and the new" unless paths.size == 2
 
         limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..) }
-        growth = each_output(given, paths) do |options, file|
+        growth = each_output(given) do |options, file|
           Native.diff(*paths.map do |path|
                         Recording.files([path])
                       end, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
@@ -81,11 +84,10 @@ module Corkscrews
         raise Error, "the whole grew by #{growth.round(1)}%, past the threshold of #{limit}%" if growth > limit
       end
 
-      def each_output(given, paths)
+      def each_output(given)
         # The extension does not look for interrupts.
         Relay::ENDING.each { |signal| trap(signal, "IGNORE") if trap(signal, "SYSTEM_DEFAULT") == "IGNORE" }
         outputs(given).map do |format, file|
-          Recording.refuse_to_replace(paths, file) if file
           shaping = given.except(:html, :firefox, :output).merge(format: format)
           options = Options::Report.new(shaping, file || $stdout).to_h
           to_terminal = !file && $stdout.tty?

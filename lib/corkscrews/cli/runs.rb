@@ -29,14 +29,14 @@ module Corkscrews
         @load, @quiet, @output = given.values_at(:load, :quiet, :output)
         @format = Options::Report.new(given.slice(:format), @output || $stdout).to_h
         Options::Checks.choice(:format, @format.fetch(:format, "text"), %w[text json])
-        @recording = { experiments: false, schedule: false, **given.except(:load, :quiet, :format, :output) }
+        @recording = { replay_only: true, schedule: false, **given.except(:load, :quiet, :format, :output) }
         Options.new(:causal, **@recording)
         check_output if @output
       end
 
       # The block may call `record`, and returns an exit status.
       def open
-        Front.run do |relay|
+        Foreground.run do |relay|
           Dir.mktmpdir("corkscrews") do |folder|
             @relay = relay
             @files = (1..).lazy.map { |number| File.join(folder, "#{number}.cork") }
@@ -46,11 +46,13 @@ module Corkscrews
       end
 
       # Returns the recording's path. `defaults` are options that the user's own override.
-      def record(command, **defaults)
+      def record(command, deadline: nil, **defaults)
         given = { **defaults, **@recording, **defaults.slice(:schedule), output: @files.next }
-        options = Options.new(:causal, command, **given)
-        ending = Supervisor.new(options, @relay, quiet: true, within: true).record(command, 1, @load)
+        options = Options.new(:causal, command, :launcher, **given)
+        supervisor = Supervisor.new(options, @relay, quiet: true, within: true)
+        ending = supervisor.record(command, 1, @load, deadline:)
         raise Interrupt if interrupted?
+        raise Failure, "it ran for too long, and was stopped" if supervisor.overdue?
         raise Failure, "#{command.join(" ")} failed (status #{ending})" unless ending.zero?
 
         options.output

@@ -15,18 +15,18 @@ module Corkscrews
       def initialize(coordinator)
         @coordinator = coordinator
         @directory = Dir.pwd
-        @hint_at = CLI.now + PATIENCE
-        @next = CLI.now + INTERVAL
+        @hint_at = Native.now + PATIENCE
+        @next = Native.now + INTERVAL
       end
 
       def refresh
-        return if CLI.now < @next
+        return if Native.now < @next
 
-        @next = CLI.now + INTERVAL
+        @next = Native.now + INTERVAL
         visits, text = @coordinator.standing(@directory)
         return clear unless text
 
-        hint if visits&.zero? && @hint_at && CLI.now >= @hint_at
+        hint if visits&.zero? && @hint_at && Native.now >= @hint_at
         draw("corkscrews: #{text}") if $stderr.tty?
       end
 

@@ -11,13 +11,14 @@ module Corkscrews
 
       module_function
 
-      def show(options, view = {})
+      def show(options, last_recording, view = {})
         return if options.periods && !options.periods.saves?
 
         view = { limit: ROWS } if view.empty? && options.mode != :causal
         Recording.new(options.output).report($stderr, **view) if File.file?(options.output)
         $stderr.write("\n#{JIT_NOTE}\n") if options.mode == :trace
         $stderr.write("\nSaved. To see it again: corkscrews report #{options.output.scrub.shellescape}\n")
+        $stderr.write("The recording before it is now #{last_recording.to_s.scrub.shellescape}\n") if last_recording
       rescue StandardError => e
         CLI.say(e.message)
       end

@@ -4,6 +4,7 @@ require_relative "load"
 require_relative "program"
 require_relative "status_line"
 require_relative "summary"
+require_relative "termination"
 
 module Corkscrews
   module CLI
@@ -11,6 +12,9 @@ module Corkscrews
     class Supervisor
       # Processes that outlive the command by more than this many seconds are taken for daemons.
       GRACE = 0.5
+      # In seconds: for a program to stop after its load, and after its deadline.
+      TIME_TO_STOP = 30
+      TIME_TO_STOP_OVERDUE = 2
 
       # `within` says that the command goes on afterwards, so that it cannot follow a daemon.
       def initialize(options, relay, quiet:, within: false, summary: {})
@@ -21,26 +25,29 @@ module Corkscrews
         @summary = summary
       end
 
-      # Returns the last run's exit status, or minus the signal that killed it.
-      def record(command, runs, load = nil)
+      # Returns the last run's exit status, or minus the signal that killed it. A run that is still
+      # going at `deadline` is stopped.
+      def record(command, runs, load = nil, deadline: nil)
         @load_command = load
+        @deadline = deadline
         open_recording
         ending = repeat(command, runs)
         follow_daemons(ending) if leaves_daemons?
-        summarize if @coordinator.finish && !@quiet
+        last = @coordinator.last_recording
+        summarize(last) if @coordinator.finish && !@quiet
         raise Error, @load.failure if @load&.failure && !@relay.asked_to_end?
 
         ending
       ensure
         @coordinator&.finish
-        @pusher&.finish
       end
+
+      def overdue? = @is_overdue == true
 
       private
 
       def open_recording
         @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
-        @pusher = Pusher.for(@coordinator, @options)
         @status_line = StatusLine.new(@coordinator) unless @quiet
       end
 
@@ -48,24 +55,30 @@ module Corkscrews
         (1..runs).each do |number|
           ending = run_once(command) or return abandoned
           note_signal(-ending) if ending.negative?
-          @coordinator.end_run(ending.zero?)
           return ending if number == runs || ending.nonzero? || @relay.asked_to_end? || @load&.failure
         end
       end
 
       def run_once(command)
         @coordinator.begin_run
+        @load = @load_command && Load.new(@load_command, @coordinator, {})
+        @termination = nil
         program = Program.new(command, @coordinator.request)
-        @load = @load_command && Load.new(@load_command, program.pid)
-        status = program.wait(@relay) { look_around }
-        @load&.finish(status) ? 0 : status && (status.exitstatus || -status.termsig)
+        @coordinator.program = program.pid
+        status = program.wait(@relay) { look_around(program) }
+        @coordinator.end_run(status&.exited? == true && !@load && !@termination && !@relay.asked_to_end?)
+        [@load, @termination].compact.each(&:finish)
+        @termination&.explains?(status) ? 0 : status && (status.exitstatus || -status.termsig)
       ensure
         @status_line&.clear
       end
 
-      def look_around
+      def look_around(program)
         @inode ||= inode if @coordinator.saved?
-        @load&.poll
+        @is_overdue ||= @deadline && @termination.nil? && Native.now > @deadline
+        grace = (TIME_TO_STOP_OVERDUE if @is_overdue) || (TIME_TO_STOP if @load&.poll)
+        @termination ||= Termination.new(program.pid, @coordinator.pids, grace) if grace
+        @termination&.poll
         @status_line&.refresh
       end
 
@@ -93,16 +106,16 @@ module Corkscrews
         @coordinator.resume_run
         Process.setsid
         [$stdin, $stdout, $stderr].each { |stream| stream.reopen(File::NULL) }
-        @relay.release_front(ending, staying: true)
+        @relay.release_foreground(ending, staying: true)
         sleep 0.05 until @coordinator.alone? || !@coordinator.standing("")
       end
 
       def inode = (File.stat(@options.output).ino if File.file?(@options.output))
 
-      def summarize
+      def summarize(last_recording)
         return CLI.say("#{@options.output} has been replaced or removed during the run") if @inode && inode != @inode
 
-        Summary.show(@options, @summary)
+        Summary.show(@options, last_recording, @summary)
       end
     end
   end

@@ -19,7 +19,7 @@ module Corkscrews
                   "tune --try RUBY_YJIT_ENABLE=1 --try MALLOC_ARENA_MAX=2,4 -- ruby import.rb"].freeze
       # Of the time in which the first run made progress.
       WARM_SHARE = 0.25
-      FAILED_REQUEST = /\AA request failed/
+      FAILED_REQUEST = /\A[\d,]+ of [\d,]+ \w+ failed/
 
       def initialize(arguments)
         given, @command = Flags.new("tune [options] -- COMMAND...", FLAGS, EXAMPLES).before_command(arguments)
@@ -32,8 +32,8 @@ module Corkscrews
 
       def call
         @runs.open do
-          deadline = CLI.now + @budget
-          tournament = Tournament.new(first_look, deadline:, clock: -> { CLI.now }) { |variant| measure(variant) }
+          @deadline = Native.now + @budget
+          tournament = Tournament.new(first_look, deadline: @deadline, clock: -> { Native.now }) { |variant| measure(variant) }
           deliver(Result.new(tournament.tap(&:play), @unit))
         end
       end
@@ -43,8 +43,9 @@ module Corkscrews
       # One run as it is, which shows what to try and how long the warm-up is. Returns the variants.
       def first_look
         @runs.say("a first run, as it is")
-        file = @runs.record(@command, schedule: true)
+        file = @runs.record(@command, deadline: @deadline, schedule: true)
         report = read(file)
+        @longest = (3 * (Native.now - @deadline + @budget)) + 10
         point = report[:points].first
         @has_failures = report[:warnings].any?(FAILED_REQUEST)
         @unit = point && point[:type] == "throughput" ? point[:name] : nil
@@ -56,7 +57,8 @@ module Corkscrews
       def measure(variant)
         @runs.say("trying #{Settings.describe(variant)}")
         command = ["env", *variant.map { |pair| pair.join("=") }, *@command]
-        report = read(@runs.record(command, **(@unit ? { warmup: @warmup, warmup_from: "first-request" } : {})))
+        deadline = [Native.now + @longest, @deadline + 1].min
+        report = read(@runs.record(command, deadline:, **(@unit ? { warmup: @warmup, warmup_from: "first-request" } : {})))
         raise Runs::Failure, "requests failed" if !@has_failures && report[:warnings].any?(FAILED_REQUEST)
 
         figures(report)

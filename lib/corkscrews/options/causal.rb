@@ -6,6 +6,9 @@ module Corkscrews
     class Causal
       include Checks
 
+      # In percent.
+      MAX_SLOWDOWN = 30
+
       # A recording may have been made elsewhere, so a report asks by the end of a path.
       def initialize(given, command, checks_files: true)
         @given = given
@@ -21,9 +24,9 @@ module Corkscrews
         {
           targets: targets, speedups: speedups, progress: @given[:progress]&.to_s,
           progress_methods: method_names(:progress_method), only_counts: @given[:schedule] == false,
-          only_watches: @given[:experiments] == false || @given[:replay_only] == true,
+          only_watches: @given[:replay_only] == true,
           choice: @given[:targets] && choice(:targets, @given[:targets], %w[lines waits both]),
-          max_slowdown: @given[:max_slowdown] && number(:max_slowdown, @given[:max_slowdown], 0.1..1000)
+          max_slowdown: number(:max_slowdown, @given.fetch(:max_slowdown, MAX_SLOWDOWN), 0.1..1000)
         }
       end
 

@@ -14,7 +14,7 @@ module Corkscrews
       }.freeze
       CHOICES = {
         format: FORMATS, view: %w[flat callers tree source table detail], weight: %w[wall cpu allocations],
-        sort: %w[self total]
+        sort: %w[self total], source: %w[none lines whole]
       }.freeze
       SWITCHES = %i[fold idle net color per_request].freeze
       QUESTIONS = %i[line wait method query template gc speedup].freeze
@@ -24,6 +24,7 @@ module Corkscrews
       # `destination` is a path, or what the report is written to.
       def initialize(given, destination)
         @given = defaults(destination).merge(given.compact)
+        @given[:source] = "none" if @given[:source] == false
         refuse_unknown(@given, KNOWN)
       end
 

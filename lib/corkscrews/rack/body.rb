@@ -6,14 +6,15 @@ module Corkscrews
     class Body
       # Returns the response of `request`, and calls the block once: when the request raises, when
       # its body is closed, or at once if the body is ready, since servers are quicker with those.
+      # The block gets the status, which is nil if there was no response.
       def self.after(request, &finished)
         response = request.call
-        body = response[2] if response.is_a?(Array)
+        status, _, body = response if response.is_a?(Array)
         return response if body.nil? || body.is_a?(Array)
 
-        streaming = [response[0], response[1], new(body, finished)]
+        streaming = [status, response[1], new(body, -> { finished.call(status) })]
       ensure
-        yield unless streaming
+        yield status unless streaming
       end
 
       def initialize(body, finished)

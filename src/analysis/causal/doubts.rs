@@ -1,8 +1,10 @@
 //! When experiments cannot know: the program's pace is set by something that pauses do not reach.
 
 use super::Gvl;
+use crate::analysis::units::Failures;
 use crate::experiment::estimate::{Estimate, Measure, Pairs, add_pairs};
-use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FEWEST_FOR_VERDICT};
+use crate::model::schedule::Usage;
+use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FAIR_SHARE, FEWEST_FOR_VERDICT};
 use crate::model::{Point, PointType, Target};
 use crate::replay::Load;
 use crate::stats::percentile;
@@ -57,15 +59,26 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
     is_sure.then_some(Doubt { text, is_decisive: made_up > 60.0 })
 }
 
-/// A thread that holds the GVL and gets no CPU is mostly waiting for other processes.
+/// Why nothing that this recording says of gains can be believed, if there is such a reason.
+pub fn grave(recording: &Recording) -> Option<String> {
+    let failing = Failures::of(&recording.profile).filter(Failures::are_many);
+    let failing =
+        failing.map(|_| "So many failed that this is not the program as it should run, and nothing gets a verdict.");
+    failing.map(String::from).or_else(|| busy_machine(recording))
+}
+
+/// A thread that holds the GVL and gets no CPU is waiting for other processes, unless the cores had
+/// nothing else to do: then it is in native code that blocks, which is the program's own time.
 pub fn busy_machine(recording: &Recording) -> Option<String> {
-    const FAIR_SHARE: i64 = 85;
-    let busy = recording.usage.iter().filter(|it| it.is_telling());
-    let mut shares: Vec<_> = busy.map(|it| it.cpu.saturating_mul(100) / it.held).collect();
-    shares.sort_unstable();
-    let share = percentile(&shares, 0.4).filter(|share| *share < FAIR_SHARE)?;
+    let share = |it: &Usage| {
+        let (lost, others) = (it.held - it.cpu, it.machine_cpu - it.cpu);
+        if it.machine_cpu == 0 || others >= lost { it.cpu as f64 / it.held as f64 } else { 1.0 }
+    };
+    let mut shares: Vec<_> = recording.usage.iter().filter(|it| it.is_telling()).map(share).collect();
+    shares.sort_by(f64::total_cmp);
+    let share = 100.0 * percentile(&shares, 0.5).filter(|share| *share < FAIR_SHARE)?;
     Some(format!(
-        "The program got the CPU for only {share}% of the time in which it held the GVL. Other processes were taking \
-         it, or native code blocks with the GVL held. On a busy machine gains come out wrong: run it on a quiet one."
+        "Other processes took the CPU: the program got it for only {share:.0}% of the time in which it held the GVL. \
+         Gains would come out wrong, so nothing gets a verdict. Run it on a quiet machine, with no more workers than cores."
     ))
 }

@@ -75,6 +75,9 @@ pub fn explain(refusal: Refusal) -> String {
             "Its processes wait for one another, which replay cannot follow. Only experiments give verdicts here."
                 .into()
         }
+        Refusal::Tangled => {
+            "Replay could not tell what its threads and processes waited for, so it gives no verdict.".into()
+        }
         Refusal::Unfaithful(error) => format!(
             "Replayed with no change, the run came out {:.0}% {} than it was (the limit is {FAITHFUL_WITHIN}%). So replay gives no verdict.",
             error.abs(),

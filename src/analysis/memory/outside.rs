@@ -47,7 +47,8 @@ impl<'a> ProcessRow<'a> {
             trend::shape(&heap.censuses.iter().zip(followed).map(point).collect::<Vec<_>>(), window, LEAST_GROWTH)
         };
         let (trend, resident) = shape(&|it, _| it.resident_bytes as f64);
-        let in_ruby = shape(&|_, followed| followed).1.max(shape(&|it, _| it.heap_bytes as f64).1);
+        let in_objects = shape(&|_, followed| followed).1.max(shape(&|it, _| it.uncollected_bytes as f64).1);
+        let in_ruby = in_objects.max(shape(&|it, _| it.heap_bytes as f64).1);
         let (used, free) = (shape(&|it, _| it.malloc_used as f64).1, shape(&|it, _| it.malloc_free as f64).1);
         let (rest, used) = (resident - in_ruby, used - in_ruby);
         let cause = match () {

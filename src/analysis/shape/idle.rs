@@ -88,8 +88,17 @@ pub fn take(profile: &mut Profile) -> Vec<Sample> {
 
     let mut lives = vec![0; profile.threads.len()];
     let mut stays = FxHashMap::<(u32, StackId), (Nanos, u64)>::default();
+    // For each read, how much longer recorded threads and processes kept it waiting than anything else did.
+    let mut for_peers = FxHashMap::<StackId, Nanos>::default();
     for sample in &profile.samples {
         lives[sample.thread as usize] += sample.weight;
+        if stacks.node(sample.stack).is_some_and(|top| stacks.frame(top.frame).receives()) {
+            match sample.state {
+                State::LockWait => *for_peers.entry(sample.stack).or_default() += sample.weight,
+                State::OutsideWait if sample.count > 0 => *for_peers.entry(sample.stack).or_default() -= sample.weight,
+                _ => {}
+            }
+        }
         if is_wait(sample) && sample.state != State::GvlWait {
             let (time, ended) = stays.entry((sample.thread, sample.stack)).or_default();
             (*time, *ended) = (*time + sample.weight, ended.saturating_add(sample.count));
@@ -111,6 +120,7 @@ pub fn take(profile: &mut Profile) -> Vec<Sample> {
         let (pid, middle) = (profile.threads[sample.thread as usize].pid, sample.middle());
         match wait {
             Wait::ForThreads => true,
+            Wait::Other if for_peers.get(&sample.stack).is_some_and(|time| *time > 0) => true,
             Wait::ForProcesses => {
                 processes.iter().any(|(other, (from, to))| *other != pid && (*from..=*to).contains(&middle))
             }

@@ -113,6 +113,7 @@ impl Stream {
             Event::Class(name) => return self.classes.entries.push(((*name).into(), None)),
             Event::Forgotten => return (self.frames.forget(), self.stacks.forget()).0,
             Event::Process { pid, ruby, .. } => self.process = Some((*pid, (*ruby).into())),
+            Event::Lineage { .. } => return,
             Event::Yjit(state) => self.yjit = Some((*state).into()),
             Event::Thread { number, name } => _ = self.threads.insert(*number, ((*name).into(), true)),
             Event::Query { stack, .. } => *stack = self.stack(*stack, out),

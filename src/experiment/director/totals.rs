@@ -40,10 +40,6 @@ impl Totals {
         self.readings.clear();
     }
 
-    pub fn count_whole_run(&mut self, at: Nanos) {
-        self.total(&Point::whole_run(), at).visits += 1;
-    }
-
     fn total(&mut self, point: &Point, at: Nanos) -> &mut Visits {
         let new = || Visits { point: point.clone(), visits: 0, last: at, timed_visits: 0, time: 0 };
         let total = self.points.entry(point.clone()).or_insert_with(new);

@@ -45,7 +45,7 @@ pub fn find(
         let (file, line) = (stacks.frame(site.frame).file.clone(), site.line);
         let target = match state {
             State::Running | State::Collecting => Target::Line { file, line },
-            State::OutsideWait => Target::Wait { file, line },
+            State::OutsideWait | State::Native => Target::Wait { file, line },
             State::GvlWait | State::LockWait => continue,
         };
         let target = query.and_then(Target::of_frame).unwrap_or(target);

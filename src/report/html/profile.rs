@@ -117,8 +117,9 @@ fn used_stacks(all: &Stacks, rows: &mut [Row]) -> Stacks {
     used
 }
 
-fn sources<'a>(recording: &'a Recording, stacks: &'a Stacks) -> BTreeMap<&'a str, &'a Vec<String>> {
-    let source =
-        |it: &'a Frame| Some((short_path(&it.file, &recording.header.directory), recording.sources.get(&it.file)?));
+fn sources<'a>(recording: &'a Recording, stacks: &'a Stacks) -> BTreeMap<&'a str, &'a BTreeMap<u32, String>> {
+    let source = |it: &'a Frame| {
+        Some((short_path(&it.file, &recording.header.directory), &recording.sources.get(&it.file)?.lines))
+    };
     stacks.frames().iter().filter_map(source).collect()
 }

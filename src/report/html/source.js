@@ -39,15 +39,15 @@ function lineToShow(frame) {
 
 function sourceView(file, selected) {
   const costs = new Map(lineCosts().filter((line) => line.file === file).map((line) => [line.number, line]));
-  const text = Object.hasOwn(data.sources, file) ? data.sources[file] : [];
+  const text = Object.hasOwn(data.sources, file) ? data.sources[file] : {};
   const around = [selected, ...costs.keys()].flatMap((number) => Array.from({ length: 2 * CONTEXT_LINES + 1 }, (_, step) => number + step - CONTEXT_LINES));
-  const numbers = [...new Set(around)].filter((number) => costs.has(number) || text[number - 1] !== undefined).sort((a, b) => a - b);
+  const numbers = [...new Set(around)].filter((number) => costs.has(number) || text[number] !== undefined).sort((a, b) => a - b);
   const most = largest([...costs.values()].map((line) => line.own), 1);
   return numbers.map((number, index) => {
     const { own = 0, total = 0 } = costs.get(number) ?? {};
     const classes = [total > 0 && "hot", numbers[index - 1] < number - 1 && "gap", number === selected && "selected"].filter(Boolean).join(" ");
     const share = (weight) => h("span", { class: "share" }, weight > 0 ? percent(weight, shaped().whole) : "");
-    return h("div", { class: classes, style: `--heat:${(30 * own) / most}%` }, share(own), share(total), h("span", {}, number), text[number - 1]);
+    return h("div", { class: classes, style: `--heat:${(30 * own) / most}%` }, share(own), share(total), h("span", {}, number), text[number]);
   });
 }
 

@@ -3,12 +3,14 @@
 use std::io::{BufWriter, Result, Write};
 
 use flate2::Compression;
+use flate2::GzBuilder;
 use flate2::write::GzEncoder;
 use prost::Message;
 
 use crate::Nanos;
 use crate::model::{FrameId, StackId, Stacks};
 use crate::report::interner::Interner;
+use crate::report::recognition::MARK;
 
 /// At most what a location and a function take, without their strings.
 const BYTES_PER_ENTRY: usize = 32;
@@ -120,8 +122,10 @@ pub struct Encoder<'a, W: Write> {
 
 impl<'a, W: Write> Encoder<'a, W> {
     pub fn new(out: W, stacks: &'a Stacks, deepest: usize) -> Self {
-        let (out, mut strings) =
-            (BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast())), Interner::default());
+        let (out, mut strings) = (
+            BufWriter::with_capacity(1 << 16, GzBuilder::new().comment(MARK).write(out, Compression::fast())),
+            Interner::default(),
+        );
         strings.number("");
         let (functions, places, locations) = (Interner::default(), Interner::default(), vec![0; stacks.id_count()]);
         Self { out, stacks, deepest, strings, functions, places, locations, size: 0, samples: 0 }

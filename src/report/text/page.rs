@@ -5,6 +5,7 @@ use std::io::{Result, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Nanos;
+use crate::analysis::units::Failures;
 use crate::model::{Frame, Kind};
 use crate::report::options::{Options, Quantity};
 use crate::store::load::Recording;
@@ -68,7 +69,9 @@ impl<'a> Page<'a> {
         let processes = Some(recording.pids.len() as u64).filter(|count| *count > 1);
         let processes = processes.map_or_else(String::new, |count| format!(", {}", counted(count, "process")));
         let yjit = recording.yjit.as_ref().map_or_else(String::new, |state| format!(", YJIT {state}"));
-        self.paragraph(Style::Plain, "", &format!("{}{processes}, {facts}{yjit}", duration(recording.duration)))
+        self.paragraph(Style::Plain, "", &format!("{}{processes}, {facts}{yjit}", duration(recording.duration)))?;
+        let failures = Failures::of(&recording.profile).filter(Failures::are_many);
+        failures.into_iter().try_for_each(|it| self.gap().and_then(|()| self.paragraph(Style::Bad, "", &it.text)))
     }
 
     pub fn heading(&mut self, text: &str) -> Result<()> {

@@ -12,6 +12,7 @@ const LARGEST_SIZE: u64 = 1 << 50;
 #[derive(Default)]
 pub struct HeapReader {
     heap: Heap,
+    pub uncollected_bytes: u64,
     /// For each of the process's allocations, its place in the profile, if it is in the part that is read.
     places: Vec<Option<u32>>,
     /// They count once their census follows.
@@ -38,7 +39,11 @@ impl HeapReader {
         let (index, sizes) = (self.heap.censuses.len(), self.unsettled.drain(..));
         if into.range.contains(&census.at) && self.heap.censuses.last().is_none_or(|it| it.at <= offset + census.at) {
             self.heap.resizes.extend(sizes.map(|(object, size)| Resize { census: index, object, size }));
-            self.heap.censuses.push(Census { at: offset + census.at, ..census });
+            self.heap.censuses.push(Census {
+                at: offset + census.at,
+                uncollected_bytes: self.uncollected_bytes,
+                ..census
+            });
         }
     }
 
@@ -48,7 +53,10 @@ impl HeapReader {
     }
 
     /// Gives each allocation the size that it had last.
-    pub fn finish(self, pid: u32, into: &mut Recording) -> Result<()> {
+    pub fn finish(mut self, pid: u32, into: &mut Recording) -> Result<()> {
+        if !self.heap.has_collected() {
+            self.heap.resizes.clear();
+        }
         let last: FxHashMap<_, _> = self.heap.resizes.iter().map(|it| (it.object, it.size)).collect();
         for (object, size) in last {
             into.count_time(size.bytes as Nanos)?;

@@ -6,6 +6,8 @@ use std::io::Read;
 use super::Recording;
 use super::process::Process;
 use super::units::tag_by_unit;
+use crate::model::runs::{Command, Run};
+use crate::model::source::Source;
 use crate::model::{Kind, Stage, Trial};
 use crate::store::cork::{Chunk, Reader};
 use crate::wire::decoder::time;
@@ -137,10 +139,19 @@ impl Part {
                 self.warm_at = time(at)?;
                 self.processes.values_mut().for_each(|process| process.warm_up_until(at));
             }
-            Record::Visits { points } => self.visits = points,
-            Record::Source { file, text } => {
-                into.sources.insert(file, text.trim_start_matches('\u{feff}').lines().map(String::from).collect());
+            Record::Run(run) => {
+                let is_whole = run.is_whole && into.range.start <= run.began && run.ended <= into.range.end;
+                let (began, ended) = (self.reach(run.began, into)?, self.reach(run.ended.max(run.began), into)?);
+                into.runs.push(Run { began, ended, is_whole, ..run });
             }
+            Record::Command(command) => {
+                let [began, ended] =
+                    [time(command.began)?, time(command.ended.max(command.began))?].map(|at| self.offset + at);
+                into.commands.push(Command { began, ended, ..command });
+            }
+            Record::Visits { points } => self.visits = points,
+            Record::Source { file, text } => _ = into.sources.insert(file, Source::whole(text.as_bytes())),
+            Record::Lines { file, checksum, lines } => into.sources.entry(file).or_default().add(checksum, lines),
             Record::Warning { text } => into.warn(&text),
             Record::Start(_) | Record::End { .. } | Record::Unknown => {}
         }

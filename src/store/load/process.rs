@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::Recording;
 use super::heap::HeapReader;
-use crate::model::schedule::Unit;
-use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample};
+use crate::model::schedule::{Unit, UnitDetail};
+use crate::model::tuning::NATIVE_FROM;
+use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample, State};
 use crate::store::call_tree::CallTree;
 use crate::wire::decoder::{Decoder, Item, time};
 use crate::wire::event::Event;
@@ -30,6 +31,7 @@ pub struct Process {
     tags: Vec<u32>,
     classes: Vec<u32>,
     calls: Option<CallTree>,
+    next_detail: UnitDetail,
 }
 
 #[derive(Default)]
@@ -45,7 +47,8 @@ pub fn unnamed(number: Option<u32>) -> String {
 
 impl Threads {
     fn index(&mut self, profile: &mut Profile, number: Option<u32>) -> u32 {
-        let add = || profile.add_thread(self.pid, unnamed(number));
+        let number = number.filter(|number| *number != u32::MAX);
+        let add = || profile.add_thread(self.pid, number, unnamed(number));
         *self.indexes.entry(number.unwrap_or(u32::MAX)).or_insert_with(add)
     }
 }
@@ -136,6 +139,7 @@ impl Process {
                 profile.allocations.push(allocation);
             }
             Event::Allocation { .. } => self.heap.allocated(None),
+            Event::Uncollected(bytes) => self.heap.uncollected_bytes = bytes,
             Event::Sizes(sizes) => self.heap.resize(sizes)?,
             Event::Census(census) => {
                 into.duration = into.duration.max(self.offset + time(census.at)?);
@@ -161,8 +165,14 @@ impl Process {
                     ended,
                     queries,
                     objects,
+                    detail: std::mem::take(&mut self.next_detail),
                 });
             }
+            Event::Unit { .. } => self.next_detail = UnitDetail::default(),
+            Event::UnitDetail { has_failed, name, file, line } => {
+                self.next_detail = UnitDetail { has_failed, name: name.into(), file: file.into(), line };
+            }
+            Event::Server => into.is_server = true,
             Event::Usage(usage) => {
                 [usage.held, usage.cpu, usage.machine_cpu].into_iter().try_for_each(|it| time(it).map(drop))?;
                 self.resident_bytes = self.resident_bytes.max(usage.resident_bytes);
@@ -189,13 +199,13 @@ impl Process {
         into.count_time(weight.max(cpu))?;
         let (thread, tags) =
             (self.threads.index(&mut into.profile, Some(whole.thread)), known(&self.tags, whole.tags)?);
-        let sample = Sample { thread, tags, at: self.offset + end, weight, cpu, ..whole };
+        let is_native = whole.state == State::OutsideWait && whole.cpu as f64 >= NATIVE_FROM * whole.weight as f64;
+        let state = if is_native { State::Native } else { whole.state };
+        let sample = Sample { thread, tags, state, at: self.offset + end, weight, cpu, ..whole };
         if into.header.kind == Kind::Causal {
             into.stack_times.add(&sample, self.threads.pid);
         }
-        if into.header.kind != Kind::Causal || into.keeps_causal_samples {
-            into.profile.samples.push(sample);
-        }
+        into.profile.samples.push(sample);
         Ok(())
     }
 

@@ -4,7 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use corkscrews_core::model::settings::AttachRequest;
+use corkscrews_core::recorder::Label;
 use corkscrews_core::runtime::activity::ThreadActivity;
+use corkscrews_core::runtime::channels::End;
 use corkscrews_core::runtime::fibers::FiberHost;
 use corkscrews_core::runtime::ledger::{Account, Ledger};
 use corkscrews_core::runtime::points::Cycles;
@@ -12,14 +14,15 @@ use corkscrews_core::runtime::timeslice::Turn;
 use corkscrews_core::runtime::turns::OpenTurn;
 use corkscrews_core::{Nanos, Tally};
 
-use super::channels::Watched;
-use crate::vm::GcFigures;
+use crate::vm::{GcFigures, Linkable};
 
 /// All that a process needs to attach, and so a forked child in its turn.
-pub struct Enrolment {
+pub struct Setup {
     pub request: AttachRequest,
     pub ruby: String,
     pub figures: GcFigures,
+    /// Where the whole run may be replayed.
+    pub links: Option<Linkable>,
 }
 
 #[derive(Default)]
@@ -40,13 +43,15 @@ pub struct Context {
     pub(super) channel: Watched,
     pub(super) fibers: FiberHost,
     pub(super) tags: AtomicU32,
-    /// The number of the query that it is in, or 0.
-    pub(super) query: AtomicU32,
+    pub(super) open_queries: OpenQueries,
+    /// The last process that it is known to have waited for.
+    pub(super) reaped: AtomicU32,
     /// The requests or jobs that it is in, and the queries and objects that those have made.
     pub(super) units: Tally,
     pub(super) queries: Tally,
     pub(super) objects: Tally,
-    pub(super) jobs_run: Tally,
+    /// How often its name could have been looked up.
+    pub(super) namings: Tally,
 }
 
 impl Context {
@@ -60,13 +65,55 @@ impl Context {
 
     /// What its samples are labelled with now.
     pub(super) fn label(&self) -> Label {
-        Label { thread: self.number(), tags: self.tags.load(Relaxed), query: self.query.load(Relaxed) }
+        Label { thread: self.number(), tags: self.tags.load(Relaxed), query: self.open_queries.innermost() }
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Label {
-    pub thread: u32,
-    pub tags: u32,
-    pub query: u32,
+/// The end of a channel that a thread is waiting on.
+#[derive(Default)]
+pub struct Watched(Tally, Tally);
+
+impl Watched {
+    pub fn set(&self, end: Option<End>) {
+        let End { key, side } = end.unwrap_or(End { key: 0, side: 0 });
+        self.0.set(key as i64);
+        self.1.set(side as i64);
+    }
+
+    pub fn get(&self) -> Option<End> {
+        Some(End { key: self.0.get() as u64, side: self.1.get() as u64 }).filter(|end| end.key != 0)
+    }
+
+    /// Whether another recorded thread or process could be at its other end.
+    pub fn is_shared(&self) -> bool {
+        self.get().is_some_and(|end| end != End::ANY)
+    }
+}
+
+/// The serial numbers of the queries that a thread is in. One can send another, as a lazy BEGIN is sent.
+#[derive(Default)]
+pub struct OpenQueries([AtomicU32; 4]);
+
+impl OpenQueries {
+    pub fn innermost(&self) -> u32 {
+        self.0[0].load(Relaxed)
+    }
+
+    pub fn push(&self, serial: u32) {
+        let [first, second, third, _] = self.replace([0; 4]);
+        self.replace([serial, first, second, third]);
+    }
+
+    pub fn pop(&self) -> Option<u32> {
+        let [first, second, third, fourth] = self.replace([0; 4]);
+        self.replace([second, third, fourth, 0]);
+        (first != 0).then_some(first)
+    }
+
+    /// Only the thread itself changes them.
+    pub fn replace(&self, serials: [u32; 4]) -> [u32; 4] {
+        let old = self.0.each_ref().map(|it| it.load(Relaxed));
+        self.0.iter().zip(serials).for_each(|(it, serial)| it.store(serial, Relaxed));
+        old
+    }
 }

@@ -1,13 +1,11 @@
 //! The waits of fibers. A scheduler merges them into one poll, so Ruby reports each one.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use corkscrews_core::Nanos;
 use corkscrews_core::model::schedule::Cause;
 use corkscrews_core::runtime::ledger::{Account, Waker};
 use corkscrews_core::runtime::unsampled::Unsampled;
 
-use super::attachment::with_sampler;
+use super::attachment::with_capture;
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::hooks;
@@ -18,22 +16,22 @@ pub struct FiberWait {
     account: Account,
     began: Nanos,
     actor: u32,
-    query: u32,
+    queries: [u32; 4],
 }
 
 /// The time in a trace point on one of the scheduler's methods.
 struct Hook(Gvl);
 
 impl Hook {
-    fn enter(at: Safepoint, context: &Context) -> Self {
-        with_sampler(at.gvl(), |sampler| sampler.enter_scheduler_hook(at, context));
-        Self(at.gvl())
+    fn enter(gvl: Gvl) -> Self {
+        with_capture(gvl, |capture| capture.feed.is_in_trace_point = true);
+        Self(gvl)
     }
 }
 
 impl Drop for Hook {
     fn drop(&mut self) {
-        with_sampler(self.0, |sampler| sampler.leave_scheduler_hook());
+        with_capture(self.0, |capture| capture.feed.is_in_trace_point = false);
     }
 }
 
@@ -41,17 +39,17 @@ impl FiberWait {
     pub fn begin(at: Safepoint) -> Option<Self> {
         let (gvl, ledger) = (at.gvl(), ENGINE.ledger());
         let context = PROCESS.current(&gvl).filter(|_| !vm::is_between_fibers(gvl))?;
-        let _hook = Hook::enter(at, context);
+        let _hook = Hook::enter(gvl);
         let in_target = hooks::waits_in_target(gvl, context, &ledger);
         let began = os::now();
         let turn = context.turn.end(began, || Some(PROCESS.next_number()))?;
-        with_sampler(gvl, |sampler| sampler.mark_turn(gvl, context, turn));
+        with_capture(gvl, |capture| capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed));
         context.turn.leave_actor();
         context.turn.begin(began);
-        let query = context.query.swap(0, Relaxed);
+        let queries = context.open_queries.replace([0; 4]);
         context.fibers.begin_wait();
         PROCESS.running.relabel(context);
-        let wait = Self { account: Account::default(), began, actor: turn.actor, query };
+        let wait = Self { account: Account::default(), began, actor: turn.actor, queries };
         ledger.copy(&context.account, &wait.account);
         ledger.at(&context.fibers.turnstile).suspend(&wait.account, began, in_target);
         Some(wait)
@@ -69,15 +67,15 @@ impl FiberWait {
     ) -> Option<Nanos> {
         let gvl = at.gvl();
         let (context, now, account) = (PROCESS.current(&gvl)?, os::now(), &self.account);
-        let _hook = Hook::enter(at, context);
+        let _hook = Hook::enter(gvl);
         let (host, of_threads) = (&context.fibers, ENGINE.ledger());
         let ledger = of_threads.at(&host.turnstile);
         host.release(&of_threads, &context.account, now);
         // The fiber before it has ended, with no wait to say so.
         if let Some(turn) = context.turn.end(now, || None) {
-            with_sampler(gvl, |sampler| sampler.mark_turn(gvl, context, turn));
+            with_capture(gvl, |capture| capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed));
         }
-        context.query.store(self.query, Relaxed);
+        context.open_queries.replace(self.queries);
         if account.is_stepping_aside() {
             ledger.ready(account, now, Waker::Outside);
         } else {
@@ -105,6 +103,6 @@ impl FiberWait {
     fn report(&self, gvl: Gvl, context: &Context, ready_at: Nanos, woken_by_peer: bool) {
         let (waiting, waits) = ENGINE.activity.weigh_wait(self.began, ready_at);
         let time = Unsampled { waiting, waits: waits as u32, woken_by_peer, ..Unsampled::default() };
-        with_sampler(gvl, |sampler| sampler.add(gvl, Thread::current(&gvl), context, time, ready_at));
+        with_capture(gvl, |capture| capture.add_time(gvl, Thread::current(&gvl), context, time, ready_at));
     }
 }

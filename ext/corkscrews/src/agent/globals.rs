@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 use std::sync::{LazyLock, Once};
 
 use corkscrews_core::Tally;
+use corkscrews_core::recorder::Label;
 use corkscrews_core::runtime::activity::Phase;
 use corkscrews_core::runtime::engine::Engine;
 
-use super::context::{Context, Label};
+use super::context::Context;
 use super::phase::CurrentPhase;
-use crate::os::{self, CpuClock, SwitchableState};
-use crate::vm::{Gvl, Holder, Job, Safepoint, Thread, ThreadSlot};
+use crate::os::{self, CpuClock, SwitchableState, system};
+use crate::vm::{Gvl, Job, RunningThread, Safepoint, Thread, ThreadSlot};
 
 pub(super) const RACTOR_WARNING: &str = "Data is missing: the program used Ractors, and only the main one is recorded. \
     Ruby 3.3 and 3.4 also drop call and GC hooks once a Ractor has been collected.";
@@ -27,7 +28,7 @@ pub static PROCESS: Process = Process {
     contexts: ThreadSlot::new(),
     job: Job::new(),
     running: Running {
-        holder: Holder::new(),
+        thread: RunningThread::new(),
         label: [const { AtomicU32::new(0) }; 3],
         is_in_unit: AtomicBool::new(false),
         clock: AtomicI32::new(0),
@@ -43,6 +44,8 @@ pub static PROCESS: Process = Process {
     is_monitor_asleep: AtomicBool::new(false),
     saw_ractor: AtomicBool::new(false),
     until_next_allocation: Tally::new(0),
+    loop_tick_at: Tally::new(0),
+    forked_at: Tally::new(0),
 };
 
 pub struct Process {
@@ -65,11 +68,15 @@ pub struct Process {
     pub(super) is_monitor_asleep: AtomicBool,
     pub(super) saw_ractor: AtomicBool,
     pub(super) until_next_allocation: Tally,
+    /// When the monitor asked for the line of a loop, or 0.
+    pub(super) loop_tick_at: Tally,
+    /// When the last fork began, which a child finds here too.
+    pub(super) forked_at: Tally,
 }
 
 /// The holder of the GVL, for the monitor, which may not touch a thread's own context.
 pub(super) struct Running {
-    pub holder: Holder,
+    pub thread: RunningThread,
     label: [AtomicU32; 3],
     pub is_in_unit: AtomicBool,
     clock: AtomicI32,
@@ -79,8 +86,8 @@ impl Running {
     /// On the thread itself.
     pub fn set(&self, thread: Thread, context: &Context) {
         self.relabel(context);
-        self.clock.store(CpuClock::of_calling_thread().0, Relaxed);
-        self.holder.set(thread);
+        self.clock.store(system().cpu_clock_of_calling_thread().0, Relaxed);
+        self.thread.set(thread);
     }
 
     pub fn relabel(&self, context: &Context) {
@@ -132,7 +139,7 @@ impl Process {
     /// Every hook becomes a no-op. Safe in a fork handler.
     pub(super) fn end_epoch(&self) {
         self.epoch.store(0, Release);
-        self.running.holder.clear();
+        self.running.thread.clear();
     }
 
     /// Threads and fibers share these numbers.
@@ -146,8 +153,9 @@ impl Process {
         if !self.follows(context) {
             context.number.store(self.next_number(), Relaxed);
             context.cycles.forget();
-            [&context.tags, &context.query].iter().for_each(|word| word.store(0, Relaxed));
-            [&context.units, &context.queries, &context.objects, &context.jobs_run]
+            context.tags.store(0, Relaxed);
+            context.open_queries.replace([0; 4]);
+            [&context.units, &context.queries, &context.objects, &context.namings]
                 .iter()
                 .for_each(|tally| tally.set(0));
             context.turn.start(context.number(), now);

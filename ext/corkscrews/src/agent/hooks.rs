@@ -4,18 +4,21 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::schedule::Cause;
+use corkscrews_core::model::schedule::{Cause, Channel, Link};
 use corkscrews_core::model::{State, TargetKind};
 use corkscrews_core::runtime::activity::Phase;
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::ledger::{Ledger, Waker};
 
-use super::attachment::{with_attachment, with_sampler};
+use super::attachment::{with_attachment, with_capture};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
-use super::{channels, pause};
+use super::pause;
 use crate::os;
-use crate::vm::{self, AllocationListener, Class, Gvl, Holder, Observer, Receiver, Safepoint, Thread, ThreadSlot};
+use crate::vm::{
+    self, AllocationListener, Class, Gvl, LinkObserver, Observer, Receiver, RunningThread, Safepoint, Thread,
+    ThreadSlot,
+};
 
 pub struct Events;
 
@@ -26,20 +29,27 @@ impl Observer for Events {
         &PROCESS.contexts
     }
 
-    fn holder() -> &'static Holder {
-        &PROCESS.running.holder
+    fn running() -> &'static RunningThread {
+        &PROCESS.running.thread
     }
 
-    fn thread_created(is_for_ractor: bool) {
+    fn thread_created(is_for_ractor: bool, created: Option<(Gvl, u64)>) {
         ENGINE.counters.threads_started.add(PROCESS.follows_threads().into());
         PROCESS.saw_ractor.fetch_or(PROCESS.follows_threads() && is_for_ractor, Relaxed);
+        if let Some((gvl, thread)) = created.filter(|_| PROCESS.is_causal() && !is_for_ractor) {
+            with_capture(gvl, |capture| capture.schedule.note_creation(thread));
+        }
     }
 
     fn thread_began(at: Safepoint) {
         let gvl = at.gvl();
         // A thread that cannot be followed, being frozen, runs unprofiled.
         if PROCESS.follows_threads() && PROCESS.follow(at, Thread::current(&gvl), Phase::Running).is_ok() {
-            with_sampler(gvl, |sampler| sampler.enrol(gvl, Thread::current(&gvl)));
+            let thread = Thread::current(&gvl);
+            with_capture(gvl, |capture| {
+                capture.enrol(gvl, thread);
+                PROCESS.current(&gvl).inspect(|context| capture.schedule.note_beginning(thread.address(), context));
+            });
             wake_monitor(gvl);
         }
     }
@@ -48,7 +58,7 @@ impl Observer for Events {
         let gvl = at.gvl();
         let name = PROCESS.follows(context).then(|| Thread::current(&gvl).last_name(at)).flatten();
         if let Some(name) = name.filter(|_| PROCESS.follows(context)) {
-            with_sampler(gvl, |sampler| sampler.name_thread(context, &name));
+            with_capture(gvl, |capture| capture.name_thread(context, &name));
         }
     }
 
@@ -65,13 +75,22 @@ impl Observer for Events {
         // THREAD_END would not do: a thread can still wait after it, and Ruby may have dropped that hook.
         let is_ending = receiver == Receiver::None && !thread.is_main();
         let is_polling = !is_ending && context.fibers.has_fibers() && vm::is_between_fibers(gvl);
-        let turn = context.turn.end(began, || (!is_polling).then(|| PROCESS.next_number()));
-        with_sampler(gvl, |sampler| {
-            sampler.add_own_time(gvl, context, began);
-            turn.into_iter().for_each(|turn| sampler.mark_turn(gvl, context, turn));
-            if context.units.get() > 0 {
-                sampler.count_objects(gvl, Some(context));
+        let is_a_wait = !context.account.is_stepping_aside();
+        let channel = with_capture(gvl, |capture| {
+            capture.add_own_time(gvl, context, began);
+            capture.name_now_and_then(gvl, context);
+            let (schedule, feed) = (&mut capture.schedule, &mut capture.feed);
+            let channel = is_a_wait.then(|| schedule.channels.of(receiver, began)).flatten();
+            schedule.note_reaped(gvl, context, feed);
+            if is_ending || !is_a_wait {
+                schedule.link(if is_ending { Link::Ended } else { Link::SteppedAside }, feed);
             }
+            let turn = context.turn.end(os::now(), || (!is_polling).then(|| PROCESS.next_number()));
+            turn.into_iter().for_each(|turn| schedule.end_turn(gvl, context, turn, channel, feed));
+            if context.units.get() > 0 {
+                schedule.count_objects(gvl, Some(context), feed);
+            }
+            channel
         });
         let in_target = !is_ending && !is_polling && waits_in_target(gvl, context, &ledger);
         let now = os::now();
@@ -81,14 +100,14 @@ impl Observer for Events {
             context.turn.leave_actor();
             context.fibers.release(&ledger, &context.account, now);
         }
-        watch_channel(gvl, context, &ledger, receiver, now);
+        watch_channel(context, &ledger, channel.flatten(), receiver, now);
         if ledger.is_active() && !context.account.is_stepping_aside() {
             let may_be_preempted = !is_ending && !matches!(receiver, Receiver::Io { .. });
             ENGINE.timeslice.suspend(context.turn(&ledger, now), ledger.experiment.floor, may_be_preempted);
         }
         ledger.suspend(&context.account, now, in_target);
         ENGINE.activity.suspend(&context.activity, now);
-        PROCESS.running.holder.clear();
+        PROCESS.running.thread.clear();
         if is_ending {
             ENGINE.activity.exit(&context.activity, now);
             context.epoch.store(0, Release);
@@ -137,16 +156,22 @@ impl Observer for Events {
         PROCESS.running.set(thread, context);
         let has_waited = ENGINE.activity.resume(&context.activity, now);
         // The stack of the wait is still in place.
-        with_sampler(gvl, |sampler| {
+        with_capture(gvl, |capture| {
             if has_waited {
-                sampler.add_own_time(gvl, context, now);
+                capture.add_own_time(gvl, context, now);
             }
             if context.units.get() > 0 {
-                sampler.count_objects(gvl, None);
+                capture.schedule.count_objects(gvl, None, &capture.feed);
             }
         });
         wake_monitor(gvl);
-        if early || out_of_turn || (ledger.is_active() && (has_waited || context.is_unplaced.load(Relaxed))) {
+        // After a wait for a process, the job finds out which it was.
+        let has_reaped = PROCESS.is_causal() && context.channel.get() == Some(End::WAITING_PARENT);
+        if early
+            || out_of_turn
+            || has_reaped
+            || (ledger.is_active() && (has_waited || context.is_unplaced.load(Relaxed)))
+        {
             PROCESS.job.trigger();
         }
     }
@@ -154,7 +179,7 @@ impl Observer for Events {
     fn gc_entered(gvl: Gvl) {
         if PROCESS.follows_threads() {
             ENGINE.counters.gc_enters.add(1);
-            with_sampler(gvl, |sampler| sampler.take_ticks(gvl));
+            with_capture(gvl, |capture| capture.before_pause(gvl));
             ENGINE.activity.collecting_since.set(os::now());
         }
     }
@@ -169,11 +194,40 @@ impl Observer for Events {
         ENGINE.counters.gc_pause.add(now - since);
         let Some(context) = PROCESS.current(&gvl) else { return };
         // The stack that set the collector off is still in place.
-        with_sampler(gvl, |sampler| sampler.add_own_time(gvl, context, now));
+        with_capture(gvl, |capture| capture.add_own_time(gvl, context, now));
         if ledger.experiment.treatment.kind == TargetKind::Gc {
             ENGINE.counters.gc_credit.add(ledger.credit(&context.account, now - since));
         }
     }
+
+    fn marking_began(gvl: Gvl) {
+        with_capture(gvl, |capture| capture.set_marking(gvl, true));
+    }
+
+    fn marking_ended(gvl: Gvl) {
+        with_capture(gvl, |capture| capture.set_marking(gvl, false));
+    }
+}
+
+impl LinkObserver for Events {
+    fn joined(gvl: Gvl, thread: Thread) {
+        if let Some(context) = PROCESS.contexts.get(thread).filter(|_| PROCESS.is_causal()) {
+            link(gvl, Link::Joined { actor: context.number() });
+        }
+    }
+
+    fn pushed(gvl: Gvl, queue: u64) {
+        link(gvl, Link::Put { queue: queue_number(queue) });
+    }
+}
+
+/// Two queues that share a number only seem to depend on each other.
+pub fn queue_number(address: u64) -> u32 {
+    (address >> 3) as u32
+}
+
+pub fn link(gvl: Gvl, link: Link) {
+    with_capture(gvl, |capture| capture.schedule.link(link, &mut capture.feed));
 }
 
 impl AllocationListener for Events {
@@ -185,12 +239,12 @@ impl AllocationListener for Events {
     }
 
     fn on_allocation(gvl: Gvl, class: Option<Class>) {
-        with_sampler(gvl, |sampler| sampler.save_allocation(gvl, class));
+        with_capture(gvl, |capture| capture.save_allocation(gvl, class));
     }
 }
 
 pub fn admit_object(gvl: Gvl, site: u64, weight: u32) -> Option<u32> {
-    with_sampler(gvl, |sampler| sampler.admit_object(gvl, site, weight))?
+    with_capture(gvl, |capture| capture.admit_object(gvl, site, weight))?
 }
 
 /// Where a thread reports what has been gathered, and pays its debt.
@@ -208,10 +262,12 @@ pub fn in_job(at: Safepoint) {
         ENGINE.activity.resume(&context.activity, now);
     }
     ENGINE.activity.interrupt(|| {
-        with_sampler(gvl, |sampler| sampler.poll(at, context));
+        with_capture(gvl, |capture| capture.poll(at, context));
         os::now()
     });
-    pause::pay_due(at, context);
+    if let Some(length) = pause::pay_due(at, context) {
+        link(gvl, Link::Paused { length });
+    }
 }
 
 /// Settles the turn that ends with the experiment, and says whether the wait that follows is in its target.
@@ -220,11 +276,7 @@ pub fn waits_in_target(gvl: Gvl, context: &Context, ledger: &Ledger) -> bool {
         return false;
     }
     let (began, concerns_waits) = (os::now(), ledger.experiment.treatment.matcher().admits(State::OutsideWait));
-    let answer = with_sampler(gvl, |sampler| {
-        sampler.take_ticks(gvl);
-        sampler.credit(context, ledger);
-        concerns_waits && sampler.begins_wait_in(gvl, context, ledger)
-    });
+    let answer = with_capture(gvl, |capture| capture.credit(gvl, context, ledger, concerns_waits));
     // Baselines do without this, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);
     answer == Some(true)
@@ -239,14 +291,14 @@ fn wake_monitor(gvl: Gvl) {
     }
 }
 
-fn watch_channel(gvl: Gvl, context: &Context, ledger: &Ledger, receiver: Receiver, now: Nanos) {
-    let is_a_wait = PROCESS.is_causal() && !context.account.is_stepping_aside();
-    let end = is_a_wait.then(|| channels::end_of(gvl, receiver, now)).flatten();
+fn watch_channel(context: &Context, ledger: &Ledger, channel: Option<Channel>, receiver: Receiver, now: Nanos) {
+    let end = channel.and_then(End::of);
     context.channel.set(end);
     if let Some(end) = end {
         let used = Use { at: now, paid: ledger.paid(&context.account), process: PROCESS.pid.load(Relaxed) };
         ENGINE.shared.channels.stamp(end, used);
-        if matches!(receiver, Receiver::Io { .. }) && !channels::is_standard_stream(receiver) {
+        // Output to a log or a terminal wakes no thread of the program's.
+        if matches!(receiver, Receiver::Io { descriptor: 3.., .. }) {
             ENGINE.shared.channels.stamp(End::ANY_WRITER, used);
         }
     }

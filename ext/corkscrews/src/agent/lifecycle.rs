@@ -1,25 +1,28 @@
 //! The owner of this process's recording: attaching, following a fork, and detaching.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use corkscrews_core::Nanos;
 use corkscrews_core::model::Kind;
 use corkscrews_core::model::settings::{AttachRequest, Settings};
 use corkscrews_core::runtime::activity;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::wire::event::Event;
 
-use super::attachment::{self, ATTACHMENT, Attachment, Recorder, with_sampler, with_tracer};
-use super::context::Enrolment;
+use super::attachment::{self, ATTACHMENT, Attachment, Mode, with_capture, with_tracer};
+use super::capture::Capture;
+use super::context::Setup;
 use super::globals::{ENGINE, PROCESS, SHARED};
 use super::hooks::{self, Events};
-use super::monitor::{self, Ticks};
+use super::monitor;
 use super::outbox::{self, Outbox, WORDS_FOR_CALLS, WORDS_FOR_SAMPLES};
-use super::phase::{Change, Phase};
-use super::sampler::Sampler;
+use super::phase::{Phase, Transition};
+use super::pipeline::Pipeline;
 use super::tracer::{Tracer, TracerHost};
-use crate::os::{self, Segment};
-use crate::vm::{self, CallEvent, EndedThreads, Gvl, GvlCell, Hooks, Safepoint, Thread};
+use crate::os;
+use crate::vm::{self, CallEvent, EndedThreads, Gvl, GvlCell, Hooks, Linkable, Safepoint, Thread};
 
 /// With the process that installed them.
 static HOOKS: GvlCell<Option<(Hooks<Events>, u32)>> = GvlCell::new(None);
@@ -29,12 +32,12 @@ pub fn is_attached() -> bool {
 }
 
 /// Joins a recording, with the `others` threads that exist already. False if it is over.
-pub fn attach(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<bool> {
+pub fn attach(at: Safepoint, setup: Setup, others: &[Thread]) -> io::Result<bool> {
     poll(at);
-    if !PROCESS.phase.apply(Change::Attach) {
+    if !PROCESS.phase.apply(Transition::Attach) {
         return Err(io::Error::other("this process is being recorded already"));
     }
-    let joined = SHARED.join(Segment(enrolment.request.shared)).and_then(|()| begin(at, enrolment, others));
+    let joined = SHARED.join(&setup.request.shared).and_then(|()| begin(at, setup, others, None));
     joined.map(|()| true).or_else(|error| give_up(at, error).map(|()| false))
 }
 
@@ -42,11 +45,13 @@ pub fn detach(at: Safepoint) {
     let Some(mut attachment) = take_attachment(at) else { return };
     attachment.monitor.stop();
     let is_inherited = attachment.monitor.is_inherited();
-    let (_, recorder) = dismantle(at, attachment);
+    let mailbox = attachment.mailbox.clone();
+    let (setup, mode) = dismantle(at, attachment);
     if is_inherited {
-        recorder.discard(at)
+        mode.discard(at);
     } else {
-        recorder.finish(at)
+        mode.finish(at);
+        outbox::clean_up(&mailbox, &setup.request);
     }
     release(at);
 }
@@ -55,7 +60,7 @@ pub fn detach(at: Safepoint) {
 pub fn poll(at: Safepoint) {
     let is_heard = |attachment: &mut Attachment| {
         attachment.ended_threads.let_go(at);
-        attachment.recorder.poll(at)
+        attachment.mode.poll(at)
     };
     match PROCESS.phase.get() {
         Phase::Forked => drop(follow_fork(at)),
@@ -75,12 +80,12 @@ pub fn follow_fork(at: Safepoint) -> bool {
     let Some(attachment) = (PROCESS.phase.get() == Phase::Forked).then(|| take_attachment(at)).flatten() else {
         return false;
     };
-    PROCESS.phase.apply(Change::Attach);
-    let (enrolment, mut recorder) = dismantle(at, attachment);
-    let inherited = recorder.sampler().map(|sampler| sampler.bequeath(at.gvl()));
-    recorder.discard(at);
-    match begin(at, enrolment, &[]).or_else(|error| give_up(at, error)) {
-        Ok(()) => drop(with_sampler(at.gvl(), |sampler| inherited.map(|it| sampler.inherit(at.gvl(), it)))),
+    PROCESS.phase.apply(Transition::Attach);
+    let (setup, mut mode) = dismantle(at, attachment);
+    let inherited = mode.capture().map(|capture| capture.for_child(at.gvl()));
+    mode.discard(at);
+    match begin(at, setup, &[], Some(PROCESS.forked_at.get())).or_else(|error| give_up(at, error)) {
+        Ok(()) => drop(with_capture(at.gvl(), |capture| inherited.map(|it| capture.inherit(at.gvl(), it)))),
         Err(error) => os::warn(&format!("process {} runs unprofiled: {error}", std::process::id())),
     }
     true
@@ -88,7 +93,7 @@ pub fn follow_fork(at: Safepoint) -> bool {
 
 pub fn name_thread(gvl: Gvl, thread: Thread, name: &str) {
     if let Some(context) = PROCESS.context_of(thread) {
-        with_sampler(gvl, |sampler| sampler.name_thread(context, name));
+        with_capture(gvl, |capture| capture.name_thread(context, name));
     }
     with_tracer(gvl, |tracer| vm::CallListener::on_thread_name(tracer, thread, name));
 }
@@ -101,12 +106,13 @@ pub fn announce(gvl: Gvl, event: &Event) {
 pub(super) fn set_up(at: Safepoint) {
     /// A daemon's parent can be gone before the daemon attaches, and the coordinator must wait.
     extern "C" fn before_fork() {
+        PROCESS.forked_at.set(os::now());
         ENGINE.shared.expect_child(os::now());
     }
     /// A child that goes straight to `exec` never runs the job.
     extern "C" fn in_child() {
         PROCESS.forks.fetch_add(1, Relaxed);
-        if PROCESS.phase.apply(Change::Fork) {
+        if PROCESS.phase.apply(Transition::Fork) {
             PROCESS.end_epoch();
             PROCESS.job.trigger();
         }
@@ -125,10 +131,11 @@ pub(super) fn trace_in_child(event: CallEvent) {
     }
 }
 
-fn begin(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<()> {
+fn begin(at: Safepoint, setup: Setup, others: &[Thread], forked_at: Option<Nanos>) -> io::Result<()> {
     set_up(at);
-    let AttachRequest { settings, coordinator_pid, origin, .. } = &enrolment.request;
-    if ENGINE.shared.status() == Status::Ended || !ENGINE.shared.was_made_at(*origin) {
+    let AttachRequest { settings, coordinator_pid, origin, .. } = &setup.request;
+    let is_orphan = ENGINE.shared.coordinator_is_silent(os::now()) && !os::is_alive(*coordinator_pid);
+    if ENGINE.shared.status() == Status::Ended || !ENGINE.shared.was_made_at(*origin) || is_orphan {
         return Err(io::ErrorKind::NotFound.into());
     }
     if !PROCESS.job.register::<Job>(at) {
@@ -137,38 +144,38 @@ fn begin(at: Safepoint, enrolment: Enrolment, others: &[Thread]) -> io::Result<(
     vm::take_panic();
     PROCESS.pid.store(std::process::id(), Relaxed);
     let is_trace = settings.kind == Kind::Trace;
-    let sender = outbox::offer(if is_trace { WORDS_FOR_CALLS } else { WORDS_FOR_SAMPLES })?;
-    if !is_trace {
-        follow_threads(at, settings, others).map_err(|error| io::Error::other(error.to_string()))?;
-    }
-    let ticks = Ticks::default();
-    let takes_samples = settings.kind.takes_samples();
-    let monitor = monitor::start(*coordinator_pid, takes_samples.then(|| ticks.clone()))?;
-    ENGINE.counters.job_registered.store(takes_samples, Relaxed);
-    let hello = Event::Process { pid: std::process::id(), ruby: &enrolment.ruby, at: os::now() - origin };
-    let mut recorder = if is_trace {
-        let host =
-            TracerHost { wait: |_| outbox::await_coordinator(), in_child: trace_in_child, figures: enrolment.figures };
+    let (sender, mailbox) = outbox::offer(if is_trace { WORDS_FOR_CALLS } else { WORDS_FOR_SAMPLES }, &setup.request)?;
+    let greetings = [
+        Event::Process { pid: std::process::id(), ruby: &setup.ruby, at: os::now() - origin },
+        Event::Lineage { parent: std::os::unix::process::parent_id(), forked_at: forked_at.map(|at| at - origin) },
+    ];
+    let (monitor, mut mode) = if is_trace {
+        let monitor = monitor::start(&setup.request, None)?;
+        let host = TracerHost { in_child: trace_in_child, figures: setup.figures };
         let mut tracer = Tracer::new(at, sender, host, &settings.trace, settings.scope.clone());
-        tracer.announce(&hello);
-        Recorder::WarmingUp(Some(Box::new(tracer)))
+        greetings.iter().for_each(|event| tracer.announce(event));
+        (monitor, Mode::WarmingUp(Some(Box::new(tracer))))
     } else {
-        let mut outbox = Outbox::new(sender);
-        outbox.send(&hello);
-        let mut sampler = Box::new(Sampler::new(at, outbox, &enrolment, ticks, others));
-        if settings.kind == Kind::Memory {
-            sampler.follow_objects(at, settings.memory, hooks::admit_object);
-        }
-        if let Some(every) = settings.allocations.filter(|every| *every > 0) {
-            sampler.sample_allocations(at, every, vm::listen_to_allocations::<Events>);
-        }
-        Recorder::Sampling(sampler)
+        let pipeline = Arc::new(Pipeline::new(&setup.request, Outbox(sender)));
+        pipeline.with_recorder(|recorder| greetings.iter().for_each(|event| recorder.events.push(event)));
+        pipeline.advance();
+        follow_threads(at, settings, others).map_err(|error| io::Error::other(error.to_string()))?;
+        // The capture's pins come first, since they count the markings that a copy relies on.
+        let mut capture = Box::new(Capture::new(at, Arc::clone(&pipeline), &setup, others));
+        let monitor = match monitor::start(&setup.request, Some(pipeline)) {
+            Ok(monitor) => monitor,
+            Err(error) => return (capture.release(at), Err(error)).1,
+        };
+        capture.watch_objects(at, &setup, vm::listen_to_allocations::<Events>, hooks::admit_object);
+        (monitor, Mode::Sampling(capture))
     };
+    ENGINE.counters.job_registered.store(settings.kind.takes_samples(), Relaxed);
     let ended_threads = EndedThreads::keep(at);
-    recorder.poll(at);
-    let attachment = Attachment { enrolment, recorder, monitor, ended_threads };
+    mode.poll(at);
+    let links = setup.links.as_ref().map(Linkable::watch::<Events>);
+    let attachment = Attachment { setup, mode, monitor, ended_threads, mailbox, links };
     ATTACHMENT.with(at.gvl(), |place| *place = Some(attachment));
-    PROCESS.phase.apply(Change::Attached);
+    PROCESS.phase.apply(Transition::Attached);
     Ok(())
 }
 
@@ -190,9 +197,10 @@ fn take_attachment(at: Safepoint) -> Option<Attachment> {
     ATTACHMENT.with(at.gvl(), Option::take).flatten()
 }
 
-fn dismantle(at: Safepoint, attachment: Attachment) -> (Enrolment, Recorder) {
+fn dismantle(at: Safepoint, attachment: Attachment) -> (Setup, Mode) {
     attachment.ended_threads.release(at);
-    (attachment.enrolment, attachment.recorder)
+    drop(attachment.links);
+    (attachment.setup, attachment.mode)
 }
 
 /// Undoes a failed `begin`. A recording that has ended meanwhile is no error.
@@ -211,7 +219,7 @@ fn release(at: Safepoint) {
     if let Err(error) = SHARED.leave() {
         os::warn(&format!("cannot release shared memory: {error}"));
     }
-    PROCESS.phase.apply(Change::Detached);
+    PROCESS.phase.apply(Transition::Detached);
 }
 
 struct Job;

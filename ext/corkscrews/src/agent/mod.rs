@@ -1,7 +1,7 @@
 //! A process's part in a recording. `lifecycle` owns it, and the rest wire the VM's hooks to the core.
 
 mod attachment;
-mod channels;
+mod capture;
 pub mod collections;
 mod context;
 pub mod fibers;
@@ -12,10 +12,10 @@ mod monitor;
 mod outbox;
 pub mod pause;
 mod phase;
+mod pipeline;
 pub mod progress;
-mod sampler;
 pub mod tacho;
 mod tracer;
 
-pub use attachment::{with_sampler, with_tracer};
-pub use context::{Context, Enrolment};
+pub use attachment::{with_capture, with_tracer};
+pub use context::{Context, Setup};

@@ -1,84 +1,55 @@
-//! The thread that ticks: it copies the running thread's stack, asks for a job now and then to
-//! take the copies in, and notices the end.
+//! The profiler's thread in the program. It copies the running thread's stack at each tick, drives
+//! the recorder, asks for a job when that needs the GVL, and notices the end.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
-use std::sync::{Arc, Mutex};
 
+use corkscrews_core::model::Kind;
+use corkscrews_core::model::settings::AttachRequest;
 use corkscrews_core::model::tuning::SHORTEST_SAMPLE_PERIOD;
+use corkscrews_core::recorder::{Batch, Record, Slot};
+use corkscrews_core::runtime::backoff::Backoff;
+use corkscrews_core::runtime::budget::Budget;
 use corkscrews_core::runtime::shared::Status;
-use corkscrews_core::{MILLISECOND, Nanos, Tally};
+use corkscrews_core::runtime::unsampled::Unsampled;
+use corkscrews_core::{MILLISECOND, Nanos};
 
-use super::context::Label;
 use super::globals::{ENGINE, PROCESS};
-use super::phase::Change;
-use crate::os::{self, Stop, Worker};
-use crate::vm::{self, Copier, Copies, Layout};
+use super::phase::Transition;
+use super::pipeline::Pipeline;
+use crate::os::{self, Stop, Worker, system};
+use crate::vm::{self, Copier, Layout, Top};
 
-/// Under YJIT a job costs the program some 20 µs, so copies wait this long for one.
-const BATCH_INTERVAL: Nanos = 25 * MILLISECOND;
-/// With no thread running for this long, the ticks stop until one runs.
-const IDLE_BEFORE_SLEEP: Nanos = 30 * MILLISECOND;
+/// The recorder's code and tables go cold between its turns, so those are few.
+const ADVANCE_INTERVAL: Nanos = 12 * MILLISECOND;
+/// Under YJIT a job costs the program some 20 µs. One comes this often while there is something to
+/// name, and while a schedule is recorded, whose long turns it splits.
+const JOB_INTERVAL: Nanos = 30 * MILLISECOND;
+/// Otherwise this often.
 const CHORE_INTERVAL: Nanos = 100 * MILLISECOND;
 const URGENT_CHORE_INTERVAL: Nanos = 10 * MILLISECOND;
-/// One C call can run for ever with no job. Past this many copies, its time joins the last.
-const MOST_WAITING: usize = 4096;
+/// Ticks in a loop of JIT code share the line that one job finds in this time.
+const LOOP_JOB_INTERVAL: Nanos = 8 * MILLISECOND;
+/// With no thread running for this long, the ticks stop until one runs.
+const IDLE_BEFORE_SLEEP: Nanos = 30 * MILLISECOND;
 
-#[derive(Clone, Copy)]
-pub struct Tick {
-    pub label: Label,
-    pub at: Nanos,
-    pub weight: Nanos,
-    pub cpu: Nanos,
-    /// What the copy took.
-    pub cost: Nanos,
-    /// It is in a loop of JIT code, which keeps no counter. The job that it asks for can tell the line.
-    pub lacks_line: bool,
-}
-
-/// The program's threads only ever try this lock, so they never wait for the monitor or its ghost.
-#[derive(Clone, Default)]
-pub struct Ticks {
-    waiting: Arc<Mutex<Copies<Tick>>>,
-    /// Since it was last taken.
-    pub monitor_cpu: Arc<Tally>,
-}
-
-impl Ticks {
-    /// `empty` gets the waiting copies, unless the monitor is adding one.
-    pub fn swap(&self, empty: &mut Copies<Tick>) {
-        if let Ok(mut waiting) = self.waiting.try_lock() {
-            std::mem::swap(&mut *waiting, empty);
-        }
-    }
-
-    /// In a forked child, where the monitor may have been halfway through a change.
-    pub fn abandon(self) {
-        if self.waiting.try_lock().is_err() {
-            std::mem::forget(self);
-        }
-    }
-}
-
-/// With no `ticks`, it only has the job run now and then.
-pub fn start(coordinator: u32, ticks: Option<Ticks>) -> io::Result<Worker> {
-    let takes_samples = ticks.is_some();
+/// With no `pipeline`, it only has the job run now and then.
+pub fn start(request: &AttachRequest, pipeline: Option<Arc<Pipeline>>) -> io::Result<Worker> {
+    let (request, takes_samples) = (request.clone(), request.settings.kind.takes_samples());
     let worker = Worker::start("corkscrews-tick", move |stop| {
-        if let Some(ticks) = ticks {
-            os::wake_punctually();
-            let copier = Layout::get().and_then(Copier::new);
-            Monitor { ticks, copier, last_turn: (0, 0) }.tick_until(&stop, coordinator);
+        let mut chores = Chores { pipeline, coordinator: request.coordinator_pid, next_look: 0 };
+        if let Some(pipeline) = chores.pipeline.clone().filter(|_| takes_samples) {
+            system().wake_punctually(request.harmless_filters);
+            Ticker::new(&request, pipeline).tick_until(&stop, &mut chores);
         }
         ENGINE.counters.monitor_running.store(false, Relaxed);
         ENGINE.counters.monitor_stops.add(takes_samples.into());
         // This goes on until the process has detached, since a trigger reaches only the last thread to run.
-        while !stop.after(if ENGINE.shared.status() == Status::WarmingUp {
-            URGENT_CHORE_INTERVAL
-        } else {
-            CHORE_INTERVAL / 2
-        }) {
-            end_if_over(coordinator);
+        let is_warm = || ENGINE.shared.status() != Status::WarmingUp;
+        while !stop.after(if is_warm() { CHORE_INTERVAL / 2 } else { URGENT_CHORE_INTERVAL }) {
+            chores.run();
             PROCESS.job.trigger();
         }
     })?;
@@ -87,23 +58,75 @@ pub fn start(coordinator: u32, ticks: Option<Ticks>) -> io::Result<Worker> {
     Ok(worker)
 }
 
-struct Monitor {
-    ticks: Ticks,
+struct Chores {
+    pipeline: Option<Arc<Pipeline>>,
+    coordinator: u32,
+    /// At the program's sockets.
+    next_look: Nanos,
+}
+
+impl Chores {
+    /// True once the recording is over.
+    fn run(&mut self) -> bool {
+        let (shared, now) = (ENGINE.shared, os::now());
+        self.pipeline.iter().for_each(|pipeline| pipeline.advance());
+        if shared.wants_ports.get() != 0 && now >= self.next_look {
+            self.next_look = now + CHORE_INTERVAL;
+            os::listening_ports().into_iter().for_each(|port| shared.note_listening(port));
+        }
+        if shared.coordinator_is_silent(now) {
+            shared.experiment.clear();
+            if !os::is_alive(self.coordinator) {
+                shared.advance_to(Status::Ended);
+            }
+        }
+        if vm::take_panic() {
+            shared.advance_to(Status::Ended);
+        }
+        let is_over = shared.status() == Status::Ended;
+        if is_over {
+            PROCESS.phase.apply(Transition::End);
+            PROCESS.job.trigger();
+        }
+        is_over
+    }
+}
+
+struct Ticker {
+    pipeline: Arc<Pipeline>,
+    kind: Kind,
+    batch: Batch,
     /// Without one, each tick asks for a job, in which the thread captures its own stack.
     copier: Option<Copier>,
     /// When the turn of the last tick began, and its thread's CPU clock at that tick.
-    last_turn: (Nanos, Nanos),
+    last_turn: (Nanos, Option<Nanos>),
+    last_loop_job: Nanos,
+    backoff: Backoff,
+    /// With the monitor's CPU time at the last look.
+    budget: Option<(Budget, Nanos)>,
 }
 
-impl Monitor {
-    fn tick_until(mut self, stop: &Stop, coordinator: u32) {
+impl Ticker {
+    fn new(AttachRequest { settings, .. }: &AttachRequest, pipeline: Arc<Pipeline>) -> Self {
+        Self {
+            pipeline,
+            kind: settings.kind,
+            batch: Batch::default(),
+            copier: Layout::get().and_then(Copier::new),
+            last_turn: (0, None),
+            last_loop_job: 0,
+            backoff: Backoff::new(settings.sample_period, settings.kind == Kind::Causal),
+            budget: settings.periods.map(|it| (Budget::new(it.budget, settings.sample_period, os::now()), 0)),
+        }
+    }
+
+    fn tick_until(mut self, stop: &Stop, chores: &mut Chores) {
         let mut random = fastrand::Rng::with_seed(os::now() as u64);
-        let [mut last, mut last_busy, mut last_job] = [os::now(); 3];
-        let (mut cpu, mut cpu_read_at) = (0, last);
+        let [mut last, mut last_busy, mut last_job, mut last_advance] = [os::now(); 4];
         loop {
             let period = ENGINE.sample_period.get().max(SHORTEST_SAMPLE_PERIOD);
             if last - last_busy > IDLE_BEFORE_SLEEP && !ENGINE.ledger().has_target_waiters() {
-                if sleep_while_idle(stop, coordinator) {
+                if sleep_while_idle(stop, chores) {
                     return;
                 }
                 // As if the ticks had gone on, so that a short burst is as likely to get one as ever.
@@ -111,8 +134,7 @@ impl Monitor {
                 ENGINE.activity.restart_ticks(last);
             }
             // An uneven period cannot fall into step with the program's own.
-            let pause = period + random.i64(-period / 4..=period / 4) - (os::now() - last);
-            if stop.after(pause) || end_if_over(coordinator) {
+            if stop.after(period + random.i64(-period / 4..=period / 4) - (os::now() - last)) {
                 return;
             }
             last = os::now();
@@ -120,86 +142,87 @@ impl Monitor {
             let ledger = ENGINE.ledger();
             // Publishes the growth of the delay to other processes.
             ledger.delay(last);
-            let tick = ENGINE.activity.tick(last, period);
             // An experiment credits each tick, and has debts paid, at once.
-            let is_urgent = tick.is_some_and(|(weight, turn)| !self.sample(last, weight, turn) || ledger.is_active());
+            let tick = ENGINE.activity.tick(last, period);
+            let is_urgent = tick.is_some_and(|(weight, turn)| !self.sample(last, weight, turn, ledger.is_active()));
             if !ENGINE.activity.is_idle() {
                 last_busy = last;
             }
-            if last - cpu_read_at >= CHORE_INTERVAL {
-                let before = std::mem::replace(&mut cpu, os::thread_cpu());
-                self.ticks.monitor_cpu.add(cpu - before);
-                cpu_read_at = last;
-            }
-            if is_urgent || last - last_job >= BATCH_INTERVAL {
+            let is_needed = self.kind == Kind::Causal || self.pipeline.has_questions.load(Relaxed);
+            if is_urgent || last - last_job >= if is_needed { JOB_INTERVAL } else { CHORE_INTERVAL } {
                 last_job = last;
                 PROCESS.request_job();
+            }
+            // A job that was just asked for may want the recorder, so this rather waits for the next tick.
+            if last - last_advance >= ADVANCE_INTERVAL * if last_job == last { 2 } else { 1 } {
+                last_advance = last;
+                self.keep_to_budget(last);
+                if chores.run() {
+                    return;
+                }
             }
         }
     }
 
     /// False if it needs the job at once.
-    fn sample(&mut self, at: Nanos, weight: Nanos, turn: Nanos) -> bool {
+    fn sample(&mut self, at: Nanos, weight: Nanos, turn: Nanos, is_experiment: bool) -> bool {
         let (running, activity) = (&PROCESS.running, &ENGINE.activity);
         let (label, clock) = (running.label(), running.clock());
-        if running.is_in_unit.load(Relaxed) && PROCESS.is_causal() {
+        if self.kind == Kind::Causal && running.is_in_unit.load(Relaxed) {
             ENGINE.shared.work.add(weight);
         }
         let is_collecting = || activity.collecting_since.get() != 0;
-        let Some(copier) =
-            self.copier.as_mut().filter(|_| !is_collecting()).and_then(|it| it.copy(&running.holder).then_some(it))
+        let copier = self.copier.as_mut().filter(|_| !is_collecting());
+        let Some(top) = copier.and_then(|it| it.copy(&running.thread, Slot::of_monitor(label.thread), &mut self.batch))
         else {
             let is_collecting = is_collecting();
             (if is_collecting { &activity.collecting } else { &activity.running }).add(weight);
-            return is_collecting;
+            return is_collecting && !is_experiment;
         };
         // A call that blocks with the GVL held shows from its second tick on.
-        let (cost, reading) = (os::now() - at, clock.read());
+        let (cost, reading) = (os::now() - at, system().read_cpu_clock(clock));
         let (last_turn, last_reading) = std::mem::replace(&mut self.last_turn, (turn, reading));
-        let cpu = if last_turn == turn { (reading - last_reading).clamp(0, weight) } else { weight };
-        let lacks_line = copier.is_still_in_jit_code();
-        let Ok(mut waiting) = self.ticks.waiting.lock() else { return true };
-        let (count, is_as_before) = (waiting.count(), copier.is_as_saved());
-        match waiting.last_mut() {
-            Some(last) if count >= MOST_WAITING || (count > 64 && is_as_before && last.label == label) => {
-                (last.at, last.weight, last.cpu) = (at, last.weight + weight, last.cpu + cpu);
-            }
-            _ => copier.save(&mut waiting, Tick { label, at, weight, cpu, cost, lacks_line }),
+        let used = reading.zip(last_reading).filter(|_| last_turn == turn).map(|(now, before)| now - before);
+        let cpu_with_gvl = used.map_or(weight, |used| used.clamp(0, weight));
+        let time = Unsampled { running: weight, cpu_with_gvl, ..Unsampled::default() };
+        self.batch.records.push(match top {
+            Top::Known => Record::Time { label, time, at, is_uncredited: false },
+            Top::InLoop => Record::LoopTick { label, time, at },
+        });
+        if let Some(period) =
+            self.budget.is_none().then(|| self.backoff.observe(cost, &mut self.batch.events)).flatten()
+        {
+            ENGINE.set_rate(period, self.kind);
         }
-        !lacks_line
+        self.pipeline.add(&mut self.batch);
+        let asks_for_line = top == Top::InLoop && (is_experiment || at - self.last_loop_job >= LOOP_JOB_INTERVAL);
+        if asks_for_line {
+            self.last_loop_job = at;
+            PROCESS.loop_tick_at.set(os::now());
+        }
+        !asks_for_line && !is_experiment
+    }
+
+    fn keep_to_budget(&mut self, now: Nanos) {
+        if let Some((budget, last_cpu)) = &mut self.budget {
+            let cpu = os::thread_cpu();
+            let spent = cpu - std::mem::replace(last_cpu, cpu) + self.pipeline.job_time.take();
+            budget.spend(spent, now).into_iter().for_each(|period| ENGINE.set_rate(period, self.kind));
+        }
     }
 }
 
 /// True if the monitor should end. The thread that next takes the GVL wakes it.
-fn sleep_while_idle(stop: &Stop, coordinator: u32) -> bool {
+fn sleep_while_idle(stop: &Stop, chores: &mut Chores) -> bool {
     PROCESS.is_monitor_asleep.store(true, Relaxed);
     fence(SeqCst);
     while ENGINE.activity.is_idle() && PROCESS.is_monitor_asleep.load(Relaxed) {
         // A thread may be running unannounced.
         PROCESS.job.trigger();
-        if stop.after(CHORE_INTERVAL) || end_if_over(coordinator) {
+        if chores.run() || stop.after(CHORE_INTERVAL) {
             return true;
         }
     }
     PROCESS.is_monitor_asleep.store(false, Relaxed);
     false
-}
-
-fn end_if_over(coordinator: u32) -> bool {
-    let shared = ENGINE.shared;
-    if shared.coordinator_is_silent(os::now()) {
-        shared.experiment.clear();
-        if !os::is_alive(coordinator) {
-            shared.advance_to(Status::Ended);
-        }
-    }
-    if vm::take_panic() {
-        shared.advance_to(Status::Ended);
-    }
-    let is_over = shared.status() == Status::Ended;
-    if is_over {
-        PROCESS.phase.apply(Change::End);
-        PROCESS.job.trigger();
-    }
-    is_over
 }

@@ -3,73 +3,65 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use corkscrews_core::SECOND;
-use corkscrews_core::wire::event::{Event, EventBuffer};
+use corkscrews_core::model::settings::{AttachRequest, SegmentName};
+use corkscrews_core::runtime::shared::Status;
+use corkscrews_core::wire::event::EventBuffer;
 use corkscrews_core::wire::mailbox::{self, Sender};
+use corkscrews_core::{MILLISECOND, Nanos};
 
 use super::globals::ENGINE;
-use crate::os::{self, Segment, SharedMapping};
+use crate::os::{self, Segment, SharedMapping, system};
 
 pub const WORDS_FOR_SAMPLES: usize = 1 << 17;
 pub const WORDS_FOR_CALLS: usize = 1 << 19;
-/// With this much unsent, the coordinator has stopped listening.
-const LONGEST_BACKLOG: usize = 16 << 20;
+/// The longest that the program waits for a coordinator that takes nothing.
+const PATIENCE: Nanos = 500 * MILLISECOND;
 
-/// Makes a mailbox, and waits until the coordinator has it: from then on it outlives this process.
-pub fn offer(words: usize) -> io::Result<Sender<SharedMapping>> {
-    let (shared, (segment, mapping)) = (ENGINE.shared, Segment::create(mailbox::bytes_for(words))?);
+/// Makes a mailbox, and offers it to the coordinator. It outlives this process.
+pub fn offer(words: usize, request: &AttachRequest) -> io::Result<(Sender<SharedMapping>, SegmentName)> {
+    let (shared, (segment, mapping)) = (ENGINE.shared, Segment::create(mailbox::bytes_for(words), &request.folders)?);
     let (sender, coordinator) = (Sender::new(SharedMapping::from(mapping)), shared.user.load(Relaxed));
     sender.sign(std::process::id());
-    if coordinator != os::user() {
-        segment.give_to(coordinator)?;
+    let is_given = [0, os::user()].contains(&coordinator) || segment.give_to(coordinator).is_ok();
+    if !is_given || !shared.offer_mailbox(segment.id()) {
+        Segment::remove(&segment.name);
+        let reason = if is_given { "too many processes are starting at once" } else { "it is another user's" };
+        return Err(io::Error::other(reason));
     }
-    if !shared.offer_mailbox(segment.0) {
-        return Err(io::Error::other("too many processes are starting at once"));
+    shared.ring_bell();
+    system().wake_bell(&shared.bell);
+    // System V memory would go with this process, until the coordinator has it too.
+    let deadline = os::now() + PATIENCE;
+    while matches!(segment.name, SegmentName::SystemV(_)) && !sender.is_opened() && os::now() < deadline {
+        os::nap();
     }
-    os::ring_bell(&shared.bell);
-    let deadline = os::now() + SECOND;
-    while !sender.is_opened() && os::now() < deadline && !shared.coordinator_is_silent(os::now()) && await_coordinator()
-    {
-    }
-    Ok(sender)
+    Ok((sender, segment.name))
 }
 
-pub struct Outbox {
-    sender: Sender<SharedMapping>,
-    pub events: EventBuffer,
+/// Removes what a coordinator that is gone can no longer remove itself.
+pub fn clean_up(mailbox: &SegmentName, request: &AttachRequest) {
+    if !os::is_alive(request.coordinator_pid) {
+        [mailbox, &request.shared].into_iter().for_each(Segment::remove);
+    } else if ENGINE.shared.status() == Status::Ended {
+        Segment::remove(mailbox);
+    }
 }
+
+pub struct Outbox(pub Sender<SharedMapping>);
 
 impl Outbox {
-    pub fn new(sender: Sender<SharedMapping>) -> Self {
-        Self { sender, events: EventBuffer::default() }
+    /// Never waits. What does not fit now stays in `events`. True if any of it did.
+    pub fn post(&mut self, events: &mut EventBuffer) -> bool {
+        let posted = self.0.post(events.bytes());
+        events.discard(posted);
+        posted > 0
     }
 
-    /// Never waits. What does not fit now goes with the next call.
-    pub fn post(&mut self) {
-        let posted = self.sender.post(self.events.bytes());
-        self.events.discard(posted);
-    }
-
-    pub fn send(&mut self, event: &Event) {
-        self.events.push(event);
-        self.post();
-    }
-
-    pub fn is_jammed(&self) -> bool {
-        self.events.bytes().len() > LONGEST_BACKLOG
-    }
-
-    pub fn close(mut self) {
-        self.post();
-        while !self.events.bytes().is_empty() && !self.sender.is_closed() && await_coordinator() {
-            self.post();
+    pub fn close(mut self, events: &mut EventBuffer) {
+        let mut deadline = os::now() + PATIENCE;
+        while !events.bytes().is_empty() && !self.0.is_closed() && os::now() < deadline {
+            if self.post(events) { deadline = os::now() + PATIENCE } else { os::nap() }
         }
-        self.sender.close();
+        self.0.close();
     }
-}
-
-/// Waits a little for room. False if the coordinator has stopped making any.
-pub fn await_coordinator() -> bool {
-    os::nap();
-    !ENGINE.shared.coordinator_is_lost(os::now())
 }

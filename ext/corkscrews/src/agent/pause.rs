@@ -12,28 +12,29 @@ use super::globals::{ENGINE, PROCESS};
 use crate::os;
 use crate::vm::{self, Safepoint};
 
-pub(super) fn pay_due(at: Safepoint, context: &Context) {
+/// Returns how long it has paused with the GVL, if it has.
+pub(super) fn pay_due(at: Safepoint, context: &Context) -> Option<Nanos> {
     let (ledger, account) = (ENGINE.ledger(), &context.account);
     let (early, out_of_turn) = (context.early.swap(false, Relaxed), context.out_of_turn.swap(false, Relaxed));
     if !ledger.is_active() || (context.fibers.has_fibers() && vm::is_between_fibers(at.gvl())) {
-        return;
+        return None;
     }
     if out_of_turn {
         // To the back of the queue. It is asked again when it has the GVL.
         if step_aside(at, &ledger, account, Nanos::MAX).is_none() {
             retry(&context.out_of_turn);
         }
-        return;
+        return None;
     }
     if ENGINE.timeslice.take_if_over(context.turn(&ledger, os::now())) {
         vm::without_gvl(at, |_| {});
-        return;
+        return None;
     }
     if ledger.debt(account, os::now()) < SMALLEST_PAUSE {
-        return;
+        return None;
     }
     if !early {
-        return pause_with_gvl(&ledger, account);
+        return Some(pause_with_gvl(&ledger, account));
     }
     // It is back from an outside wait, and other threads must be free to run meanwhile.
     if let Some(paused) = step_aside(at, &ledger, account, SMALLEST_PAUSE) {
@@ -41,6 +42,7 @@ pub(super) fn pay_due(at: Safepoint, context: &Context) {
     } else {
         retry(&context.early);
     }
+    None
 }
 
 /// An interrupt comes first. The VM handles it, and then runs the job again.
@@ -66,14 +68,16 @@ pub fn settle(at: Safepoint, context: &Context) -> Option<Nanos> {
 }
 
 /// The debt is the GVL's: no queued thread may run in its place.
-fn pause_with_gvl(ledger: &Ledger, account: &Account) {
+fn pause_with_gvl(ledger: &Ledger, account: &Account) -> Nanos {
+    let mut paused = 0;
     ENGINE.activity.interrupt(|| {
         let began = os::now();
-        let paused = sleep_off(ledger, account, began, SMALLEST_PAUSE, |paused| paused >= LONGEST_PAUSE_WITH_GVL);
+        paused = sleep_off(ledger, account, began, SMALLEST_PAUSE, |paused| paused >= LONGEST_PAUSE_WITH_GVL);
         ledger.pay(account, paused);
         ENGINE.log_settlement(paused);
         began + paused
     });
+    paused
 }
 
 /// `None` if the VM would not release the GVL.

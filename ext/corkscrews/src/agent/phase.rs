@@ -17,7 +17,7 @@ pub enum Phase {
 }
 
 #[derive(Clone, Copy)]
-pub enum Change {
+pub enum Transition {
     Attach,
     Attached,
     Fork,
@@ -37,13 +37,13 @@ impl CurrentPhase {
     }
 
     /// False if that cannot happen in the current phase.
-    pub fn apply(&self, change: Change) -> bool {
-        let next = |number| match (phase_numbered(number), change) {
-            (Phase::Idle | Phase::Forked, Change::Attach) => Some(Phase::Attaching),
-            (Phase::Attaching, Change::Attached) => Some(Phase::Recording),
-            (Phase::Recording | Phase::Forked | Phase::Ending, Change::Fork) => Some(Phase::Forked),
-            (Phase::Recording | Phase::Ending, Change::End) => Some(Phase::Ending),
-            (_, Change::Detached) => Some(Phase::Idle),
+    pub fn apply(&self, transition: Transition) -> bool {
+        let next = |number| match (phase_numbered(number), transition) {
+            (Phase::Idle | Phase::Forked, Transition::Attach) => Some(Phase::Attaching),
+            (Phase::Attaching, Transition::Attached) => Some(Phase::Recording),
+            (Phase::Recording | Phase::Forked | Phase::Ending, Transition::Fork) => Some(Phase::Forked),
+            (Phase::Recording | Phase::Ending, Transition::End) => Some(Phase::Ending),
+            (_, Transition::Detached) => Some(Phase::Idle),
             _ => None,
         };
         self.0.fetch_update(AcqRel, Acquire, |number| next(number).map(|phase| phase as u8)).is_ok()

@@ -1,18 +1,20 @@
 //! Visits, spans, units and queries, stamped with the calling thread's virtual clock. `gvl` is `None`
 //! in other Ractors, whose threads keep no account.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use corkscrews_core::Nanos;
-use corkscrews_core::model::PointType;
+use corkscrews_core::model::schedule::Link;
+use corkscrews_core::model::sql::Dialect;
+use corkscrews_core::model::{Frame, PointType};
+use corkscrews_core::recorder::Record;
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::spans::MOST_OPEN_SPANS;
 use corkscrews_core::wire::event::Event;
 
-use super::attachment::{announce, with_attachment, with_sampler};
+use super::attachment::{announce, with_attachment, with_capture};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
+use super::hooks;
 use crate::os;
 use crate::vm::Gvl;
 
@@ -30,13 +32,14 @@ pub fn virtual_now(gvl: Option<Gvl>) -> Nanos {
 
 pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
     count_visit(context(&gvl), counter);
-    gvl.filter(|_| PROCESS.is_causal()).and_then(|gvl| with_sampler(gvl, |sampler| sampler.mark_visit(counter)));
+    gvl.filter(|_| PROCESS.is_causal())
+        .and_then(|gvl| with_capture(gvl, |capture| capture.schedule.visit(counter, &mut capture.feed)));
 }
 
 pub fn finish_span(gvl: Option<Gvl>, counter: &Counter, began: Nanos) {
     let now = virtual_now(gvl);
     counter.end_span(began, now);
-    gvl.and_then(|gvl| with_sampler(gvl, |sampler| sampler.mark_span(counter, now - began)));
+    gvl.and_then(|gvl| with_capture(gvl, |capture| capture.schedule.end_span(counter, now - began, &mut capture.feed)));
 }
 
 /// A request, job or example begins. Returns what `finish_unit` takes, unless nothing counts it.
@@ -45,28 +48,31 @@ pub fn begin_unit(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
     if let Some((gvl, context)) = gvl.zip(context(&gvl))
         && context.units.add(1) == 1
     {
-        with_sampler(gvl, |sampler| sampler.count_objects(gvl, None));
+        with_capture(gvl, |capture| capture.schedule.count_objects(gvl, None, &capture.feed));
         [&context.queries, &context.objects].iter().for_each(|tally| tally.set(0));
         PROCESS.running.relabel(context);
     }
     Some(virtual_now(gvl))
 }
 
-/// `part` is its route or class. With no `began`, it did no work and is not counted.
-pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>) {
+/// `part` is its route or class. With no `began`, it did no work and is not counted. One that
+/// `has_failed` is no progress.
+pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>, has_failed: bool) {
     let context = context(&gvl);
     if let Some((gvl, context)) = gvl.zip(context) {
-        with_sampler(gvl, |sampler| sampler.count_objects(gvl, Some(context)));
+        with_capture(gvl, |capture| capture.schedule.count_objects(gvl, Some(context), &capture.feed));
         context.units.set((context.units.get() - 1).max(0));
         PROCESS.running.relabel(context);
     }
     let Some((began, visits)) = began.zip(counter(whole.as_bytes(), PointType::Throughput)) else { return };
-    count_visit(context, visits);
     let (now, part) =
         (clock_of(context), part.and_then(|it| ENGINE.shared.points.part(whole.as_bytes(), it.as_bytes())));
-    counter(whole.as_bytes(), PointType::Latency).into_iter().chain(part).for_each(|spans| spans.end_span(began, now));
+    if !has_failed {
+        count_visit(context, visits);
+        counter(whole.as_bytes(), PointType::Latency).into_iter().chain(part).for_each(|it| it.end_span(began, now));
+    }
 
-    let Some((gvl, origin)) = gvl.and_then(|gvl| Some((gvl, with_attachment(gvl, |it| it.enrolment.request.origin)?)))
+    let Some((gvl, origin)) = gvl.and_then(|gvl| Some((gvl, with_attachment(gvl, |it| it.setup.request.origin)?)))
     else {
         return;
     };
@@ -74,29 +80,55 @@ pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Opt
     let (thread, queries, objects) =
         context.map_or((u32::MAX, 0, 0), |it| (it.number(), it.queries.take() as u32, it.objects.take() as u64));
     let part = name.get(whole.len() + 2..).unwrap_or_default();
+    if has_failed {
+        announce(gvl, &Event::UnitDetail { has_failed, name: "", file: "", line: 0 });
+    }
     announce(
         gvl,
         &Event::Unit { whole, part, thread, at: os::now() - origin, length: (now - began).max(0), queries, objects },
     );
 }
 
-pub fn begin_query(gvl: Gvl, fingerprint: &str, is_cached: bool) {
+pub fn begin_query(gvl: Gvl, sql: Box<[u8]>, dialect: Dialect, is_cached: bool) {
     if let Some(context) = PROCESS.current(&gvl) {
-        with_sampler(gvl, |sampler| sampler.begin_query(gvl, context, fingerprint, is_cached));
+        with_capture(gvl, |it| it.schedule.begin_query(gvl, context, (sql, dialect, is_cached), &mut it.feed));
     }
 }
 
 pub fn end_query(gvl: Gvl) {
     if let Some(context) = PROCESS.current(&gvl) {
-        context.query.store(0, Relaxed);
-        PROCESS.running.relabel(context);
+        with_capture(gvl, |capture| capture.schedule.end_query(context, &mut capture.feed));
     }
+}
+
+pub fn note_send(gvl: Gvl) {
+    hooks::link(gvl, Link::Sent);
+}
+
+/// False once there is no more use in telling.
+pub fn note_take(gvl: Gvl, queue: u64) -> bool {
+    hooks::link(gvl, Link::Taken { queue: hooks::queue_number(queue) });
+    with_capture(gvl, |capture| capture.schedule.has_room_for_queues()) == Some(true)
+}
+
+pub fn note_server(gvl: Gvl) {
+    with_capture(gvl, |capture| capture.schedule.note_server(&mut capture.feed));
+}
+
+/// From a trace point on a method. With no frame, the thread's innermost section ends.
+pub fn section(gvl: Gvl, frame: Option<Frame>) {
+    let Some(context) = PROCESS.current(&gvl) else { return };
+    let thread = context.number();
+    with_capture(gvl, |capture| match frame {
+        Some(frame) => capture.feed.record_here(gvl, context, Record::SectionBegan { thread, frame: Box::new(frame) }),
+        None => capture.feed.record(Record::SectionEnded { thread }),
+    });
 }
 
 pub fn begin_span(gvl: Gvl, counter: &Counter) {
     let context = PROCESS.current(&gvl);
     let (thread, now) = (context.map_or(0, Context::number), clock_of(context));
-    if with_sampler(gvl, |sampler| sampler.open_spans().begin(counter.key(), thread, now)) == Some(1) {
+    if with_capture(gvl, |capture| capture.schedule.open_spans.begin(counter.key(), thread, now)) == Some(1) {
         let text = format!(
             "Over {MOST_OPEN_SPANS} latency spans were open at once, so latencies are unreliable. Match each latency_begin with a latency_end."
         );
@@ -106,7 +138,7 @@ pub fn begin_span(gvl: Gvl, counter: &Counter) {
 
 pub fn end_span(gvl: Gvl, counter: &Counter) {
     let thread = PROCESS.current(&gvl).map_or(0, Context::number);
-    if let Some(began) = with_sampler(gvl, |sampler| sampler.open_spans().end(counter.key(), thread)).flatten() {
+    if let Some(began) = with_capture(gvl, |capture| capture.schedule.open_spans.end(counter.key(), thread)).flatten() {
         finish_span(Some(gvl), counter, began);
     }
 }

@@ -16,9 +16,6 @@ use super::tracer::{Tracer, TracerHost};
 use crate::os::{self, Mapping, OwnFile, SharedMapping, Stop, Ticker, Worker};
 use crate::vm::{self, GcFigures, Gvl, GvlCell, Listener, Safepoint, Thread};
 
-/// Ten seconds or more.
-const MOST_NAPS: u32 = 100_000;
-
 /// Here, and not in the Ruby objects, so that a profile records on with no reference to it.
 static RECORDING: GvlCell<Vec<Trace>> = GvlCell::new(Vec::new());
 
@@ -76,7 +73,7 @@ pub fn start(at: Safepoint, request: Request) -> io::Result<()> {
     let mut tracer = Tracer::new(
         at,
         Sender::new(memory),
-        TracerHost { wait: await_writer, in_child: lifecycle::trace_in_child, figures },
+        TracerHost { in_child: lifecycle::trace_in_child, figures },
         &settings,
         scope,
     );
@@ -92,7 +89,9 @@ pub fn stop(at: Safepoint, owner: u64) -> Option<impl FnOnce() + Send> {
     let Trace { tracer, mut writer, .. } = RECORDING.with(at.gvl(), take).flatten()?;
     if let Some(mut tracer) = tracer.remove(at) {
         tracer.end(at.gvl());
-        tracer.close(at.gvl());
+        if !tracer.close(at.gvl()) && !writer.has_ended() {
+            os::warn("stopped recording, and kept what was saved: the trace's file was taking nothing");
+        }
     }
     Some(move || _ = writer.stop_writing())
 }
@@ -111,18 +110,9 @@ struct Finish;
 
 impl vm::AtVmExit for Finish {
     fn run(gvl: Gvl) {
-        with_tracers(gvl, None, |tracer| tracer.end_on(0));
+        with_tracers(gvl, None, |tracer| (tracer.end_on(0), tracer.catch_up()).0);
         RECORDING.with(gvl, |traces| traces.iter_mut().for_each(|trace| _ = trace.writer.stop_writing()));
     }
-}
-
-/// The reader of a pipe may be a thread of the program, which cannot run while this one waits.
-fn await_writer(naps: u32) -> bool {
-    os::nap();
-    if naps == MOST_NAPS {
-        os::warn("stopped recording, and kept what was saved: the trace's file has taken nothing for seconds");
-    }
-    naps < MOST_NAPS
 }
 
 fn write(

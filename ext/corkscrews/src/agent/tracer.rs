@@ -8,9 +8,10 @@ use corkscrews_core::model::SECTION_FILE;
 use corkscrews_core::model::scope::Scope;
 use corkscrews_core::model::settings::TraceSettings;
 use corkscrews_core::model::{Clock, Frame};
-use corkscrews_core::runtime::shadow::{Shadow, Wait};
+use corkscrews_core::runtime::shadow::Shadow;
 use corkscrews_core::wire::event::Event;
 use corkscrews_core::wire::mailbox::Sender;
+use corkscrews_core::wire::patient::PatientSender;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::globals::{PROCESS, RACTOR_WARNING};
@@ -22,7 +23,6 @@ use methods::{Methods, OWN};
 
 /// What a tracer needs of whoever starts it.
 pub struct TracerHost {
-    pub wait: Wait,
     /// Gets the first event in a forked child.
     pub in_child: Refusal,
     pub figures: GcFigures,
@@ -60,7 +60,7 @@ impl Tracer {
     pub fn new(
         at: Safepoint,
         sender: Sender<SharedMapping>,
-        TracerHost { wait, in_child, figures }: TracerHost,
+        TracerHost { in_child, figures }: TracerHost,
         settings: &TraceSettings,
         scope: Scope,
     ) -> Self {
@@ -70,7 +70,7 @@ impl Tracer {
             forks: PROCESS.forks.load(Relaxed),
             in_child,
             ticker,
-            shadow: Shadow::new(sender, wait, ticker.read()),
+            shadow: Shadow::new(PatientSender::new(sender, os::nap), ticker.read()),
             methods: Methods::new(at, scope, figures),
             settings: settings.clone(),
             threads: FxHashMap::default(),
@@ -98,8 +98,12 @@ impl Tracer {
         self.chosen.insert(thread.address());
     }
 
-    pub fn has_given_up(&self) -> bool {
-        self.shadow.has_given_up()
+    /// False once it has given up on its reader.
+    pub fn catch_up(&mut self) -> bool {
+        if !self.is_inherited() {
+            self.shadow.catch_up();
+        }
+        !self.shadow.has_given_up()
     }
 
     pub fn announce(&mut self, event: &Event) {
@@ -133,11 +137,11 @@ impl Tracer {
         self.end_on(Thread::current(&gvl).address());
     }
 
-    pub fn close(self, gvl: Gvl) {
-        if !self.is_inherited() {
-            self.shadow.close();
-        }
+    /// False if some of the trace was never sent.
+    pub fn close(self, gvl: Gvl) -> bool {
+        let is_whole = self.is_inherited() || self.shadow.close();
         self.methods.release(gvl);
+        is_whole
     }
 
     #[inline(always)]

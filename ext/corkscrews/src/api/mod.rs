@@ -4,11 +4,11 @@ mod engine;
 mod errors;
 mod gc_profiler;
 mod options;
-mod outgoing;
 mod progress;
 mod report;
 mod sampling;
 mod session;
+mod system;
 mod tacho;
 
 use magnus::{Error, Module, Ruby};
@@ -21,7 +21,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     let native = corkscrews.define_module("Native")?;
     engine::define(corkscrews)?;
     progress::define(ruby, corkscrews, native)?;
-    outgoing::define(ruby, native)?;
+    system::define(native)?;
     session::define(ruby, native)?;
     sampling::define(ruby, native)?;
     tacho::define(ruby, native)?;

@@ -2,8 +2,9 @@
 
 use corkscrews_core::Nanos;
 use corkscrews_core::model::sql::{self, Dialect};
-use corkscrews_core::model::{PointType, TargetKind};
+use corkscrews_core::model::{Frame, PointType, TargetKind};
 use corkscrews_core::runtime::points::Counter;
+use magnus::rb_sys::AsRawValue;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
 use super::options;
@@ -19,9 +20,18 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         native.define_singleton_method("span_start", function!(span_start, 1))?;
         native.define_singleton_method("begin_query", function!(begin_query, 3))?;
         native.define_singleton_method("end_query", function!(end_query, 0))?;
+        native
+            .define_singleton_method("note_send", function!(|ruby: &Ruby| _ = gvl(ruby).map(progress::note_send), 0))?;
+        native.define_singleton_method("note_take", function!(note_take, 1))?;
+        native.define_singleton_method(
+            "note_server",
+            function!(|ruby: &Ruby| _ = gvl(ruby).map(progress::note_server), 0),
+        )?;
+        native.define_singleton_method("begin_section", function!(begin_section, 4))?;
+        native.define_singleton_method("end_section", function!(end_section, 0))?;
         native.define_singleton_method("thread_limit", function!(thread_limit, 0))?;
         native.define_singleton_method("begin_unit", function!(begin_unit, 1))?;
-        native.define_singleton_method("finish_unit", function!(finish_unit, 3))?;
+        native.define_singleton_method("finish_unit", function!(finish_unit, 4))?;
         native.define_singleton_method("span_finish", function!(span_finish, 2))
     })
 }
@@ -98,21 +108,34 @@ fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
     progress::begin_unit(gvl(ruby), lifecycle::is_attached().then(|| options::text(whole))??.as_bytes())
 }
 
-fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>) {
+fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>, has_failed: bool) {
     if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
-        progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began);
+        progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began, has_failed);
     }
 }
 
-fn begin_query(ruby: &Ruby, statement: Value, is_cached: bool, is_mysql: bool) {
-    let dialect = if is_mysql { Dialect::MySql } else { Dialect::Standard };
+fn begin_query(ruby: &Ruby, statement: Value, is_cached: bool, adapter: Value) {
+    let dialect = Dialect::named(&options::text(adapter).unwrap_or_default());
     if let Some(gvl) = gvl(ruby).filter(|_| PROCESS.follows_threads())
-        && let Some(fingerprint) = vm::with_name(statement, |bytes| sql::fingerprint(bytes, dialect))
+        && let Some(sql) = vm::with_name(statement, |bytes| sql::abridged(bytes, dialect))
     {
-        progress::begin_query(gvl, &fingerprint, is_cached);
+        progress::begin_query(gvl, sql, dialect, is_cached);
     }
 }
 
 fn end_query(ruby: &Ruby) {
     gvl(ruby).into_iter().for_each(progress::end_query);
+}
+
+fn note_take(ruby: &Ruby, queue: Value) -> bool {
+    gvl(ruby).is_some_and(|gvl| progress::note_take(gvl, queue.as_raw()))
+}
+
+fn begin_section(ruby: &Ruby, kind: Value, name: Value, file: Value, line: Option<u32>) {
+    let [kind, name, file] = [kind, name, file].map(|it| options::text(it).unwrap_or_default());
+    gvl(ruby).into_iter().for_each(|gvl| progress::section(gvl, Some(Frame::section(&kind, &name, &file, line))));
+}
+
+fn end_section(ruby: &Ruby) {
+    gvl(ruby).into_iter().for_each(|gvl| progress::section(gvl, None));
 }

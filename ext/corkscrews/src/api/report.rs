@@ -43,7 +43,8 @@ fn render(
 ) -> Result<RString, Error> {
     let write = |options: &Options, text: &mut Vec<u8>| {
         let bar = Bar::new(shows_bar, &paths);
-        let recording = read(&paths, options.recording(), &bar)?;
+        let mut recording = read(&paths, options.recording(), &bar)?;
+        options.choose_source(&mut recording, os::read_source);
         let options = options.for_reading(&recording);
         let report = Report::new(recording, &options)?;
         deliver(output, text, |out| report.write(out))
@@ -75,7 +76,7 @@ fn compare(
     output: Option<PathBuf>,
 ) -> Result<RString, Error> {
     let write = |options: &Options, text: &mut Vec<u8>| {
-        let run = |path: PathBuf| read(&[path], Recording::new(0..Nanos::MAX, true), &Bar::new(false, &[]));
+        let run = |path: PathBuf| read(&[path], Recording::new(0..Nanos::MAX), &Bar::new(false, &[]));
         let pairs = pairs.into_iter().map(|(old, new)| Ok([run(old)?, run(new)?]));
         let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
         deliver(output, text, |out| report::write_comparison(&pairs, options, out))
@@ -107,11 +108,20 @@ fn estimate(pairs: Vec<(f64, f64)>) -> Option<(f64, f64, f64)> {
     Estimate::of_figures(&pairs).map(|it| (it.gain, it.low, it.high))
 }
 
+/// Among several, one that was cut off before its header, as by a full disk, is left out with a warning.
 fn read(paths: &[PathBuf], mut recording: Recording, bar: &Bar) -> Outcome<Recording> {
+    let mut first_failure = None;
     for path in paths {
-        recording.append(BufReader::with_capacity(1 << 16, bar.watch(load::open(path)?)), path)?;
+        let append = |file| recording.append(BufReader::with_capacity(1 << 16, bar.watch(file)), path);
+        match load::open(path).and_then(append) {
+            Err(error) if paths.len() > 1 && load::is_stub(path) => {
+                recording.warn(&format!("{} is empty or was cut off, so it is left out.", path.display()));
+                first_failure.get_or_insert(error);
+            }
+            outcome => outcome?,
+        }
     }
-    Ok(recording)
+    first_failure.filter(|_| recording.is_empty()).map_or(Ok(recording), Err)
 }
 
 /// A file has a draft name until it is whole, so that a report that fails leaves an earlier one as it was.
@@ -121,7 +131,7 @@ fn deliver<T>(
     write: impl FnOnce(&mut dyn Write) -> Outcome<T>,
 ) -> Outcome<T> {
     let Some(path) = &file else { return write(text) };
-    let (mut destination, file) = Destination::create(path, os::unique())?;
+    let (mut destination, file) = Destination::for_report(path, os::unique(), report::is_report)?;
     let mut out = BufWriter::with_capacity(1 << 16, os::OwnFile::new(file, path)?);
     let result = write(&mut out).and_then(|result| Ok(out.flush().map(|()| result)?));
     let result = result.map_err(|error| error.while_writing(path))?;

@@ -40,7 +40,7 @@ fn tag(ruby: &Ruby, given: RHash) -> Result<(), Error> {
         Ok(magnus::r_hash::ForEach::Continue)
     })?;
     if let Some(context) = PROCESS.current(&gvl) {
-        agent::with_sampler(gvl, |sampler| sampler.set_tags(context, tags));
+        agent::with_capture(gvl, |capture| capture.set_tags(context, tags));
     }
     Ok(())
 }
@@ -48,7 +48,7 @@ fn tag(ruby: &Ruby, given: RHash) -> Result<(), Error> {
 fn set_paused(ruby: &Ruby, is_paused: bool, is_block: bool) {
     if let Some(at) = Safepoint::of(ruby) {
         lifecycle::poll(at);
-        agent::with_sampler(at.gvl(), |sampler| sampler.set_paused(at, is_paused, is_block));
+        agent::with_capture(at.gvl(), |capture| capture.set_paused(at, is_paused, is_block));
     }
 }
 

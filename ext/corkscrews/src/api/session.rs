@@ -10,11 +10,10 @@ use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, fu
 
 use super::errors::{attempt, blocking, failure, safepoint};
 use super::options;
-use super::outgoing::Outgoing;
 use crate::agent::globals::ENGINE;
-use crate::agent::{self, Enrolment, lifecycle};
+use crate::agent::{self, Setup, lifecycle};
 use crate::coordinator;
-use crate::vm::{self, GcFigures, Thread};
+use crate::vm::{self, GcFigures, Linkable, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("set_up_for", function!(set_up_for, 1))?;
@@ -32,14 +31,16 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("request", method!(Coordinator::request, 0))?;
     class.define_method("saved?", method!(Coordinator::is_saved, 0))?;
     class.define_method("begin_run", method!(Coordinator::begin_run, 0))?;
+    class.define_method("program=", method!(Coordinator::set_program, 1))?;
     class.define_method("end_run", method!(Coordinator::end_run, 1))?;
     class.define_method("resume_run", method!(Coordinator::resume_run, 0))?;
     class.define_method("alone?", method!(Coordinator::is_alone, 0))?;
     class.define_method("note", method!(Coordinator::note, 1))?;
     class.define_method("standing", method!(Coordinator::standing, 1))?;
     class.define_method("admit", method!(Coordinator::admit, 1))?;
-    class.define_method("end_period", method!(Coordinator::end_period, 0))?;
-    class.define_method("outgoing", method!(Coordinator::outgoing, 0))?;
+    class.define_method("last_recording", method!(Coordinator::last_recording, 0))?;
+    class.define_method("pids", method!(Coordinator::pids, 0))?;
+    class.define_method("take_ports", method!(Coordinator::take_ports, 1))?;
     class.define_method("finish", method!(Coordinator::finish, 0))
 }
 
@@ -57,10 +58,13 @@ fn read(ruby: &Ruby, request: magnus::Value) -> Result<AttachRequest, Error> {
     request.map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
 }
 
-/// What Ruby has to set up: the mode, the progress methods, and the names of threads to trace.
-fn set_up_for(ruby: &Ruby, request: magnus::Value) -> Result<(&'static str, Vec<String>, Vec<String>), Error> {
+/// The mode, the progress methods, the names of threads to trace, and whether the whole run may be replayed.
+type SetUp = (&'static str, Vec<String>, Vec<String>, bool);
+
+fn set_up_for(ruby: &Ruby, request: magnus::Value) -> Result<SetUp, Error> {
     let settings = read(ruby, request)?.settings;
-    Ok((settings.kind.name(), settings.causal.progress_methods, settings.trace.thread_names))
+    let may_be_whole = settings.may_be_whole();
+    Ok((settings.kind.name(), settings.causal.progress_methods, settings.trace.thread_names, may_be_whole))
 }
 
 fn threads_in(array: RArray) -> Result<Vec<magnus::Thread>, Error> {
@@ -77,10 +81,11 @@ fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chos
     let scope = &mut request.settings.scope;
     scope.roots.extend(host.roots);
     (scope.libraries, scope.own) = (host.libraries, host.own);
-    let enrolment = Enrolment { request, ruby: host.ruby, figures: GcFigures::new(ruby)? };
+    let links = request.settings.may_be_whole().then(|| Linkable::find(ruby));
+    let setup = Setup { request, ruby: host.ruby, figures: GcFigures::new(ruby)?, links };
     let (living, chosen) = (threads_in(living)?, threads_in(chosen)?);
     let is_attached =
-        attempt(ruby, || Ok(lifecycle::attach(at, enrolment, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;
+        attempt(ruby, || Ok(lifecycle::attach(at, setup, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;
     agent::with_tracer(at.gvl(), |tracer| chosen.iter().for_each(|thread| tracer.choose(Thread::of(thread))));
     Ok(is_attached)
 }
@@ -96,7 +101,7 @@ fn name_threads(ruby: &Ruby, living: RArray) -> Result<(), Error> {
 /// While the program's threads still hold what they hold.
 fn before_exit(ruby: &Ruby) -> Result<(), Error> {
     let at = safepoint(ruby)?;
-    attempt(ruby, || Ok(agent::with_sampler(at.gvl(), |sampler| sampler.take_last_census(at, true)))).map(drop)
+    attempt(ruby, || Ok(agent::with_capture(at.gvl(), |capture| capture.take_last_census(at, true)))).map(drop)
 }
 
 fn detach(ruby: &Ruby, living: RArray) -> Result<(), Error> {
@@ -150,21 +155,28 @@ impl Coordinator {
         this.with(ruby, |session| session.admit(user))?.map_err(|error| failure(ruby, "Error", error))
     }
 
-    fn end_period(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        // A failure to write is the coordinator's to report, at its next look.
-        this.with(ruby, |session| drop(session.end_period()))
+    fn last_recording(ruby: &Ruby, this: &Self) -> Result<Option<PathBuf>, Error> {
+        this.with(ruby, |session| session.last_recording())
     }
 
-    fn outgoing(ruby: &Ruby, this: &Self) -> Result<Outgoing, Error> {
-        this.with(ruby, |session| Outgoing(session.outgoing.clone()))
+    fn pids(ruby: &Ruby, this: &Self) -> Result<Vec<u32>, Error> {
+        this.with(ruby, |session| session.pids())
+    }
+
+    fn take_ports(ruby: &Ruby, this: &Self, wants_more: bool) -> Result<Vec<u16>, Error> {
+        this.with(ruby, |session| session.take_ports(wants_more))
     }
 
     fn begin_run(ruby: &Ruby, this: &Self) -> Result<(), Error> {
         this.with(ruby, |session| session.begin_run())
     }
 
-    fn end_run(ruby: &Ruby, this: &Self, completed: bool) -> Result<(), Error> {
-        this.with(ruby, |session| session.end_run(completed))
+    fn set_program(ruby: &Ruby, this: &Self, pid: u32) -> Result<(), Error> {
+        this.with(ruby, |session| session.set_program(pid))
+    }
+
+    fn end_run(ruby: &Ruby, this: &Self, by_itself: bool) -> Result<(), Error> {
+        this.with(ruby, |session| session.end_run(by_itself))
     }
 
     fn resume_run(ruby: &Ruby, this: &Self) -> Result<(), Error> {
@@ -183,7 +195,7 @@ impl Coordinator {
         this.with(ruby, |session| session.standing(&options::text(directory).unwrap_or_default()))
     }
 
-    /// True if this call completed the file.
+    /// True if this call by_itself the file.
     fn finish(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         let session = this.0.borrow_mut().take_if(|session| !session.is_inherited());
         Ok(blocking(ruby, || session.is_some_and(coordinator::Session::finish))? == Some(true))

@@ -71,7 +71,7 @@ impl Profile {
         let host = ruby.class_object().const_get::<_, RModule>("Corkscrews")?.const_get::<_, RModule>("Host")?;
         let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
         let scope = Scope { roots: vec![directory], own: host.const_get("OWN")?, ..Scope::default() };
-        let (is_default, path) = (path.is_none(), path.map_or_else(|| default_path(ruby), Ok)?);
+        let (is_default, path) = (path.is_none(), path.unwrap_or_else(default_path));
         if Self::is_recording(ruby, self)? {
             return Err(refuse("Already recording".into()));
         }
@@ -94,9 +94,8 @@ impl Profile {
 
 const DEFAULT_FOLDER: &str = "tacho";
 
-fn default_path(ruby: &Ruby) -> Result<PathBuf, Error> {
-    let now: Value = ruby.class_time().funcall("now", ())?;
-    Ok(Path::new(DEFAULT_FOLDER).join(now.funcall::<_, _, String>("strftime", ("%Y%m%d_%H%M%S_%N.tch",))?))
+fn default_path() -> PathBuf {
+    Path::new(DEFAULT_FOLDER).join(os::local_stamp() + ".tch")
 }
 
 fn clock_of(ruby: &Ruby, given: Option<Value>) -> Result<Clock, Error> {

@@ -1,22 +1,28 @@
 //! The coordinator's ends of the mailboxes of all attached processes.
 
+use std::path::PathBuf;
+
 use corkscrews_core::coordinator::session::Coordinator;
+use corkscrews_core::model::settings::SegmentName;
 use corkscrews_core::runtime::shared::SharedState;
 use corkscrews_core::wire::batch::EventBatch;
-use corkscrews_core::wire::mailbox::Receiver;
+use corkscrews_core::wire::mailbox::{self, Receiver};
 use corkscrews_core::{Nanos, Result, SECOND};
 
 use crate::os::{self, Mapping, Segment, Ticker};
 
 struct Inbox {
     process: u32,
-    segment: Segment,
+    segment: SegmentName,
     receiver: Receiver<Mapping>,
     batch: EventBatch,
 }
 
 pub struct Inboxes {
     ticker: Option<Ticker>,
+    folders: Vec<PathBuf>,
+    /// The command has ended, so it matters whether a living process still has its mailbox.
+    pub looks_closely: bool,
     admitted: u32,
     open: Vec<Inbox>,
     next_roll_call: Nanos,
@@ -24,8 +30,8 @@ pub struct Inboxes {
 
 impl Inboxes {
     /// `ticker` is the clock of a trace.
-    pub fn new(ticker: Option<Ticker>) -> Self {
-        Self { ticker, admitted: 0, open: Vec::new(), next_roll_call: 0 }
+    pub fn new(ticker: Option<Ticker>, folders: Vec<PathBuf>) -> Self {
+        Self { ticker, folders, looks_closely: false, admitted: 0, open: Vec::new(), next_roll_call: 0 }
     }
 
     pub fn collect(&mut self, shared: &SharedState, coordinator: &mut Coordinator) -> Result<()> {
@@ -38,11 +44,13 @@ impl Inboxes {
         }
         let rate = self.ticker.map_or(1.0, Ticker::nanoseconds_per_tick);
         for index in (0..self.open.len()).rev() {
+            let pid = self.open[index].receiver.sender_pid();
+            let has_called_exec = self.open[index + 1..].iter().any(|later| later.receiver.sender_pid() == pid);
             let Inbox { process, segment, receiver, batch } = &mut self.open[index];
             // Asked before collecting, so that a last message is not missed.
             let has_left =
-                || segment.mappings().map_or_else(|| !os::is_alive(receiver.sender_pid()), |count| count < 2);
-            let is_gone = receiver.is_closed() || (is_roll_call && has_left());
+                || !os::is_alive(pid) || (self.looks_closely && Segment::is_mapped_by(segment, pid) == Some(false));
+            let is_gone = receiver.is_closed() || has_called_exec || (is_roll_call && has_left());
             let posted = receiver.posted();
             batch.ticks.set_rate(rate);
             while receiver.collect(posted, batch) {
@@ -50,7 +58,7 @@ impl Inboxes {
             }
             if is_gone {
                 receiver.close();
-                coordinator.forget(self.open.swap_remove(index).process);
+                coordinator.forget(self.open.remove(index).process);
             }
         }
         Ok(())
@@ -64,6 +72,10 @@ impl Inboxes {
         self.open.iter().map(|inbox| inbox.process).collect()
     }
 
+    pub fn pids(&self) -> Vec<u32> {
+        self.open.iter().map(|inbox| inbox.receiver.sender_pid()).collect()
+    }
+
     pub fn close(&mut self, shared: &SharedState) {
         self.admit(shared);
         self.open.drain(..).for_each(|inbox| inbox.receiver.close());
@@ -71,12 +83,16 @@ impl Inboxes {
 
     /// Returns why any could not be admitted.
     fn admit(&mut self, shared: &SharedState) -> Vec<std::io::Error> {
-        let admit = |segment: Segment| {
-            let receiver = Receiver::new(segment.map()?);
+        let admit = |id: u64| {
+            let segment = Segment::named(id, &self.folders);
+            let mapping = Segment::map(&segment);
+            Segment::remove(&segment);
+            let is_mailbox = |it: &Mapping| mailbox::fits(size_of_val(it.as_ref()));
+            let receiver = Receiver::new(Some(mapping?).filter(is_mailbox).ok_or(std::io::ErrorKind::InvalidData)?);
             self.open.push(Inbox { process: self.admitted, segment, receiver, batch: EventBatch::default() });
             self.admitted += 1;
             Ok(())
         };
-        shared.take_mailboxes().map(Segment).map(admit).filter_map(std::io::Result::err).collect()
+        shared.take_mailboxes().map(admit).filter_map(std::io::Result::err).collect()
     }
 }

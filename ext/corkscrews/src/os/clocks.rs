@@ -1,10 +1,11 @@
 //! Time, CPU time and the processor's own counter.
 
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use corkscrews_core::model::Clock;
-use corkscrews_core::{MILLISECOND, Nanos, SECOND};
+use corkscrews_core::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+
+use super::system::system;
 
 /// The monotonic clock, which reads the same in every process.
 pub fn now() -> Nanos {
@@ -17,23 +18,6 @@ pub fn process_cpu() -> Nanos {
 
 pub fn thread_cpu() -> Nanos {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
-}
-
-/// A thread's CPU clock, which any other thread can read. It reads 0 once that thread has ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct CpuClock(pub libc::clockid_t);
-
-impl CpuClock {
-    pub fn of_calling_thread() -> Self {
-        let mut clock = 0;
-        // SAFETY: the thread is alive, and the pointer is to a live integer.
-        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock) };
-        Self(clock)
-    }
-
-    pub fn read(self) -> Nanos {
-        read(self.0)
-    }
 }
 
 pub fn duration(time: Nanos) -> Duration {
@@ -54,13 +38,8 @@ pub enum Ticker {
     Kernel(libc::clockid_t),
 }
 
-/// The counter and the clock at one moment, if the kernel itself keeps time by that counter.
 fn anchor() -> Option<(u64, Nanos)> {
-    static ANCHOR: OnceLock<Option<(u64, Nanos)>> = OnceLock::new();
-    *ANCHOR.get_or_init(|| {
-        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        (cfg!(target_arch = "x86_64") && source.is_ok_and(|source| source == b"tsc\n")).then(cycles_and_time)
-    })
+    system().cycle_anchor(cycles_and_time)
 }
 
 /// The closest of a few tries, since the thread can be preempted between the readings.
@@ -115,12 +94,31 @@ pub fn unix_time() -> Nanos {
 
 /// Such as `20260131T235959`.
 pub fn utc_stamp(unix_time: Nanos) -> String {
-    let (seconds, mut text) = (unix_time / corkscrews_core::SECOND, [0_u8; 32]);
+    stamp(unix_time, libc::gmtime_r, c"%Y%m%dT%H%M%S")
+}
+
+/// Such as `20260131_235959_000000001`, by a clock that the program cannot freeze.
+pub fn local_stamp() -> String {
+    let time = unix_time();
+    format!("{}_{:09}", stamp(time, libc::localtime_r, c"%Y%m%d_%H%M%S"), time % SECOND)
+}
+
+type Split = unsafe extern "C" fn(*const libc::time_t, *mut libc::tm) -> *mut libc::tm;
+
+fn stamp(unix_time: Nanos, split: Split, format: &std::ffi::CStr) -> String {
+    let (seconds, mut text) = (unix_time / SECOND, [0_u8; 32]);
     // SAFETY: a zeroed `tm` is valid, and the text's buffer is passed with its length.
     let length = unsafe {
         let mut parts = std::mem::zeroed();
-        libc::gmtime_r(&raw const seconds, &raw mut parts);
-        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%Y%m%dT%H%M%S".as_ptr(), &raw const parts)
+        split(&raw const seconds, &raw mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), &raw const parts)
     };
     String::from_utf8_lossy(&text[..length]).into()
+}
+
+/// While another thread or process catches up.
+pub fn nap() {
+    let saved = errno::errno();
+    std::thread::sleep(duration(100 * MICROSECOND));
+    errno::set_errno(saved);
 }

@@ -12,7 +12,7 @@ const HIGH_DESCRIPTORS: [RawFd; 2] = [900, 200];
 /// A file that is used, and closed, only while its descriptor still leads to it.
 pub struct OwnFile {
     file: ManuallyDrop<File>,
-    identity: (u64, u64),
+    identity: (libc::dev_t, libc::ino_t),
     /// Where it may be found.
     paths: Vec<PathBuf>,
 }
@@ -20,12 +20,8 @@ pub struct OwnFile {
 impl OwnFile {
     /// It is opened again by `path`, should the program close it.
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
-        let copy = |least: RawFd| {
-            // SAFETY: it takes only integers.
-            Some(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least) }).filter(|it: &RawFd| *it >= 0)
-        };
         // SAFETY: the copy is new, and so has no other owner.
-        let file = HIGH_DESCRIPTORS.into_iter().find_map(copy).map_or(file, |high| unsafe { File::from_raw_fd(high) });
+        let file = high_copy(file.as_raw_fd()).map_or(file, |high| unsafe { File::from_raw_fd(high) });
         let identity = identity(file.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
         Ok(Self { file: ManuallyDrop::new(file), identity, paths: vec![path.into()] })
     }
@@ -39,6 +35,10 @@ impl OwnFile {
     pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         Self::new(File::open(path)?, path)?.file.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    pub(super) fn descriptor(&self) -> RawFd {
+        self.file.as_raw_fd()
     }
 
     fn is_own(&self) -> bool {
@@ -87,19 +87,33 @@ impl Drop for OwnFile {
     }
 }
 
+/// The caller owns the copy.
+pub fn high_copy(descriptor: RawFd) -> Option<RawFd> {
+    // SAFETY: it takes only integers.
+    let copy = |least: RawFd| unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, least) };
+    HIGH_DESCRIPTORS.into_iter().map(copy).find(|copy| *copy >= 0)
+}
+
 pub fn warn(message: &str) {
     write_error(&format!("corkscrews: {message}\n"));
 }
 
 /// Straight to the descriptor: the program's `$stderr` is its own, and a lock could be a fork's ghost.
+/// A message that a pipe has no room for is dropped, since its reader may never make any.
 pub fn write_error(text: &str) {
-    if !is_at_size_limit(libc::STDERR_FILENO) {
-        // SAFETY: the pointer and length are those of a live string.
-        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    const ATOMIC: usize = 512;
+    let mut stream = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+    for part in text.as_bytes().chunks(ATOMIC) {
+        // SAFETY: the pointers and lengths are those of a live struct and a live string.
+        unsafe {
+            if libc::poll(&raw mut stream, 1, 0) == 1 && !is_at_size_limit(stream.fd) {
+                libc::write(stream.fd, part.as_ptr().cast(), part.len());
+            }
+        }
     }
 }
 
-fn facts(descriptor: RawFd) -> Option<libc::stat> {
+pub(super) fn facts(descriptor: RawFd) -> Option<libc::stat> {
     // SAFETY: the buffer is a zeroed C struct, and a stale descriptor only makes the call fail.
     unsafe {
         let mut facts = zeroed();
@@ -107,16 +121,20 @@ fn facts(descriptor: RawFd) -> Option<libc::stat> {
     }
 }
 
-fn identity(descriptor: RawFd) -> Option<(u64, u64)> {
+fn identity(descriptor: RawFd) -> Option<(libc::dev_t, libc::ino_t)> {
     facts(descriptor).map(|facts| (facts.st_dev, facts.st_ino))
+}
+
+pub(super) fn size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the pointer is to a live struct.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    limit.rlim_cur
 }
 
 /// A write that starts there would raise SIGXFSZ, which kills.
 fn is_at_size_limit(descriptor: RawFd) -> bool {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: the pointer is to a live struct.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
-    limit.rlim_cur != libc::RLIM_INFINITY
-        && facts(descriptor)
-            .is_some_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG && it.st_size as u64 >= limit.rlim_cur)
+    let is_past = |it: libc::stat, limit| it.st_mode & libc::S_IFMT == libc::S_IFREG && it.st_size as u64 >= limit;
+    let limit = size_limit();
+    limit != libc::RLIM_INFINITY && facts(descriptor).is_some_and(|it| is_past(it, limit))
 }

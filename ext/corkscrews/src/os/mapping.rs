@@ -1,8 +1,9 @@
-//! Memory that processes share by id. System V segments need no descriptor that the program could
-//! close or count, fall under no limit on file size, and go with their last user even after a kill.
+//! Mapped memory, which is reached only as atomic words.
 
+use std::fs::File;
 use std::io;
-use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -16,81 +17,51 @@ unsafe impl Send for Mapping {}
 // SAFETY: as above.
 unsafe impl Sync for Mapping {}
 
-#[derive(Clone, Copy)]
-pub struct Segment(pub u32);
-
-impl Segment {
-    /// Zeroed, and private to the user. It goes with its last mapping, and until then others can map it.
-    pub fn create(length: usize) -> io::Result<(Self, Mapping)> {
-        // SAFETY: it takes only integers.
-        let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, 0o600) };
-        let segment = Self(u32::try_from(id).map_err(|_| io::Error::last_os_error())?);
-        let mapping = segment.map();
-        // SAFETY: this command reads no buffer.
-        unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
-        Ok((segment, mapping?))
-    }
-
-    /// `NotFound` if it is gone.
-    pub fn map(self) -> io::Result<Mapping> {
-        let length = self.facts()?.shm_segsz;
-        // SAFETY: the kernel picks the address, so nothing in use is replaced.
-        let address = checked(unsafe { libc::shmat(self.0 as i32, std::ptr::null(), 0) })?;
-        Ok(Mapping { address, length })
-    }
-
-    /// Lets that user map it too. Its maker still can.
-    pub fn give_to(self, user: u32) -> io::Result<()> {
-        let mut facts = self.facts()?;
-        facts.shm_perm.uid = user;
-        // SAFETY: the buffer has the right type.
-        let is_given = unsafe { libc::shmctl(self.0 as i32, libc::IPC_SET, &raw mut facts) } == 0;
-        is_given.then_some(()).ok_or_else(io::Error::last_os_error)
-    }
-
-    /// A mapping ends with an exit, a kill or an `exec`. `None` if this user may not know.
-    pub fn mappings(self) -> Option<u64> {
-        match self.facts() {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
-            facts => Some(facts.map_or(0, |facts| facts.shm_nattch)),
-        }
-    }
-
-    fn facts(self) -> io::Result<libc::shmid_ds> {
-        let mut facts = MaybeUninit::uninit();
-        // SAFETY: the buffer has the right type, and is read only once the call has filled it.
-        unsafe {
-            if libc::shmctl(self.0 as i32, libc::IPC_STAT, facts.as_mut_ptr()) == 0 {
-                return Ok(facts.assume_init());
-            }
-        }
-        let error = io::Error::last_os_error();
-        let is_gone = matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EIDRM));
-        Err(if is_gone { io::ErrorKind::NotFound.into() } else { error })
-    }
+pub(super) enum Backing<'a> {
+    /// Zeroed, and seen by this process alone.
+    Private,
+    File(&'a File),
+    SystemV(i32),
 }
 
 impl Mapping {
-    /// Zeroed, and seen by this process alone.
     pub fn private(length: usize) -> io::Result<Self> {
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the kernel picks the address, so nothing in use is replaced.
-        let address = unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0) };
-        Ok(Self { address: checked(address)?, length })
+        Self::of(Backing::Private, length)
     }
 
-    /// Puts this memory in the place of `target`'s, in one step that other threads cannot fall into.
-    pub(super) fn replace(self, target: &Self) -> io::Result<()> {
-        if self.length != target.length {
+    /// The backing has at least that length.
+    pub(super) fn of(backing: Backing, length: usize) -> io::Result<Self> {
+        // SAFETY: the kernel picks the address, so nothing in use is replaced.
+        Ok(Self { address: unsafe { map(backing, length, null_mut()) }?, length })
+    }
+
+    /// Puts other memory in its place, in one step that other threads cannot fall into.
+    pub(super) fn replace(&self, backing: Backing, length: usize) -> io::Result<()> {
+        if self.length != length {
             return Err(io::Error::other("the recording was started by another version of Corkscrews"));
         }
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        // SAFETY: both ranges are our own mappings. To those who borrow `target` it is as if
-        // another thread had stored to every word. On success the old range is gone.
-        checked(unsafe { libc::mremap(self.address, self.length, self.length, flags, target.address) })?;
-        std::mem::forget(self);
-        Ok(())
+        // SAFETY: the range is ours. To those who borrow it, it is as if another thread had stored to every word.
+        unsafe { map(backing, length, self.address) }.map(drop)
     }
+}
+
+/// # Safety
+/// `place` is null, or the start of a mapping of that length which may be replaced.
+unsafe fn map(backing: Backing, length: usize, place: *mut libc::c_void) -> io::Result<*mut libc::c_void> {
+    #[cfg(target_os = "linux")]
+    const REMAP: i32 = libc::SHM_REMAP;
+    #[cfg(not(target_os = "linux"))]
+    const REMAP: i32 = 0;
+    let (access, fixed) = (libc::PROT_READ | libc::PROT_WRITE, if place.is_null() { 0 } else { libc::MAP_FIXED });
+    // SAFETY: passed on to the caller.
+    let address = unsafe {
+        match backing {
+            Backing::Private => libc::mmap(place, length, access, libc::MAP_PRIVATE | libc::MAP_ANON | fixed, -1, 0),
+            Backing::File(file) => libc::mmap(place, length, access, libc::MAP_SHARED | fixed, file.as_raw_fd(), 0),
+            Backing::SystemV(id) => libc::shmat(id, place, if place.is_null() { 0 } else { REMAP }),
+        }
+    };
+    if address == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(address) }
 }
 
 impl AsRef<[AtomicU64]> for Mapping {
@@ -120,10 +91,6 @@ impl AsRef<[AtomicU64]> for SharedMapping {
     fn as_ref(&self) -> &[AtomicU64] {
         self.words
     }
-}
-
-fn checked(address: *mut libc::c_void) -> io::Result<*mut libc::c_void> {
-    if address == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(address) }
 }
 
 impl Drop for Mapping {

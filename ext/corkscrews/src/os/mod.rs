@@ -1,24 +1,24 @@
-//! Every call to the operating system that the standard library does not make for us.
+//! Every call to the operating system that the standard library does not make for us. `system`
+//! has what differs between systems, and the rest uses only what Linux and macOS both have.
 
-mod bell;
-mod channels;
 mod clocks;
+mod descriptors;
 mod file;
 mod mapping;
-mod memory;
 mod process;
+mod segment;
 mod shared;
+mod source;
+mod system;
 mod worker;
 
-pub use bell::{await_bell, ring_bell};
-pub use channels::end_of;
-pub use clocks::{CpuClock, Ticker, duration, now, process_cpu, thread_cpu, unix_time, utc_stamp};
-pub use file::{OwnFile, warn, write_error};
-pub use mapping::{Mapping, Segment, SharedMapping};
-pub use memory::{OwnMemory, malloc_bytes};
-pub use process::{
-    around_every_fork, host_name, is_alive, machine_cpu, nap, preserving_errno, resident_bytes, thread_name, unique,
-    user, wake_punctually,
-};
+pub use clocks::{Ticker, duration, local_stamp, nap, now, process_cpu, thread_cpu, unix_time, utc_stamp};
+pub use descriptors::{channel_of, listening_ports};
+pub use file::{OwnFile, high_copy, warn, write_error};
+pub use mapping::{Mapping, SharedMapping};
+pub use process::{around_every_fork, descendants, family, host_name, is_alive, preserving_errno, unique, user};
+pub use segment::Segment;
 pub use shared::{SharedSegment, SwitchableState};
-pub use worker::{Stop, Worker};
+pub use source::read_source;
+pub use system::{CpuClock, system};
+pub use worker::{Stop, Worker, thread_name};

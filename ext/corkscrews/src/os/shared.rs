@@ -2,10 +2,13 @@
 
 use std::io;
 use std::ops::Deref;
+use std::path::PathBuf;
 
+use corkscrews_core::model::settings::SegmentName;
 use corkscrews_core::runtime::shared::SharedState;
 
-use super::mapping::{Mapping, Segment};
+use super::mapping::{Backing, Mapping};
+use super::segment::Segment;
 
 const LENGTH: usize = size_of::<SharedState>();
 
@@ -18,14 +21,27 @@ fn state_in(mapping: &Mapping) -> &SharedState {
 
 /// State that other processes can join.
 pub struct SharedSegment {
-    pub id: u32,
+    pub segment: Segment,
     mapping: Mapping,
+    maker: u32,
 }
 
 impl SharedSegment {
-    pub fn create() -> io::Result<Self> {
-        let (segment, mapping) = Segment::create(LENGTH)?;
-        Ok(Self { id: segment.0, mapping })
+    /// Only a listed one can be joined by another user's processes.
+    pub fn create(folders: &[PathBuf], is_listed: bool) -> io::Result<Self> {
+        let (mut segment, mapping) = Segment::create(LENGTH, folders)?;
+        if !is_listed {
+            segment.unlist();
+        }
+        Ok(Self { segment, mapping, maker: std::process::id() })
+    }
+}
+
+impl Drop for SharedSegment {
+    fn drop(&mut self) {
+        if self.maker == std::process::id() {
+            Segment::remove(&self.segment.name);
+        }
     }
 }
 
@@ -46,14 +62,14 @@ impl SwitchableState {
         Mapping::private(LENGTH).map(Self)
     }
 
-    pub fn join(&self, segment: Segment) -> io::Result<()> {
-        segment.map()?.replace(&self.0)
+    pub fn join(&self, name: &SegmentName) -> io::Result<()> {
+        Segment::map_over(name, &self.0)
     }
 
     pub fn leave(&self) -> io::Result<()> {
-        let private = Mapping::private(LENGTH)?;
-        state_in(&private).continue_from(self);
-        private.replace(&self.0)
+        let before = Mapping::private(LENGTH)?;
+        state_in(&before).continue_from(self);
+        self.0.replace(Backing::Private, LENGTH).map(|()| self.continue_from(state_in(&before)))
     }
 }
 

@@ -1,16 +1,16 @@
 //! A native thread of the profiler's own.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, Builder, JoinHandle};
 
 use corkscrews_core::{MICROSECOND, Nanos, SECOND};
 use crossbeam_utils::CachePadded;
 
 use super::clocks::{duration, now};
 use super::file::warn;
-use super::process::spawn;
 
 const PATIENCE: Nanos = 10 * SECOND;
 
@@ -55,6 +55,10 @@ impl Worker {
         self.stop.0.store(true, Ordering::Release);
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
     pub fn is_inherited(&self) -> bool {
         self.pid != std::process::id()
     }
@@ -66,10 +70,18 @@ impl Worker {
 
     /// For one that writes a file, which may be a pipe that nobody reads. False if it is left at that.
     pub fn stop_writing(&mut self) -> bool {
-        let (Some(thread), deadline) = (self.ask_to_stop(), now() + PATIENCE) else { return true };
+        let has_stopped = self.stop_within(PATIENCE);
+        if !has_stopped {
+            warn("the recording may end early, because its file is not taking the rest");
+        }
+        has_stopped
+    }
+
+    /// False if it is still at work, and is left to that.
+    pub fn stop_within(&mut self, patience: Nanos) -> bool {
+        let (Some(thread), deadline) = (self.ask_to_stop(), now() + patience) else { return true };
         while !thread.is_finished() {
             if now() > deadline {
-                warn("the recording may end early, because its file is not taking the rest");
                 return false;
             }
             thread::sleep(duration(50 * MICROSECOND));
@@ -94,4 +106,25 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// Starts a thread that receives no signal, so that all of them still reach the program's own.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read. A new thread inherits its creator's mask.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let thread = Builder::new().name(name.into()).stack_size(1 << 20).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        thread
+    }
+}
+
+/// As the kernel has it, which on Linux is its first 15 bytes.
+pub fn thread_name() -> String {
+    let mut name = [0_u8; 64];
+    // SAFETY: the buffer is passed with its size.
+    unsafe { libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len()) };
+    String::from_utf8_lossy(&name).trim_end_matches('\0').into()
 }

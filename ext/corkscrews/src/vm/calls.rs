@@ -6,9 +6,11 @@ use std::num::NonZeroU64;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use corkscrews_core::model::Frame;
+use corkscrews_core::recorder::ControlFrame;
 use rb_sys::{VALUE, rb_trace_arg_t};
 
-use super::control::ControlFrame;
+use super::code::is_method_entry;
+use super::control::method_key;
 use super::gvl::{Gvl, Safepoint};
 use super::listener::{Listener, with_state};
 use super::names::{defining_class, method_name, text};
@@ -152,7 +154,7 @@ impl CallEvent<'_> {
     #[inline(always)]
     pub fn method_key(self) -> u64 {
         // SAFETY: the frame is on the stack during its event.
-        unsafe { &*self.0.frame }.method_key()
+        unsafe { method_key(&*self.0.frame) }
     }
 
     /// Odd, so that it is no method entry's address.
@@ -176,7 +178,6 @@ impl CallEvent<'_> {
 
     /// Names the method. True if its key stands for it for as long as `pins` are kept.
     pub fn describe(self, pins: &Pins) -> (Frame, bool) {
-        const IMEMO_METHOD_ENTRY: VALUE = 6;
         let gvl: Gvl = self.1.gvl();
         // SAFETY: the event is live, the slot holds an object or false, and these read the VM's
         // tables without calling any method. The key is pinned before anything allocates.
@@ -188,9 +189,7 @@ impl CallEvent<'_> {
                 return (Frame::synthetic(name(owner)), true);
             }
             let key = self.method_key();
-            let is_entry = rb_sys::RB_TYPE_P(key, rb_sys::ruby_value_type::RUBY_T_IMEMO)
-                && (*(key as *const rb_sys::RBasic)).flags >> rb_sys::ruby_fl_ushift::RUBY_FL_USHIFT as u32 & 0xf
-                    == IMEMO_METHOD_ENTRY;
+            let is_entry = is_method_entry(key);
             pins.pin(gvl, is_entry.then_some(key));
             let mut top = 0;
             rb_sys::rb_profile_frames(0, 1, &raw mut top, std::ptr::null_mut());

@@ -1,13 +1,15 @@
 //! Checks and names the code of a raw frame, from the VM's own tables. It calls no Ruby method.
 
 use corkscrews_core::model::Frame;
-use corkscrews_core::model::naming::split_block;
-use corkscrews_core::runtime::stack_table::Code;
+use corkscrews_core::model::naming::{COMPILING, split_block};
+use corkscrews_core::recorder::{Code, IS_METHOD_BODY};
 use rb_sys::VALUE;
+use rustc_hash::FxHashMap;
 
-use super::control::{Definition, IS_METHOD_BODY, Layout};
+use super::control::{Definition, Layout};
 use super::gvl::Safepoint;
-use super::names::{defining_class, method_name, text};
+use super::names::{defining_class, owner_prefix, symbol_name, text};
+use super::weak::IsGarbage;
 
 /// The kinds of the VM's internal objects.
 const SPECIAL_VARIABLES: u64 = 2;
@@ -42,12 +44,25 @@ unsafe extern "C" {
 ///
 /// # Safety
 /// Each word is 0, no object, or alive. `header` gives an object's first two words.
-pub(super) unsafe fn vet(_: Layout, code: Code, header: impl Fn(u64) -> Option<[u64; 2]>) -> Option<Result<Code, ()>> {
-    let internal = |object: u64| {
+pub(super) unsafe fn vet(
+    _: Layout,
+    code: Code,
+    mut header: impl FnMut(u64) -> Option<[u64; 2]>,
+    is_garbage: Option<IsGarbage>,
+) -> Option<Result<Code, ()>> {
+    let mut internal = |object: u64| {
         let [flags, next] = (object != 0 && object.is_multiple_of(8)).then(|| header(object))??;
-        (flags & 0x1f == rb_sys::ruby_value_type::RUBY_T_IMEMO as u64).then_some((flags >> 12 & 0xf, next))
+        let is_internal = flags & 0x1f == rb_sys::ruby_value_type::RUBY_T_IMEMO as u64;
+        // SAFETY: it has the header of an object. A stale word must not pin one that only awaits its sweep.
+        (is_internal && !is_garbage.is_some_and(|it| unsafe { it.test(object) })).then_some((flags >> 12 & 0xf, next))
     };
     let (body, is_method_body) = (code.body & !IS_METHOD_BODY, code.body & IS_METHOD_BODY != 0);
+    if code.method == Code::COMPILING {
+        return Some(Ok(Code {
+            body: if internal(body).is_some_and(|it| it.0 == INSTRUCTIONS) { body } else { 0 },
+            ..code
+        }));
+    }
     let method = match internal(code.method) {
         Some((METHOD_ENTRY, _)) => code.method,
         Some((SPECIAL_VARIABLES, inner)) if matches!(internal(inner), Some((METHOD_ENTRY, _))) => inner,
@@ -74,7 +89,7 @@ pub(super) unsafe fn vet(_: Layout, code: Code, header: impl Fn(u64) -> Option<[
 /// `vet` has returned the code, and it is pinned.
 pub(super) unsafe fn line(code: Code, counter: u64) -> u32 {
     let body = code.body & !IS_METHOD_BODY;
-    if body == 0 {
+    if body == 0 || code.method == Code::COMPILING {
         return 0;
     }
     // SAFETY: the position is within the instructions, and neither call allocates.
@@ -87,35 +102,67 @@ pub(super) unsafe fn line(code: Code, counter: u64) -> u32 {
     }
 }
 
-/// # Safety
-/// As for `line`.
-pub(super) unsafe fn describe(_: Safepoint, code: Code) -> Frame {
-    let body = code.body & !IS_METHOD_BODY;
-    // SAFETY: these read the VM's tables. Each result is copied before the next call can collect it.
-    unsafe {
-        let definition = definition(code.method);
-        let method = definition.map(|it| method_name(defining_class(code.method), rb_sys::rb_id2sym(it.original_name)));
-        if body == 0 {
-            return Frame::synthetic(method.unwrap_or_default());
+/// Names a batch of codes, many of which share their owners.
+#[derive(Default)]
+pub(super) struct Names {
+    /// By a method entry's class, which cannot go while the entry is pinned. Should it move, another
+    /// class could take its address, so this holds only for one count of collections.
+    owners: FxHashMap<(VALUE, usize), String>,
+}
+
+impl Names {
+    /// # Safety
+    /// As for `line`.
+    pub(super) unsafe fn describe(&mut self, _: Safepoint, code: Code) -> Frame {
+        let body = code.body & !IS_METHOD_BODY;
+        // SAFETY: these read the VM's tables. Each result is copied before the next call can collect it.
+        unsafe {
+            if code.method == Code::COMPILING {
+                let file = (body != 0).then(|| text(rb_iseq_path(body))).flatten().unwrap_or_default();
+                return Frame { name: COMPILING.into(), file, ..Frame::default() };
+            }
+            let definition = definition(code.method);
+            let method = definition.map(|it| {
+                let owner = defining_class(code.method);
+                let prefix = self.owners.entry((owner, rb_sys::rb_gc_count() as usize));
+                prefix.or_insert_with(|| owner_prefix(owner)).clone()
+                    + &symbol_name(rb_sys::rb_id2sym(it.original_name))
+            });
+            if body == 0 {
+                return Frame::synthetic(method.unwrap_or_default());
+            }
+            let label = || text(rb_iseq_label(body)).unwrap_or_default();
+            let is_inside = |outer: &Definition| match outer.kind & 0xf {
+                IN_RUBY => {
+                    [rb_iseq_path, rb_iseq_base_label].iter().all(|read| text(read(outer.body)) == text(read(body)))
+                }
+                kind => kind == BY_BLOCK,
+            };
+            let name = match method {
+                _ if body_of(body).kind == EVALUATED => "<eval>".into(),
+                Some(method) if body != code.body || body_of(body).kind == METHOD => method,
+                Some(method) if definition.is_some_and(is_inside) => format!("{}{method}", split_block(&label()).0),
+                _ => label(),
+            };
+            let file = text(rb_iseq_realpath(body)).or_else(|| text(rb_iseq_path(body))).unwrap_or_default();
+            Frame { name, file, line: first_line(body), in_scope: false }
         }
-        let [label, path] = [rb_iseq_label(body), rb_iseq_path(body)].map(|it| text(it).unwrap_or_default());
-        let is_inside = |outer: &Definition| match outer.kind & 0xf {
-            IN_RUBY => [rb_iseq_path, rb_iseq_base_label].iter().all(|read| text(read(outer.body)) == text(read(body))),
-            kind => kind == BY_BLOCK,
-        };
-        let name = match method {
-            _ if body_of(body).kind == EVALUATED => "<eval>".into(),
-            Some(method) if body != code.body || body_of(body).kind == METHOD => method,
-            Some(method) if definition.is_some_and(is_inside) => format!("{}{method}", split_block(&label).0),
-            _ => label,
-        };
-        Frame { name, file: text(rb_iseq_realpath(body)).unwrap_or(path), line: first_line(body), in_scope: false }
+    }
+}
+
+/// # Safety
+/// `object` is alive, or no object.
+pub(super) unsafe fn is_method_entry(object: VALUE) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_IMEMO)
+            && (*(object as *const rb_sys::RBasic)).flags >> 12 & 0xf == METHOD_ENTRY
     }
 }
 
 /// # Safety
 /// `entry` is 0 or a live method entry.
-unsafe fn definition<'a>(entry: VALUE) -> Option<&'a Definition> {
+pub(super) unsafe fn definition<'a>(entry: VALUE) -> Option<&'a Definition> {
     // SAFETY: the definition lives as long as the entry.
     unsafe { (entry != 0).then(|| *(entry as *const *const Definition).add(2))?.as_ref() }
 }

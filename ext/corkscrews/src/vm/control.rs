@@ -2,36 +2,13 @@
 
 use std::sync::OnceLock;
 
-use corkscrews_core::model::DEEPEST_STACK;
-use corkscrews_core::runtime::stack_table::{Code, RawFrame};
+use corkscrews_core::recorder::{ControlFrame, Environment, FrameReader, RawFrame};
 use magnus::rb_sys::AsRawValue;
 use magnus::value::ReprValue;
 use rb_sys::VALUE;
 
 use super::gvl::{Gvl, Safepoint};
 use super::threads::Thread;
-
-/// In the flags at an environment's base.
-const KIND_MASK: VALUE = 0x7fff_0001;
-const DUMMY_FRAME: VALUE = 0x7999_0001;
-const OUTERMOST: VALUE = 0x2;
-const DEFINED_BY_BLOCK: VALUE = 0x40;
-const C_FRAME: VALUE = 0x80;
-/// Set in a code's body when that is the block given to `define_method`.
-pub(super) const IS_METHOD_BODY: u64 = 1;
-const DEEPEST_NESTING: usize = 64;
-
-/// `rb_control_frame_t`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct ControlFrame {
-    pub counter: u64,
-    pub values_end: u64,
-    pub body: VALUE,
-    pub receiver: VALUE,
-    pub environment: u64,
-    pub block_and_jit_return: [u64; 2],
-}
 
 /// The start of `rb_thread_t`.
 #[repr(C)]
@@ -43,11 +20,12 @@ pub(super) struct NativeThread {
 }
 
 /// The start of `rb_execution_context_t`. Values grow up from the stack's start, and frames down from its end.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Context {
-    stack: *const VALUE,
-    words: usize,
-    frame: *const ControlFrame,
+    pub stack: *const VALUE,
+    pub words: usize,
+    pub frame: *const ControlFrame,
 }
 
 /// The start of `rb_method_definition_t`, to which the third word of a method entry points.
@@ -67,56 +45,14 @@ struct Io {
     descriptor: i32,
 }
 
-/// The three words that end at an environment's base: what holds its method, the tagged address of
-/// the environment around it, and its flags.
-pub(super) type Environment = [u64; 3];
-
-impl ControlFrame {
-    /// Its method entry, or something that holds or lacks one.
-    #[inline(always)]
-    pub fn method_key(&self) -> VALUE {
-        // SAFETY: every frame has an environment, with this slot two below its base.
-        unsafe { *(self.environment as *const VALUE).sub(2) }
-    }
-}
-
-/// Lists `frames`, which come innermost first, from the root. It ends before any that `read` cannot
-/// explain. A block's method is that of the code around it.
-pub(super) fn list_frames(
-    frames: impl DoubleEndedIterator<Item = ControlFrame> + ExactSizeIterator,
-    is_cut: bool,
-    mut read: impl FnMut(u64) -> Option<Environment>,
-    list: &mut Vec<RawFrame>,
-) {
-    list.clear();
-    list.extend(is_cut.then_some(RawFrame::CUT));
-    for frame in frames.rev() {
-        let Some(own @ [_, _, flags]) = read(frame.environment).filter(|[.., flags]| is_frame_kind(*flags)) else {
-            return;
-        };
-        let (mut around, mut depth) = (own, 0);
-        while around[2] & (OUTERMOST | DEFINED_BY_BLOCK) == 0 && depth < DEEPEST_NESTING {
-            let outer = (around[1] & 3 == 1).then(|| read(around[1] & !3)).flatten();
-            (around, depth) =
-                (outer.filter(|[.., flags]| is_frame_kind(*flags)).unwrap_or([0, 0, OUTERMOST]), depth + 1);
-        }
-        let (method, counter) = (around[0], frame.counter);
-        let body = frame.body | if flags & DEFINED_BY_BLOCK == 0 { 0 } else { IS_METHOD_BODY };
-        match flags {
-            _ if flags & KIND_MASK == DUMMY_FRAME => {}
-            _ if flags & C_FRAME != 0 => {
-                list.extend((method != 0).then_some(RawFrame { code: Code { body: 0, method }, counter: 0 }))
-            }
-            _ if frame.body == 0 => return,
-            _ => list.push(RawFrame { code: Code { body, method }, counter }),
-        }
-    }
-}
-
-fn is_frame_kind(flags: VALUE) -> bool {
-    matches!((flags & KIND_MASK) >> 16, 0x1111 | 0x2222 | 0x3333 | 0x4444 | 0x5555 | 0x6666 | 0x7777 | 0x7888 | 0x7999)
-        && flags & 1 == 1
-        && flags >> 32 == 0
+/// The frame's method entry, or something that holds or lacks one.
+///
+/// # Safety
+/// The frame is on the stack of a thread that cannot run meanwhile.
+#[inline(always)]
+pub(super) unsafe fn method_key(frame: &ControlFrame) -> VALUE {
+    // SAFETY: every frame has an environment, with this slot two below its base.
+    unsafe { *(frame.environment as *const VALUE).sub(2) }
 }
 
 /// Proof that this Ruby's structures are as expected.
@@ -156,11 +92,17 @@ impl Layout {
     }
 
     /// The stack of the thread's current fiber, which cannot change while the caller holds the GVL.
-    pub(super) fn list(self, gvl: Gvl, thread: Thread, list: &mut Vec<RawFrame>) {
-        let frames = self.frames(&gvl, thread);
+    pub(super) fn read(
+        self,
+        gvl: Gvl,
+        thread: Thread,
+        reader: &mut FrameReader,
+        markings: u64,
+        added: &mut Vec<RawFrame>,
+    ) -> usize {
         // SAFETY: these are the bases of live frames' environments, and of those around them.
         let read = |base: u64| Some(unsafe { *((base - 16) as *const Environment) });
-        list_frames(frames.iter().take(DEEPEST_STACK).copied(), frames.len() > DEEPEST_STACK, read, list);
+        reader.read(self.frames(&gvl, thread), markings, read, added)
     }
 
     /// Where the innermost Ruby code is, which tells one site from another. 0 if there is none nearby.

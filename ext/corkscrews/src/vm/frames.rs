@@ -1,7 +1,7 @@
 //! Stacks through CRuby's public API, for `Sampler.sample_current` and for a Ruby with no `Layout`.
 
 use corkscrews_core::model::{DEEPEST_STACK, Frame};
-use corkscrews_core::runtime::stack_table::{Code, RawFrame};
+use corkscrews_core::recorder::{Code, RawFrame};
 use rb_sys::VALUE;
 
 use super::gvl::{Gvl, Safepoint};
@@ -10,7 +10,7 @@ use super::pins::Pins;
 use super::threads::Thread;
 
 /// Root first. Each has the API's frame as its method, and its line as its counter.
-pub(super) fn list(gvl: Gvl, thread: Thread, limit: usize, list: &mut Vec<RawFrame>) {
+pub(super) fn list(gvl: Gvl, thread: Thread, limit: usize) -> Vec<RawFrame> {
     let (mut frames, mut lines) = (vec![0; limit + 1], vec![0; limit + 1]);
     // SAFETY: both buffers hold that many entries, the GVL keeps the stack still, and nothing allocates.
     unsafe {
@@ -25,15 +25,14 @@ pub(super) fn list(gvl: Gvl, thread: Thread, limit: usize, list: &mut Vec<RawFra
     }
     let raw =
         |(&method, &line): (&VALUE, &i32)| RawFrame { code: Code { body: 0, method }, counter: line.max(0) as u64 };
-    list.clear();
-    list.extend((frames.len() > DEEPEST_STACK).then_some(RawFrame::CUT));
-    list.extend(frames.iter().zip(&lines).take(limit).rev().map(raw));
+    let cut = (frames.len() > DEEPEST_STACK).then_some(RawFrame::CUT);
+    cut.into_iter().chain(frames.iter().zip(&lines).take(limit).rev().map(raw)).collect()
 }
 
 /// The calling thread's, innermost first, each with its line.
 pub fn innermost_frames(at: Safepoint, count: usize) -> Vec<(Frame, u32)> {
-    let (gvl, pins, mut raw) = (at.gvl(), Pins::new(at), Vec::new());
-    list(gvl, Thread::current(&gvl), count, &mut raw);
+    let (gvl, pins) = (at.gvl(), Pins::new(at));
+    let raw = list(gvl, Thread::current(&gvl), count);
     // All of them first, because naming one can start a collection that moves the others.
     pins.pin(gvl, raw.iter().map(|it| it.code.method));
     // SAFETY: the frames came from the VM, and are pinned.

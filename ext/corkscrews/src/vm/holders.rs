@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use magnus::rb_sys::protect;
 use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_MODULE, RUBY_T_OBJECT};
@@ -9,33 +10,47 @@ use rb_sys::{ID, VALUE};
 use rustc_hash::FxHashMap;
 
 use super::collector::Class;
+use super::guard::contain;
 use super::gvl::Safepoint;
 use super::names::{class_name, text};
 use super::pins::Pins;
 use super::weak::{IsGarbage, WeakTable};
+use crate::os::system;
 
-/// The search holds two words for each object that it has met, and gives up at this many.
-const MOST_VISITED: usize = 20_000_000;
+/// The search gives up once it holds this share of the process's memory, or this much if that is more.
+const SHARE_OF_MEMORY: u64 = 10;
+const LEAST_MEMORY: u64 = 8 << 20;
 const MOST_STEPS: usize = 12;
 /// The parent of a root.
-const NONE: VALUE = 0;
+const NONE: u32 = u32::MAX;
 
 /// Breadth first. Nothing allocates meanwhile, so no object dies or moves.
 struct Search {
     /// A stale word on a machine stack can name an object that only awaits its sweep.
     is_garbage: IsGarbage,
-    parents: FxHashMap<VALUE, VALUE>,
-    queue: VecDeque<VALUE>,
+    /// A bit for every eight bytes, by the page of 64 KB.
+    met: FxHashMap<u64, Box<[u64; 128]>>,
+    /// Objects that are wanted or lead on, each with its parent's place. Most do neither.
+    kept: Vec<(VALUE, u32)>,
+    most_kept: usize,
+    queue: VecDeque<u32>,
     names: FxHashMap<VALUE, String>,
-    current: VALUE,
+    /// Each with its place, once it is found.
+    wanted: FxHashMap<VALUE, Option<u32>>,
+    missing: usize,
 }
 
 /// For each of the living objects with these serial numbers that it can reach.
 pub fn paths(at: Safepoint, table: &WeakTable, serials: &[u32]) -> Vec<(u32, String)> {
-    let (pins, (parents, queue, names)) = (Pins::new(at), Default::default());
-    let mut search = Search { is_garbage: table.is_garbage, parents, queue, names, current: NONE };
+    let pins = Pins::new(at);
     let globals = globals(at, &pins);
-    let wanted = table.living(at.gvl(), |serial| serials.contains(&serial));
+    table.recover(at, false);
+    let living = table.living(at.gvl(), |serial| serials.contains(&serial));
+    let (met, kept, queue, names) = Default::default();
+    let bytes = (system().resident_bytes() / SHARE_OF_MEMORY).max(LEAST_MEMORY) as usize;
+    let (wanted, most_kept) = (living.iter().map(|it| (it.0, None)).collect(), bytes / (2 * size_of::<(VALUE, u32)>()));
+    let mut search =
+        Search { is_garbage: table.is_garbage, met, kept, most_kept, queue, names, wanted, missing: living.len() };
     // SAFETY: the roots are alive, and so is all that they reach. The paths are pinned before
     // naming them allocates.
     let named = unsafe {
@@ -43,10 +58,12 @@ pub fn paths(at: Safepoint, table: &WeakTable, serials: &[u32]) -> Vec<(u32, Str
         globals.into_iter().for_each(|(name, value)| search.add_root(value, Some(name)));
         search.run();
         // A thread's stack refers to much that a constant explains better.
-        rb_objspace_reachable_objects_from_root(on_vm_root, (&raw mut search).cast());
+        let mut roots = Vec::<(String, VALUE)>::new();
+        rb_objspace_reachable_objects_from_root(on_vm_root, (&raw mut roots).cast());
+        roots.into_iter().for_each(|(name, root)| search.add_root(root, Some(name)));
         search.run();
         let paths: Vec<_> =
-            wanted.into_iter().filter_map(|(object, serial)| Some((serial, search.path_to(object)?))).collect();
+            living.into_iter().filter_map(|(object, serial)| Some((serial, search.path_to(object)?))).collect();
         pins.pin(at.gvl(), paths.iter().flat_map(|(_, path)| path.iter().copied()));
         paths.into_iter().map(|(serial, path)| (serial, describe(&path, &search.names))).collect()
     };
@@ -74,57 +91,82 @@ fn globals(at: Safepoint, pins: &Pins) -> Vec<(String, VALUE)> {
     found
 }
 
+/// # Safety
+/// For all of these: each object is no object, or a slot of the heap.
 impl Search {
-    fn add_root(&mut self, object: VALUE, name: Option<String>) {
-        if !rb_sys::SPECIAL_CONST_P(object) && !self.parents.contains_key(&object) {
-            self.parents.insert(object, NONE);
+    unsafe fn add_root(&mut self, object: VALUE, name: Option<String>) {
+        // SAFETY: passed on to the caller.
+        if !rb_sys::SPECIAL_CONST_P(object) && unsafe { self.meet(object, NONE) } {
             self.names.extend(name.map(|name| (object, name)));
-            self.queue.push_back(object);
         }
     }
 
-    /// # Safety
-    /// All that is queued is alive.
     unsafe fn run(&mut self) {
-        while let Some(object) = self.queue.pop_front().filter(|_| self.parents.len() < MOST_VISITED) {
-            self.current = object;
-            // SAFETY: passed on to the caller, and the callback takes the pointer for what it is.
-            unsafe { rb_objspace_reachable_objects_from(object, on_reference, std::ptr::from_mut(self).cast()) };
+        while let Some(place) = self.queue.pop_front().filter(|_| self.missing > 0 && self.kept.len() < self.most_kept)
+        {
+            // SAFETY: what is kept is alive.
+            unsafe { references(self.kept[place as usize].0, |object| _ = self.meet(object, place)) };
         }
+    }
+
+    /// True if it is kept. A named module is a root itself, since a constant leads to it.
+    unsafe fn meet(&mut self, object: VALUE, parent: u32) -> bool {
+        let (page, word, bit) = bit_of(object);
+        // SAFETY: passed on to the caller.
+        if self.has_met(object) || self.kept.len() >= self.most_kept || unsafe { self.is_garbage.test(object) } {
+            return false;
+        }
+        self.met.entry(page).or_insert_with(|| Box::new([0; 128]))[word] |= bit;
+        let (mut leads_on, place) = (false, self.kept.len() as u32);
+        // SAFETY: an object that is no garbage is alive.
+        let is_named = unsafe {
+            references(object, |next| leads_on |= !self.has_met(next));
+            is_named_module(object)
+        };
+        let is_wanted = self.wanted.get_mut(&object).map(|found| *found = Some(place)).is_some();
+        self.missing -= usize::from(is_wanted);
+        if is_wanted || leads_on {
+            self.kept.push((object, if is_named { NONE } else { parent }));
+            if is_named { self.queue.push_front(place) } else { self.queue.push_back(place) }
+        }
+        is_wanted || leads_on
+    }
+
+    fn has_met(&self, object: VALUE) -> bool {
+        let (page, word, bit) = bit_of(object);
+        self.met.get(&page).is_some_and(|bits| bits[word] & bit != 0)
     }
 
     /// From its root.
     fn path_to(&self, object: VALUE) -> Option<Vec<VALUE>> {
-        let parent = |object: &VALUE| self.parents.get(object).copied().filter(|parent| *parent != NONE);
-        let mut path: Vec<_> = std::iter::successors(Some(object), parent).collect();
+        let last = self.kept.get((*self.wanted.get(&object)?)? as usize);
+        let mut path: Vec<_> = std::iter::successors(last, |it| self.kept.get(it.1 as usize)).map(|it| it.0).collect();
         path.reverse();
-        self.parents.contains_key(&object).then_some(path)
+        Some(path)
     }
 }
 
-/// A named module is a root itself, since a constant leads to it.
-unsafe extern "C" fn on_reference(object: VALUE, search: *mut c_void) {
-    // SAFETY: the pointer is the one that `run` passed, and an object that is no garbage is alive.
-    let (search, is_named) = unsafe {
-        let search = &mut *search.cast::<Search>();
-        if search.is_garbage.test(object) {
-            return;
-        }
-        (search, is_named_module(object))
-    };
-    if let std::collections::hash_map::Entry::Vacant(entry) = search.parents.entry(object) {
-        entry.insert(if is_named { NONE } else { search.current });
-        if is_named { search.queue.push_front(object) } else { search.queue.push_back(object) }
-    }
+fn bit_of(object: VALUE) -> (u64, usize, u64) {
+    (object >> 16, (object >> 9) as usize % 128, 1 << ((object >> 3) % 64))
 }
 
-unsafe extern "C" fn on_vm_root(category: *const c_char, object: VALUE, search: *mut c_void) {
+/// # Safety
+/// `object` is alive, and `each` allocates no Ruby object.
+pub(super) unsafe fn references<F: FnMut(VALUE)>(object: VALUE, mut each: F) {
+    unsafe extern "C" fn call<F: FnMut(VALUE)>(object: VALUE, each: *mut c_void) {
+        // SAFETY: it is the closure below.
+        let _ = catch_unwind(AssertUnwindSafe(|| unsafe { (*each.cast::<F>())(object) }));
+    }
+    // SAFETY: passed on to the caller. The VM restores its own callback afterwards, so calls can nest.
+    unsafe { rb_objspace_reachable_objects_from(object, call::<F>, (&raw mut each).cast()) };
+}
+
+unsafe extern "C" fn on_vm_root(category: *const c_char, object: VALUE, roots: *mut c_void) {
     // SAFETY: the category is a static string, and the pointer is the one that `paths` passed.
-    let (category, search) = unsafe { (CStr::from_ptr(category).to_string_lossy(), &mut *search.cast::<Search>()) };
-    // SAFETY: the VM passes only slots of its heap.
-    if !unsafe { search.is_garbage.test(object) } {
-        search.add_root(object, Some(format!("the VM ({category})")));
-    }
+    contain(|| unsafe {
+        let name = format!("the VM ({})", CStr::from_ptr(category).to_string_lossy());
+        (*roots.cast::<Vec<(String, VALUE)>>()).push((name, object));
+    });
 }
 
 /// # Safety

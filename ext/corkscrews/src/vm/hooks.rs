@@ -7,7 +7,7 @@ use corkscrews_core::Nanos;
 use rb_sys::{ID, VALUE, rb_event_flag_t, rb_internal_thread_event_data_t, rb_internal_thread_event_hook_t};
 
 use super::compaction;
-use super::copier::Holder;
+use super::copier::RunningThread;
 use super::guard::contain;
 use super::gvl::{Gvl, Safepoint};
 use super::threads::{Thread, ThreadSlot};
@@ -19,10 +19,10 @@ pub trait Observer: 'static {
     /// What is kept for each thread. Threads that have none, as in other Ractors, are not reported.
     type State: Default + Send + Sync;
     fn slot() -> &'static ThreadSlot<Self::State>;
-    fn holder() -> &'static Holder;
+    fn running() -> &'static RunningThread;
 
-    /// On the creator's native thread.
-    fn thread_created(is_for_ractor: bool);
+    /// On the creator, in any Ractor. The new thread's address comes with the GVL, if that is the main Ractor's.
+    fn thread_created(is_for_ractor: bool, created: Option<(Gvl, u64)>);
     /// On the new thread, before its block.
     fn thread_began(at: Safepoint);
     /// On the thread, after its block, however that ended.
@@ -37,6 +37,9 @@ pub trait Observer: 'static {
     /// One pause of the collector.
     fn gc_entered(gvl: Gvl);
     fn gc_exited(gvl: Gvl);
+    /// A collection begins, within a pause.
+    fn marking_began(gvl: Gvl);
+    fn marking_ended(gvl: Gvl);
 }
 
 pub struct Hooks<O> {
@@ -51,6 +54,7 @@ impl<O: Observer> Hooks<O> {
     pub fn install(_: Safepoint) -> Self {
         let life = rb_sys::RUBY_EVENT_THREAD_BEGIN | rb_sys::RUBY_EVENT_THREAD_END;
         let pauses = rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER
+            | rb_sys::RUBY_INTERNAL_EVENT_GC_START
             | rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK
             | rb_sys::RUBY_INTERNAL_EVENT_GC_EXIT;
         let all = rb_sys::RUBY_INTERNAL_THREAD_EVENT_MASK;
@@ -82,12 +86,12 @@ unsafe extern "C" fn on_scheduler<O: Observer>(
     contain(|| match event {
         rb_sys::RUBY_INTERNAL_THREAD_EVENT_STARTED => {
             // SAFETY: the creator is running, in whichever Ractor.
-            O::thread_created(unsafe { waits::innermost_receiver() == Some(rb_sys::rb_cRactor) });
+            let (receiver, gvl, thread) =
+                unsafe { (waits::innermost_receiver(), Gvl::if_main_ractor(), (*data).thread) };
+            // SAFETY: the class is set before any thread starts.
+            O::thread_created(receiver == Some(unsafe { rb_sys::rb_cRactor }), gvl.zip(Some(thread)));
         }
-        rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED => {
-            O::holder().note_ending();
-            O::thread_exited();
-        }
+        rb_sys::RUBY_INTERNAL_THREAD_EVENT_EXITED => O::thread_exited(),
         rb_sys::RUBY_INTERNAL_THREAD_EVENT_READY => {
             // SAFETY: the VM passes a thread that is being scheduled, and so is pinned.
             let (thread, now) = (unsafe { Thread::from_raw((*data).thread) }, crate::os::now());
@@ -123,6 +127,7 @@ unsafe extern "C" fn on_life<O: Observer>(event: rb_event_flag_t, _: VALUE, _: V
             O::thread_began(at);
         } else if let Some(state) = O::slot().get(Thread::current(&at.gvl())) {
             O::thread_ended(at, state);
+            O::running().withdraw();
         }
     });
 }
@@ -132,7 +137,11 @@ unsafe extern "C" fn on_pause<O: Observer>(event: rb_event_flag_t, _: VALUE, _: 
     let gvl = || unsafe { Gvl::if_main_ractor() };
     contain(|| match event {
         rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER => gvl().into_iter().for_each(O::gc_entered),
-        rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK => compaction::marking_ended(),
+        rb_sys::RUBY_INTERNAL_EVENT_GC_START => gvl().into_iter().for_each(O::marking_began),
+        rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK => {
+            compaction::marking_ended();
+            gvl().into_iter().for_each(O::marking_ended);
+        }
         _ => {
             compaction::pause_ended(ready::<O>);
             gvl().into_iter().for_each(O::gc_exited);

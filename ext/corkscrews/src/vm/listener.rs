@@ -21,6 +21,7 @@ pub(super) fn removals() -> u64 {
 pub struct Listener<T> {
     state: NonNull<GvlCell<T>>,
     callback: Callback,
+    events: rb_event_flag_t,
 }
 
 // SAFETY: the state is reached only through its cell.
@@ -39,14 +40,23 @@ impl<T> Listener<T> {
     /// # Safety
     /// `callback` takes its data for a `Listener<T>`'s, and does only what `events` allow.
     pub(super) unsafe fn install(_: Safepoint, state: T, events: rb_event_flag_t, callback: Callback) -> Self {
-        let listener = Self { state: NonNull::from(Box::leak(Box::new(GvlCell::new(state)))), callback };
-        // SAFETY: with RAW_ARG, the VM casts the function back to the type that it has.
-        unsafe {
-            let flags = rb_event_hook_flag_t::RUBY_EVENT_HOOK_FLAG_SAFE as u32
-                | rb_event_hook_flag_t::RUBY_EVENT_HOOK_FLAG_RAW_ARG as u32;
-            rb_add_event_hook2(callback, events, listener.data(), flags);
-        }
+        let listener = Self { state: NonNull::from(Box::leak(Box::new(GvlCell::new(state)))), callback, events };
+        listener.add();
         listener
+    }
+
+    /// Ruby removes every hook after the last exit handler.
+    pub(super) fn install_again(&self, _: Safepoint) {
+        // SAFETY: the pair names our hook alone.
+        unsafe { rb_remove_event_hook_with_data(self.callback, self.data()) };
+        self.add();
+    }
+
+    fn add(&self) {
+        let flags = rb_event_hook_flag_t::RUBY_EVENT_HOOK_FLAG_SAFE as u32
+            | rb_event_hook_flag_t::RUBY_EVENT_HOOK_FLAG_RAW_ARG as u32;
+        // SAFETY: with RAW_ARG, the VM casts the function back to the type that it has.
+        unsafe { rb_add_event_hook2(self.callback, self.events, self.data(), flags) };
     }
 
     pub fn with<R>(&self, gvl: Gvl, work: impl FnOnce(&mut T) -> R) -> Option<R> {

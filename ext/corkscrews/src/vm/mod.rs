@@ -12,6 +12,7 @@ mod gvl;
 mod holders;
 mod hooks;
 mod job;
+mod links;
 mod listener;
 mod names;
 mod pins;
@@ -26,19 +27,20 @@ pub use collector::{
     listen_to_gc,
 };
 pub use control::Layout;
-pub use copier::{Copier, Copies, Holder};
+pub use copier::{Copier, RunningThread, Top};
 pub use frames::innermost_frames;
 pub use guard::{ractor_safe, take_panic};
 pub use gvl::{AtVmExit, Gvl, GvlCell, Safepoint, after_last_ruby_code, without_gvl};
 pub use holders::paths as holder_paths;
 pub use hooks::{Hooks, Observer};
 pub use job::{EndedThreads, Job, Task};
+pub use links::{LinkObserver, Linkable, Links};
 pub use listener::Listener;
 pub use names::with_name;
 pub use pins::{PinnedThreads, Pins};
 pub use stacks::Stacks;
 pub use threads::{Thread, ThreadSlot};
-pub use waits::{Receiver, is_between_fibers, receiver};
+pub use waits::{Receiver, is_between_fibers, last_reaped, receiver};
 pub use weak::{Admit, WeakTable, look_for_ractors};
 
 pub fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {

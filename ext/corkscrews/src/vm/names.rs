@@ -45,22 +45,35 @@ pub(super) unsafe fn class_name(class: VALUE) -> String {
 /// `Owner#name`, `Owner.name`, or for one object's own method, `#<Class>.name`.
 ///
 /// # Safety
-/// `owner` is the live class or module of a method, `name` is a symbol or nil, and the caller may allocate.
+/// For these three: `owner` is the live class or module of a method, `name` is a symbol or nil, and
+/// the caller may allocate.
 pub(super) unsafe fn method_name(owner: VALUE, name: VALUE) -> String {
+    // SAFETY: passed on to the caller. The name comes first, since the owner's can start a collection.
+    unsafe {
+        let name = symbol_name(name);
+        owner_prefix(owner) + &name
+    }
+}
+
+pub(super) unsafe fn symbol_name(name: VALUE) -> String {
+    // SAFETY: passed on to the caller.
+    unsafe { (!rb_sys::NIL_P(name)).then(|| text(rb_sys::rb_sym2str(name))).flatten().unwrap_or_default() }
+}
+
+pub(super) unsafe fn owner_prefix(owner: VALUE) -> String {
     use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_MODULE};
     // SAFETY: each call is made only for the type that it takes, and none calls a method.
     unsafe {
-        let name = (!rb_sys::NIL_P(name)).then(|| text(rb_sys::rb_sym2str(name))).flatten().unwrap_or_default();
         let is_owner = |value| rb_sys::RB_TYPE_P(value, RUBY_T_CLASS) || rb_sys::RB_TYPE_P(value, RUBY_T_MODULE);
         if !is_owner(owner) {
-            return name;
+            return String::new();
         }
         if rb_sys::RB_TYPE_P(owner, RUBY_T_MODULE) || rb_sys::rb_class_real(owner) == owner {
-            return format!("{}#{name}", class_name(owner));
+            return class_name(owner) + "#";
         }
         match rb_sys::rb_class_attached_object(owner) {
-            object if is_owner(object) => format!("{}.{name}", class_name(object)),
-            _ => format!("#<{}>.{name}", class_name(rb_sys::rb_class_real(owner))),
+            object if is_owner(object) => class_name(object) + ".",
+            _ => format!("#<{}>.", class_name(rb_sys::rb_class_real(owner))),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 use std::sync::Once;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rb_sys::VALUE;
 
@@ -14,13 +14,49 @@ struct Root {
     sets: GvlCell<Vec<Option<Vec<VALUE>>>>,
     is_registered: Once,
     markings: AtomicU64,
+    /// The process whose monitor is copying a stack, or 0. A fork may have caught its parent's at that.
+    copying_in: AtomicU32,
 }
 
-static ROOT: Root = Root { sets: GvlCell::new(Vec::new()), is_registered: Once::new(), markings: AtomicU64::new(0) };
+static ROOT: Root = Root {
+    sets: GvlCell::new(Vec::new()),
+    is_registered: Once::new(),
+    markings: AtomicU64::new(0),
+    copying_in: AtomicU32::new(0),
+};
 
 /// Rises before any object can be found dead, whichever Ractor collects, once there are `Pins`.
 pub(super) fn markings() -> u64 {
     ROOT.markings.load(SeqCst)
+}
+
+/// While this lives, no marking gets past its roots.
+pub(super) struct Copying {
+    pub markings: u64,
+}
+
+impl Copying {
+    /// `None` while the collector runs.
+    pub fn begin(pid: u32) -> Option<Self> {
+        ROOT.copying_in.store(pid, SeqCst);
+        let copying = Self { markings: markings() };
+        // SAFETY: it reads a flag of the VM's, which outlives the monitor.
+        (unsafe { rb_sys::rb_during_gc() } == 0).then_some(copying)
+    }
+}
+
+impl Drop for Copying {
+    fn drop(&mut self) {
+        ROOT.copying_in.store(0, SeqCst);
+    }
+}
+
+/// A copy takes microseconds, and waits for nothing.
+pub(super) fn await_copy() {
+    std::sync::atomic::fence(SeqCst);
+    while ROOT.copying_in.load(SeqCst) != 0 && ROOT.copying_in.load(SeqCst) == std::process::id() {
+        crate::os::nap();
+    }
 }
 
 /// One set of objects. Dropping it without `release` keeps them for good.
@@ -29,6 +65,7 @@ pub struct Pins(usize);
 impl Pins {
     pub fn new(at: Safepoint) -> Self {
         unsafe extern "C" fn mark(_: *mut c_void) {
+            await_copy();
             ROOT.markings.fetch_add(1, SeqCst);
             // SAFETY: while the collector marks, every other Ruby thread is stopped at a safepoint,
             // and the cell is never borrowed across one.

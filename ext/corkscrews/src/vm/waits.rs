@@ -33,6 +33,16 @@ pub fn receiver(_: Gvl) -> Receiver {
     }
 }
 
+/// The process that the calling thread last waited for, as `$?` has it.
+pub fn last_reaped(_: Gvl) -> Option<u32> {
+    // SAFETY: it reads a field of the calling thread. A status is typed data that starts with the id.
+    unsafe {
+        let status = rb_sys::rb_last_status_get();
+        let is_status = Layout::get().is_some() && rb_sys::RB_TYPE_P(status, rb_sys::ruby_value_type::RUBY_T_DATA);
+        u32::try_from(*is_status.then(|| rb_sys::RTYPEDDATA_GET_DATA(status).cast::<i32>().as_ref())??).ok()
+    }
+}
+
 /// Whether the thread is in its fiber scheduler's own loop.
 pub fn is_between_fibers(_: Gvl) -> bool {
     // SAFETY: both read a field of the calling thread.

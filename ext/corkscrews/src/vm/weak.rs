@@ -1,8 +1,9 @@
 //! Follows objects by address, without keeping them alive or changing them.
 //!
 //! An address in the table is that of an object that has not been freed: FREEOBJ removes it, and
-//! compaction renames it. Another Ractor would free objects unheard, and its own collection can drop
-//! our hook, so once there has been one, no address is followed any more.
+//! compaction renames it. Ruby does free objects unheard: after the last exit handler, and inside
+//! another tool's hook. Its own count of them shows that, and then the table is held against the heap's
+//! pages before any address is followed. Once there has been another Ractor, none is followed any more.
 
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,11 +14,13 @@ use corkscrews_core::runtime::retention::Measured;
 use corkscrews_core::runtime::sites::Sites;
 use magnus::value::ReprValue;
 use magnus::{Module, RModule, Ruby};
-use rb_sys::ruby_value_type::{RUBY_T_ARRAY, RUBY_T_CLASS, RUBY_T_DATA, RUBY_T_HASH, RUBY_T_STRING};
+use rb_sys::ruby_value_type::{
+    RUBY_T_ARRAY, RUBY_T_CLASS, RUBY_T_DATA, RUBY_T_HASH, RUBY_T_MOVED, RUBY_T_NONE, RUBY_T_STRING, RUBY_T_ZOMBIE,
+};
 use rb_sys::{VALUE, rb_trace_arg_t};
 use rustc_hash::FxHashMap;
 
-use super::collector::{Class, PinnedClass};
+use super::collector::{Class, GcFigures, PinnedClass};
 use super::control::Layout;
 use super::guard::contain;
 use super::gvl::{Gvl, Safepoint};
@@ -36,6 +39,9 @@ struct Table {
     admit: Admit,
     /// Some classes of native objects that are known to be no Ractors.
     vetted: [VALUE; 64],
+    figures: GcFigures,
+    /// The most that the VM's count of freed objects can be, if all of them were heard of.
+    freed: i64,
 }
 
 pub struct WeakTable {
@@ -62,9 +68,10 @@ pub fn look_for_ractors(ruby: &Ruby) -> Result<(), magnus::Error> {
 
 impl WeakTable {
     /// `None` where that would not be safe. `look_for_ractors` finds those from before the first table.
-    pub fn new(at: Safepoint, sites: Sites, admit: Admit) -> Option<Self> {
+    pub fn new(at: Safepoint, sites: Sites, admit: Admit, figures: GcFigures) -> Option<Self> {
         let is_garbage = IsGarbage::find().filter(|_| Layout::get().is_some() && !HAS_HAD_RACTORS.load(Relaxed))?;
-        let (table, pins) = (Table { serials: Addresses::default(), sites, admit, vetted: [0; 64] }, Pins::new(at));
+        let pins = has_default_collector().then(|| Pins::new(at))?;
+        let table = Table { serials: Addresses::default(), sites, admit, vetted: [0; 64], figures, freed: 0 };
         let anchor: &'static AtomicU64 = Box::leak(Box::default());
         // SAFETY: a zeroed type is valid. It and the anchor are leaked, since the object can outlive us.
         unsafe {
@@ -75,12 +82,42 @@ impl WeakTable {
             let events = rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ | rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ;
             let listener = Listener::install(at, table, events, on_event);
             anchor.store(listener.data(), Relaxed);
+            listener.with(at.gvl(), |table| table.freed = figures.freed_or_finalizing(at.gvl()));
             Some(Self { listener, anchor, pins, is_garbage })
         }
     }
 
-    pub fn is_sound(&self) -> bool {
-        !HAS_HAD_RACTORS.load(Relaxed)
+    /// Makes the table sound again, if objects were freed unheard. With `was_unhooked` it listens again first.
+    pub fn recover(&self, at: Safepoint, was_unhooked: bool) {
+        unsafe extern "C" fn note_page(start: *mut c_void, end: *mut c_void, stride: usize, pages: *mut c_void) -> i32 {
+            // SAFETY: it is the list below.
+            unsafe { &mut *pages.cast::<Vec<[u64; 3]>>() }.push([start as u64, end as u64, stride as u64]);
+            0
+        }
+        let gvl = at.gvl();
+        if was_unhooked {
+            self.listener.install_again(at);
+        }
+        let settle = |table: &mut Table| {
+            table.has_heard_all(gvl).then(|| table.freed = table.figures.freed_or_finalizing(gvl)).is_some()
+        };
+        if HAS_HAD_RACTORS.load(Relaxed) || self.listener.with(gvl, settle) != Some(false) {
+            return;
+        }
+        let mut pages = Vec::<[u64; 3]>::new();
+        // SAFETY: the callback takes the pointer for what it is. The walk finishes any sweep first.
+        unsafe { rb_objspace_each_objects(note_page, (&raw mut pages).cast()) };
+        pages.sort_unstable();
+        let is_object = |object: VALUE| {
+            let page = pages[..pages.partition_point(|[start, ..]| *start <= object)].last();
+            // SAFETY: it is a slot of a page of the heap, and a free one has no type.
+            page.is_some_and(|[start, end, stride]| object < *end && (object - start).is_multiple_of(*stride))
+                && !matches!(unsafe { rb_sys::RB_BUILTIN_TYPE(object) }, RUBY_T_NONE | RUBY_T_ZOMBIE | RUBY_T_MOVED)
+        };
+        self.listener.with(gvl, |table| {
+            table.serials.renew(|object, _| is_object(object).then_some(object));
+            table.freed = table.figures.freed_or_finalizing(gvl);
+        });
     }
 
     /// Measures the living objects for which `is_followed` holds, and lets go of the others. Being
@@ -128,7 +165,7 @@ impl WeakTable {
     fn with_living<R>(&self, gvl: Gvl, work: impl FnOnce(&mut Addresses, &dyn Fn(VALUE) -> bool) -> R) -> Option<R> {
         // SAFETY: it is given only addresses from a sound table.
         let is_alive = |object| !unsafe { self.is_garbage.test(object) };
-        self.is_sound().then(|| self.listener.with(gvl, |table| work(&mut table.serials, &is_alive)))?
+        self.listener.with(gvl, |table| table.is_sound(gvl).then(|| work(&mut table.serials, &is_alive)))?
     }
 }
 
@@ -141,7 +178,7 @@ impl IsGarbage {
     }
 
     /// Ruby 3.3 exports only the opposite test.
-    fn find() -> Option<Self> {
+    pub(super) fn find() -> Option<Self> {
         let find = |(name, means_alive): (&CStr, bool)| {
             // SAFETY: both functions have this type, and a null pointer becomes `None`.
             let function = unsafe {
@@ -167,9 +204,7 @@ unsafe extern "C" fn on_event(data: VALUE, argument: *mut rb_trace_arg_t) {
         with_state(
             data,
             gvl,
-            |table: &mut Table| {
-                if is_new { table.on_new(gvl, object) } else { table.serials.remove(object) }
-            },
+            |table: &mut Table| if is_new { table.on_new(gvl, object) } else { table.on_free(object) },
         );
     });
 }
@@ -184,13 +219,38 @@ unsafe extern "C" fn on_compaction(anchor: *mut c_void) {
     // only objects that are alive or have been moved.
     contain(|| unsafe {
         with_state(data, Gvl::assume(), |table: &mut Table| {
-            table.serials.renew(|object, _| (!HAS_HAD_RACTORS.load(Relaxed)).then(|| rb_sys::rb_gc_location(object)));
+            let is_sound = table.is_sound(Gvl::assume());
+            table.serials.renew(|object, _| is_sound.then(|| rb_sys::rb_gc_location(object)));
             table.vetted.fill(0);
         });
     });
 }
 
+/// Another collector may free objects on threads of its own, or with no event.
+fn has_default_collector() -> bool {
+    // SAFETY: the function has this type and returns a static string, and a null pointer becomes `None`.
+    unsafe {
+        let function = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_active_gc_name".as_ptr());
+        let name = std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn() -> *const libc::c_char>>(function);
+        name.is_none_or(|name| CStr::from_ptr(name()) == c"default")
+    }
+}
+
 impl Table {
+    fn has_heard_all(&self, gvl: Gvl) -> bool {
+        self.figures.freed(gvl) <= self.freed
+    }
+
+    fn is_sound(&self, gvl: Gvl) -> bool {
+        !HAS_HAD_RACTORS.load(Relaxed) && self.has_heard_all(gvl)
+    }
+
+    #[inline]
+    fn on_free(&mut self, object: VALUE) {
+        self.freed += 1;
+        self.serials.remove(object);
+    }
+
     /// # Safety
     /// `object` has just been given its type and class.
     #[inline]
@@ -238,4 +298,8 @@ unsafe fn measure(object: VALUE, serial: u32) -> Measured {
 // Exported for the standard library's objspace, but in no public header.
 unsafe extern "C" {
     fn rb_obj_memsize_of(object: VALUE) -> usize;
+    fn rb_objspace_each_objects(
+        each: unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> i32,
+        data: *mut c_void,
+    );
 }

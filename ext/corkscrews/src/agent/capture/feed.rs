@@ -1,0 +1,146 @@
+//! The GVL's end of the pipeline: it appends records, and answers the recorder's questions.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use corkscrews_core::Nanos;
+use corkscrews_core::recorder::{Batch, Record, Recorder, Slot};
+use corkscrews_core::wire::event::Event;
+
+use crate::agent::context::Context;
+use crate::agent::globals::ENGINE;
+use crate::agent::pipeline::Pipeline;
+use crate::os;
+use crate::vm::{GcFigures, Gvl, Safepoint, Stacks, Thread};
+
+pub struct Feed {
+    pub batch: Batch,
+    /// When the recording began.
+    pub origin: Nanos,
+    pub figures: GcFigures,
+    /// Stacks end at the caller of the method whose trace point is running.
+    pub is_in_trace_point: bool,
+    pub pipeline: Arc<Pipeline>,
+    /// Rises with each stack that differs from the one before it.
+    pub changes: u64,
+    last_slot_and_depth: (Slot, u16),
+    stacks: Stacks,
+    /// How many there had been when the codes were last forgotten.
+    major_collections: u64,
+    serial: u32,
+}
+
+impl Feed {
+    pub fn new(at: Safepoint, pipeline: Arc<Pipeline>, origin: Nanos, figures: GcFigures) -> Self {
+        let (batch, stacks, major_collections) =
+            (Batch::default(), Stacks::new(at), figures.major_collections(at.gvl()));
+        let (is_in_trace_point, changes, last_slot_and_depth, serial) = Default::default();
+        Self {
+            batch,
+            origin,
+            figures,
+            is_in_trace_point,
+            pipeline,
+            changes,
+            last_slot_and_depth,
+            stacks,
+            major_collections,
+            serial,
+        }
+    }
+
+    /// Appends the thread's stack, for the records that follow.
+    pub fn stack(&mut self, gvl: Gvl, thread: Thread, context: &Context) {
+        self.stacks.read(gvl, thread, Slot::of_hook(context.number()), self.is_in_trace_point, &mut self.batch);
+        if let Some(&Record::Stack { slot, shared, added, .. }) = self.batch.records.last() {
+            let last = std::mem::replace(&mut self.last_slot_and_depth, (slot, shared + added));
+            self.changes += u64::from(added > 0 || last != (slot, shared));
+        }
+    }
+
+    pub fn record(&mut self, record: Record) {
+        self.batch.records.push(record);
+    }
+
+    /// Appends the calling thread's stack, and a record of it.
+    pub fn record_here(&mut self, gvl: Gvl, context: &Context, record: Record) {
+        self.stack(gvl, Thread::current(&gvl), context);
+        self.record(record);
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        self.batch.events.push(event);
+    }
+
+    /// Never 0.
+    pub fn next_serial(&mut self) -> u32 {
+        self.serial = self.serial.checked_add(1).unwrap_or(1);
+        self.serial
+    }
+
+    /// At the end of each hook.
+    pub fn hand_over(&mut self) {
+        if !self.batch.is_empty() {
+            self.pipeline.offer(&mut self.batch);
+        }
+    }
+
+    /// Before the collector marks. It allocates no Ruby object.
+    pub fn pin(&mut self, gvl: Gvl) {
+        self.pipeline.add(&mut self.batch);
+        self.pipeline.with_recorder(|recorder| self.stacks.vet(gvl, recorder));
+    }
+
+    /// In a hook: the recorder, as far on as it can get with no new name.
+    pub fn advanced<R>(&mut self, gvl: Gvl, work: impl FnOnce(&mut Recorder) -> R) -> R {
+        self.pipeline.add(&mut self.batch);
+        self.pipeline.with_recorder(|recorder| {
+            self.stacks.vet(gvl, recorder);
+            recorder.advance(&ENGINE, os::now());
+            work(recorder)
+        })
+    }
+
+    /// The recorder, with every record so far behind it.
+    pub fn caught_up<R>(&mut self, at: Safepoint, work: impl FnOnce(&mut Recorder) -> R) -> R {
+        self.pipeline.add(&mut self.batch);
+        self.pipeline.with_recorder(|recorder| {
+            self.stacks.describe(at, recorder);
+            recorder.advance(&ENGINE, Nanos::MAX);
+            work(recorder)
+        })
+    }
+
+    /// Names new frames, and leaves the rest to the monitor.
+    pub fn answer(&mut self, at: Safepoint) {
+        if !self.pipeline.has_questions.load(Relaxed) {
+            return;
+        }
+        let is_full = self.pipeline.try_with_recorder(|recorder| {
+            self.stacks.describe(at, recorder);
+            recorder.has_too_many_codes()
+        });
+        // Code that comes and goes is pinned for two major collections at most.
+        if is_full.is_some_and(|is_full| is_full || self.figures.major_collections(at.gvl()) != self.major_collections)
+        {
+            self.forget_codes(at);
+        }
+    }
+
+    pub fn forget_codes(&mut self, at: Safepoint) {
+        self.pipeline.add(&mut self.batch);
+        self.major_collections = self.figures.major_collections(at.gvl());
+        self.pipeline.with_recorder(|recorder| {
+            self.stacks.describe(at, recorder);
+            recorder.advance(&ENGINE, os::now());
+            self.stacks.forget(at.gvl(), recorder);
+        });
+    }
+
+    pub fn release(self, gvl: Gvl) {
+        self.stacks.release(gvl);
+        if !self.pipeline.is_whole() {
+            std::mem::forget(self.pipeline);
+        }
+    }
+}

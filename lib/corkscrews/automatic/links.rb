@@ -1,0 +1,26 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  module Automatic
+    # What a replay has to know, and the scheduler does not show: a send that keeps the GVL, and an item
+    # that was taken from a queue with no wait.
+    module Links
+      SENDERS = { "BasicSocket" => %i[write_nonblock], "OpenSSL::Buffering" => %i[do_write write_nonblock] }.freeze
+
+      class << self
+        def names = SENDERS.keys
+
+        def watch(watch, name, owner)
+          SENDERS.fetch(name).each do |method|
+            Watch.method_in(owner, method)&.then { |target| watch.on(:return, target:) { Native.note_send } }
+          end
+        end
+
+        def watch_queues(watch)
+          target = Watch.method_in(Thread::Queue, :pop)
+          watch.on(:return, target:) { |event| Native.note_take(event.self) || watch.off(event) }
+        end
+      end
+    end
+  end
+end

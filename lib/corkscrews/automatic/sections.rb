@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+module Corkscrews
+  module Automatic
+    # Names the parts of a framework's work that are only blocks in a stack: tasks, initializers,
+    # factories and RSpec's hooks. It reads instance variables, and calls none of the program's methods.
+    module Sections
+      # For each class, the method that runs one, and the one here that names it.
+      METHODS = {
+        "Rake::Task" => %i[execute task], "Rails::Initializable::Initializer" => %i[run initializer],
+        "FactoryBot::FactoryRunner" => %i[run factory], "RSpec::Core::Hooks::BeforeHook" => %i[run hook],
+        "RSpec::Core::Hooks::AfterHook" => %i[run hook], "RSpec::Core::Hooks::AroundHook" => %i[execute_with hook]
+      }.freeze
+      LOCATION = Proc.instance_method(:source_location)
+      MEMBER = Struct.instance_method(:[])
+
+      class << self
+        def names = METHODS.keys
+
+        def watch(watch, name, owner)
+          method, kind = METHODS.fetch(name)
+          target = Watch.method_in(owner, method) or return
+          watch.on(:call, :return, target:) do |event|
+            event.event == :call ? Native.begin_section(kind, *__send__(kind, event.self)) : Native.end_section
+          end
+        end
+
+        private
+
+        def task(task) = [Watch.variable(task, :@name), *location(Watch.variable(task, :@actions)&.first)]
+
+        def initializer(initializer) = [Watch.variable(initializer, :@name), *location(Watch.variable(initializer, :@block))]
+
+        def factory(runner) = [Watch.variable(runner, :@name), nil, nil]
+
+        def hook(hook)
+          file, line = location(MEMBER.bind_call(hook, 0))
+          ["#{Watch.class_name(hook)[/(Before|After|Around)Hook\z/, 1]&.downcase} at #{file && File.basename(file)}:#{line}", file, line]
+        end
+
+        def location(block) = (LOCATION.bind_call(block)&.first(2) if Proc === block) || [nil, nil] # rubocop:disable Style/CaseEquality
+      end
+    end
+  end
+end

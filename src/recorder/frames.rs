@@ -1,0 +1,232 @@
+//! Reads the VM's control frames, which may be a torn copy. The few words used lie alike in Ruby
+//! 3.3, 3.4 and 4.0.
+
+use crate::model::DEEPEST_STACK;
+
+/// In the flags at an environment's base.
+const KIND_MASK: u64 = 0x7fff_0001;
+const DUMMY_FRAME: u64 = 0x7999_0001;
+const OUTERMOST: u64 = 0x2;
+const DEFINED_BY_BLOCK: u64 = 0x40;
+const C_FRAME: u64 = 0x80;
+/// Set in a code's body when that is the block given to `define_method`.
+pub const IS_METHOD_BODY: u64 = 1;
+const DEEPEST_NESTING: usize = 64;
+
+/// `rb_control_frame_t`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct ControlFrame {
+    pub counter: u64,
+    pub values_end: u64,
+    pub body: u64,
+    pub receiver: u64,
+    pub environment: u64,
+    pub block: u64,
+    pub jit_return: u64,
+}
+
+/// The three words that end at an environment's base: what holds its method, the tagged address of
+/// the environment around it, and its flags.
+pub type Environment = [u64; 3];
+
+/// The addresses of its instructions and of its method. Either may be 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Code {
+    pub body: u64,
+    pub method: u64,
+}
+
+impl Code {
+    /// In place of the method, where the VM has pushed a frame for the file that it compiles.
+    pub const COMPILING: u64 = 2;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct RawFrame {
+    pub code: Code,
+    pub counter: u64,
+}
+
+impl RawFrame {
+    /// Stands for the frames past `DEEPEST_STACK`.
+    pub const CUT: Self = Self { code: Code { body: 0, method: 0 }, counter: 0 };
+}
+
+#[derive(Clone, Copy)]
+struct Seen {
+    words: [u64; 3],
+    /// Of a frame whose instructions do not tell its method: that method. Otherwise 0.
+    method: u64,
+    /// How many raw frames the stack has up to and with this one.
+    depth: usize,
+}
+
+/// Most of a deep stack is as it was a moment ago, so this reads only the rest.
+#[derive(Default)]
+pub struct FrameReader {
+    /// From the root.
+    seen: Vec<Seen>,
+    markings: u64,
+}
+
+impl FrameReader {
+    /// `frames` come innermost first. It adds the raw frames that are new to `added`, from the root,
+    /// and returns how many of the last stack's come before them. The stack ends before any frame that
+    /// `read` cannot explain. `markings` counts the collector's, after which an address may be another object's.
+    pub fn read(
+        &mut self,
+        frames: &[ControlFrame],
+        markings: u64,
+        mut read: impl FnMut(u64) -> Option<Environment>,
+        added: &mut Vec<RawFrame>,
+    ) -> usize {
+        let is_cut = frames.len() > DEEPEST_STACK;
+        if std::mem::replace(&mut self.markings, markings) != markings || is_cut {
+            self.seen.clear();
+        }
+        let words = |frame: &ControlFrame| [frame.counter, frame.body, frame.receiver];
+        let is_same = |(seen, frame): &(&Seen, &ControlFrame)| {
+            seen.words == words(frame)
+                && (seen.method == 0 || read(frame.environment).is_some_and(|[method, ..]| method == seen.method))
+        };
+        let same = self.seen.iter().zip(frames.iter().rev()).take_while(is_same).count();
+        self.seen.truncate(same);
+        let (shared, first) = (self.seen.last().map_or(0, |seen| seen.depth), added.len());
+        added.extend(is_cut.then_some(RawFrame::CUT));
+        for frame in frames[..(frames.len() - same).min(DEEPEST_STACK)].iter().rev() {
+            let Some(own @ [own_method, _, flags]) = read(frame.environment).filter(|it| is_frame_kind(it[2])) else {
+                break;
+            };
+            let raw = |body, method, counter| RawFrame { code: Code { body, method }, counter };
+            match flags {
+                _ if flags & KIND_MASK == DUMMY_FRAME => {
+                    added.extend((frame.body != 0 && frame.counter == 0).then(|| raw(frame.body, Code::COMPILING, 0)));
+                }
+                _ if flags & C_FRAME != 0 => {
+                    added.extend(Some(method_around(own, &mut read)).filter(|it| *it != 0).map(|it| raw(0, it, 0)));
+                }
+                _ if frame.body == 0 => break,
+                _ if flags & DEFINED_BY_BLOCK != 0 => {
+                    added.push(raw(frame.body | IS_METHOD_BODY, own_method, frame.counter))
+                }
+                _ => added.push(raw(frame.body, method_around(own, &mut read), frame.counter)),
+            }
+            let method = if flags & (C_FRAME | DEFINED_BY_BLOCK) == 0 { 0 } else { own_method };
+            self.seen.push(Seen { words: words(frame), method, depth: shared + added.len() - first });
+        }
+        if is_cut {
+            self.seen.clear();
+        }
+        shared
+    }
+
+    /// The next stack is read whole.
+    pub fn forget(&mut self) {
+        self.seen.clear();
+    }
+}
+
+/// A block's method is that of the code around it. 0 if that cannot be read.
+fn method_around(mut around: Environment, read: &mut impl FnMut(u64) -> Option<Environment>) -> u64 {
+    for _ in 0..DEEPEST_NESTING {
+        if around[2] & (OUTERMOST | DEFINED_BY_BLOCK) != 0 {
+            return around[0];
+        }
+        match (around[1] & 3 == 1).then(|| read(around[1] & !3)).flatten().filter(|it| is_frame_kind(it[2])) {
+            Some(outer) => around = outer,
+            None => break,
+        }
+    }
+    0
+}
+
+fn is_frame_kind(flags: u64) -> bool {
+    matches!((flags & KIND_MASK) >> 16, 0x1111 | 0x2222 | 0x3333 | 0x4444 | 0x5555 | 0x6666 | 0x7777 | 0x7888 | 0x7999)
+        && flags & 1 == 1
+        && flags >> 32 == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const METHOD: u64 = 0x1111_0001 | OUTERMOST;
+    const BLOCK: u64 = 0x2222_0001;
+    const IN_C: u64 = 0x5555_0001 | OUTERMOST | C_FRAME;
+
+    /// From the root, each as its instructions, its counter and its environment, whose base is eight times its place.
+    type Stack = Vec<(u64, u64, Environment)>;
+
+    fn read(reader: &mut FrameReader, stack: &Stack, markings: u64) -> (usize, Vec<(u64, u64)>) {
+        let frame = |(place, &(body, counter, _)): (usize, &(u64, u64, Environment))| ControlFrame {
+            body,
+            counter,
+            environment: 8 * place as u64,
+            ..ControlFrame::default()
+        };
+        let (frames, mut added): (Vec<_>, _) = (stack.iter().enumerate().map(frame).rev().collect(), Vec::new());
+        let shared = reader.read(&frames, markings, |base| stack.get(base as usize / 8).map(|it| it.2), &mut added);
+        (shared, added.iter().map(|it| (it.code.body, it.code.method)).collect())
+    }
+
+    fn each_with_a_block() -> Stack {
+        vec![(80, 1, [800, 0, METHOD]), (0, 0, [808, 0, IN_C]), (88, 2, [0, 1, BLOCK])]
+    }
+
+    #[test]
+    fn a_block_has_the_method_around_it_and_only_what_has_changed_is_read_again() {
+        let (mut reader, mut stack) = (FrameReader::default(), each_with_a_block());
+        assert_eq!(read(&mut reader, &stack, 0), (0, vec![(80, 800), (0, 808), (88, 800)]));
+        assert_eq!(read(&mut reader, &stack, 0), (3, vec![]));
+        stack[2].1 = 3;
+        assert_eq!(read(&mut reader, &stack, 0), (2, vec![(88, 800)]));
+        stack[1].2[0] = 816;
+        assert_eq!(read(&mut reader, &stack, 0), (1, vec![(0, 816), (88, 800)]));
+        assert_eq!(read(&mut reader, &stack, 1).0, 0);
+    }
+
+    #[test]
+    fn a_torn_stack_ends_before_the_tear_and_is_read_past_it_next_time() {
+        let (mut reader, mut torn) = (FrameReader::default(), each_with_a_block());
+        torn[1].2[2] = 0x7f00_dead_beef;
+        assert_eq!(read(&mut reader, &torn, 0), (0, vec![(80, 800)]));
+        assert_eq!(read(&mut reader, &each_with_a_block(), 0), (1, vec![(0, 808), (88, 800)]));
+    }
+
+    #[test]
+    fn environments_that_lead_in_a_circle_give_no_method() {
+        assert_eq!(read(&mut FrameReader::default(), &vec![(88, 1, [5, 1, BLOCK])], 0), (0, vec![(88, 0)]));
+    }
+
+    #[test]
+    fn a_deep_stack_keeps_its_innermost_frames() {
+        let stack: Stack = (1..=3000).map(|depth| (8 * depth, 1, [800, 0, METHOD])).collect();
+        let (shared, added) = read(&mut FrameReader::default(), &stack, 0);
+        assert_eq!(
+            (shared, added.len(), added[0], added[DEEPEST_STACK]),
+            (0, DEEPEST_STACK + 1, (0, 0), (24_000, 800))
+        );
+    }
+
+    fn any_stack() -> impl Strategy<Value = Stack> {
+        let flags = prop_oneof![Just(METHOD), Just(BLOCK), Just(IN_C), Just(DUMMY_FRAME), any::<u64>()];
+        proptest::collection::vec((0..3_u64, 0..2_u64, (0..3_u64, 0..80_u64, flags).prop_map(<[u64; 3]>::from)), 0..10)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn any_words_give_no_more_frames_than_there_are(stacks in proptest::collection::vec(any_stack(), 1..6)) {
+            let (mut reader, mut depth) = (FrameReader::default(), 0);
+            for stack in &stacks {
+                let (shared, added) = read(&mut reader, stack, 0);
+                prop_assert!(shared <= depth && shared + added.len() <= stack.len());
+                depth = shared + added.len();
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What each raw frame stands for. The VM is asked only about those that are new, in a batch.
+
+use rustc_hash::FxHashMap;
+
+use super::frames::{Code, RawFrame};
+use crate::model::Frame;
+
+/// Past this many it starts afresh, which bounds its memory and what it keeps from the collector.
+const MOST_STEPS: usize = 200_000;
+
+/// What only the VM knows. Its caller holds the GVL.
+pub trait StackSource {
+    /// The lasting form of a code that was read after so many markings, or `None` if it cannot be
+    /// trusted. That must stay alive, and in its place, until the recorder has forgotten its codes.
+    fn vet(&mut self, code: Code, markings: u64) -> Option<Code>;
+    /// For a code that `vet` has returned.
+    fn line(&self, code: Code, counter: u64) -> u32;
+}
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    Unvetted(RawFrame, u64),
+    Untrusted,
+    /// Its code's place, and its line.
+    Vetted(u32, u32),
+}
+
+pub enum Name {
+    Unknown,
+    /// As the VM has it.
+    Described(Frame),
+    /// Its place among the frames of the tree.
+    Interned(u32),
+}
+
+#[derive(Default)]
+pub struct Steps {
+    pub steps: Vec<Step>,
+    pub codes: Vec<(Code, Name)>,
+    /// Those whose code is pinned.
+    lasting: FxHashMap<RawFrame, u32>,
+    /// The others, which mean something only until the next marking.
+    passing: FxHashMap<(RawFrame, u64), u32>,
+    code_places: FxHashMap<Code, u32>,
+    vetted: usize,
+    described: usize,
+}
+
+impl Steps {
+    #[inline]
+    pub fn place_of(&mut self, raw: RawFrame, markings: u64) -> u32 {
+        self.lasting.get(&raw).copied().unwrap_or_else(|| {
+            *self.passing.entry((raw, markings)).or_insert_with(|| {
+                self.steps.push(Step::Unvetted(raw, markings));
+                self.steps.len() as u32 - 1
+            })
+        })
+    }
+
+    pub fn has_questions(&self) -> bool {
+        self.vetted < self.steps.len() || self.described < self.codes.len()
+    }
+
+    pub fn vet(&mut self, source: &mut impl StackSource) {
+        for place in std::mem::replace(&mut self.vetted, self.steps.len())..self.steps.len() {
+            let Step::Unvetted(raw, markings) = self.steps[place] else { continue };
+            let is_known = raw == RawFrame::CUT || self.code_places.contains_key(&raw.code);
+            let Some(code) = (if is_known { Some(raw.code) } else { source.vet(raw.code, markings) }) else {
+                self.steps[place] = Step::Untrusted;
+                continue;
+            };
+            let index = *self.code_places.entry(code).or_insert_with(|| {
+                self.codes.push((code, Name::Unknown));
+                self.codes.len() as u32 - 1
+            });
+            let line = if raw == RawFrame::CUT { 0 } else { source.line(code, raw.counter) };
+            self.steps[place] = Step::Vetted(index, line);
+            if code == raw.code {
+                self.passing.remove(&(raw, markings));
+                self.lasting.insert(raw, place as u32);
+            }
+        }
+    }
+
+    pub fn describe(&mut self, mut describe: impl FnMut(Code) -> Frame) {
+        let first = std::mem::replace(&mut self.described, self.codes.len());
+        for (code, name) in &mut self.codes[first..] {
+            let is_cut = *code == RawFrame::CUT.code;
+            *name = Name::Described(if is_cut { Frame::synthetic(crate::model::CUT_FRAME) } else { describe(*code) });
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.steps.len() >= MOST_STEPS
+    }
+}

@@ -1,0 +1,30 @@
+//! Tells a report from any other file, so that writing one replaces nothing else.
+
+use regex_lite::Regex;
+
+/// In the header of a gzipped one.
+pub const MARK: &str = "corkscrews";
+
+/// How each kind starts. Folded stacks and brief findings have no heading, so every line has to fit.
+const STARTS: [&str; 8] = [
+    r"(Causal profile|Samples|Trace|Memory|Garbage collection|Callers and callees|Call tree|Annotated source|Request|Difference|Plan|Comparison|Tuning)( of .*)?\n",
+    r"GC \d+ invokes\.\n",
+    r#"\{"(kind|yjit)":("(causal|trace|sample|gc|memory|diff|plan|compare|tune)"|.{0,20}"kind":"plan")"#,
+    r#"(?s)\{"(meta|\$schema)":.*(?i)corkscrews"#,
+    r"(?s)(<!doctype html>|# callgrind format|<!-- ).*(?i)corkscrews",
+    r"startup\ttime=\d+\n",
+    r"([^\n]*[#.<;(][^\n]* \d+\n)+$",
+    r"([^\n]*:\d+: (fix|pays|cant_tell|no_gain|time|retained|note|warning): [^\n]*\n)+$",
+];
+
+/// `start` is the file's first few thousand bytes.
+pub fn is_report(start: &[u8]) -> bool {
+    if start.starts_with(b"\x1f\x8b") {
+        return start.get(10..).is_some_and(|rest| rest.starts_with(MARK.as_bytes()));
+    }
+    let text = String::from_utf8_lossy(start);
+    // One deep stack can fill all of it.
+    let is_one_stack = !text.contains('\n') && start.len() >= 4096 && text.starts_with('<') && text.contains(';');
+    let lines = text.rfind('\n').map_or(&text[..], |end| &text[..=end]);
+    is_one_stack || STARTS.iter().any(|it| Regex::new(&format!("^{it}")).is_ok_and(|it| it.is_match(lines)))
+}
