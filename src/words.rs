@@ -1,8 +1,8 @@
 //! Numbers, paths and names as people read them.
 
-use crate::model::naming::short_path;
-use crate::model::{Point, PointType, Target};
 use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::model::{Frame, Point, PointType, Target};
+use crate::model::naming::short_path;
 
 /// Escapes control characters, so that a name cannot drive the terminal or break a line.
 pub fn printable(text: &str) -> String {
@@ -49,13 +49,19 @@ pub fn duration(time: Nanos) -> String {
     format!("{value:.decimals$} {name}")
 }
 
-/// A gain as the change that users would see: more throughput, or less latency.
+/// A gain as the change in percent that users would see: more throughput, or less time. `None` where it has no bound.
+pub fn seen_change(kind: PointType, gain: f64) -> Option<f64> {
+    match kind {
+        PointType::Throughput => (gain < 99.0).then(|| 100.0 * gain / (100.0 - gain)),
+        PointType::Latency => Some(-gain),
+    }
+}
+
 pub fn change(point: &Point, gain: f64) -> String {
-    let percent = match point.kind {
-        PointType::Throughput if gain >= 99.0 => return "any".into(),
-        PointType::Throughput => 100.0 * gain / (100.0 - gain),
-        PointType::Latency => -gain,
-    };
+    seen_change(point.kind, gain).map_or_else(|| "any".into(), signed_percent)
+}
+
+pub fn signed_percent(percent: f64) -> String {
     // Adding zero turns -0 into 0.
     let tenths = (percent * 10.0).round() / 10.0 + 0.0;
     if tenths != 0.0 && tenths.abs() < 9.95 {
@@ -74,6 +80,13 @@ pub fn interval(point: &Point, low: f64, high: f64) -> String {
     }
 }
 
+/// "a", "a and b", "a, b and c".
+pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut items: Vec<_> = items.into_iter().map(|it| it.as_ref().to_owned()).collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
 pub fn bytes(size: u64) -> String {
     match size {
         0..1024 => format!("{size} B"),
@@ -84,6 +97,9 @@ pub fn bytes(size: u64) -> String {
 
 /// What one visit to the point is called.
 pub fn visit(point: &Point) -> &str {
+    if let Some((whole, _)) = point.name.split_once("s: ").filter(|_| point.is_part()) {
+        return whole;
+    }
     let is_noun = point.name.chars().all(char::is_alphabetic) && !["default", ""].contains(&point.name.as_str());
     let singular = point.name.strip_suffix('s').filter(|stem| !stem.ends_with(['s', 'u']));
     if is_noun { singular.unwrap_or(&point.name) } else { "visit" }
@@ -101,8 +117,12 @@ pub fn unit(point: &Point) -> String {
 pub fn target(target: &Target, directory: &str) -> String {
     match target {
         Target::Line { file, line } => location(file, *line, directory),
-        Target::Wait { file, line } => format!("the wait at {}", location(file, *line, directory)),
-        Target::Method { name } | Target::Template { name } => printable(name),
+        Target::Wait { file, line } | Target::Call { file, line } => format!("the wait at {}", location(file, *line, directory)),
+        Target::Method { name } | Target::Template { name } => match name.strip_prefix("<top ") {
+            Some(file) => format!("loading {}", printable(file.trim_end_matches('>'))),
+            None if Frame::synthetic(name).as_section().is_some() => format!("the {}", printable(name)),
+            None => printable(name),
+        },
         Target::Query { name, is_pattern: true } => format!("the queries that match {}", printable(name)),
         Target::Query { name, .. } => format!("the query {}", printable(&short_sql(name))),
         Target::Gc | Target::Threads { .. } | Target::Control => target.label(),

@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
 require_relative "automatic/admission"
+require_relative "automatic/associations"
+require_relative "automatic/examples"
 require_relative "automatic/links"
 require_relative "automatic/queries"
 require_relative "automatic/scheduler"

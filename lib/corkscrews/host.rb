@@ -14,15 +14,16 @@ module Corkscrews
 
     class << self
       # Joins the recording that sent `request`. A trace is of `threads` alone, if it chooses any.
-      def attach(request, threads = [])
+      # The profiler `began` to load at that reading of the monotonic clock.
+      def attach(request, threads = [], began: nil)
         finish_last
         mode, progress_methods, thread_names, may_be_whole = Native.set_up_for(request)
         threads += ThreadNames.watch(thread_names)
         Automatic.watch(mode, may_be_whole)
         # Any call from here on would show in a trace.
-        return Native.attach(request, facts, Thread.list, threads) if mode == "trace"
+        return Native.attach(request, facts(began), Thread.list, threads) if mode == "trace"
 
-        Native.attach(request, facts, Thread.list, threads) ? watch(progress_methods) : Automatic.release
+        Native.attach(request, facts(began), Thread.list, threads) ? watch(progress_methods) : Automatic.release
       end
 
       # Reports leave out the threads of this name, and Puma does not warn of one that is fork_safe.
@@ -83,9 +84,9 @@ module Corkscrews
         Native.before_exit
       end
 
-      def facts
+      def facts(began)
         script = File.file?($PROGRAM_NAME) ? [File.dirname(File.realpath($PROGRAM_NAME))] : []
-        { ruby: RUBY_VERSION, roots: script, libraries: libraries, own: OWN }
+        { ruby: RUBY_VERSION, began: began, roots: script, libraries: libraries, own: OWN }
       end
 
       def libraries

@@ -4,8 +4,9 @@
 series, request = ENV.fetch("CORKSCREWS_SESSION", "").b.split(":", 2)
 if request && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
   begin
+    began = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
     require_relative "../corkscrews"
-    Corkscrews::Host.attach(request)
+    Corkscrews::Host.attach(request, began:)
   rescue LoadError, StandardError => e
     warn "corkscrews: process #{Process.pid} runs unprofiled: #{e.message}"
   end

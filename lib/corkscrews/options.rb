@@ -5,6 +5,7 @@ require_relative "options/checks"
 require_relative "options/causal"
 require_relative "options/periods"
 require_relative "options/report"
+require_relative "options/tool"
 
 module Corkscrews
   # The options of one recording, checked, as the settings that the extension takes.
@@ -83,7 +84,8 @@ module Corkscrews
 
     def scope
       directory = Dir.pwd.b.gsub(/[*?\[\]{}!\\]/) { |special| "\\#{special}" }
-      { roots: [Dir.pwd], globs: Array(@given[:scope]).map { |glob| File.absolute_path(glob.to_s.b, directory) } }
+      { roots: [Dir.pwd], tools: Tool.gems(@command),
+        globs: Array(@given[:scope]).map { |glob| File.absolute_path(glob.to_s.b, directory) } }
     end
   end
 end

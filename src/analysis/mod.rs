@@ -1,8 +1,10 @@
 //! From a recording to the facts that reports show.
 
+pub mod boot;
 pub mod causal;
 pub mod compare;
 pub mod diff;
+pub mod fixes;
 pub mod gc;
 pub mod memory;
 mod noise;
@@ -13,3 +15,4 @@ pub mod summary;
 pub mod totals;
 pub mod tree;
 pub mod units;
+pub mod unrecorded;

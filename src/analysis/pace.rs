@@ -1,7 +1,7 @@
 //! How fast a point goes when the program is left alone.
 
 use crate::Nanos;
-use crate::model::histogram::Pool;
+use crate::model::histogram::MergedSpans;
 use crate::model::schedule::Marked;
 use crate::model::{Point, PointType, Trial};
 use crate::stats::percentile;
@@ -65,7 +65,7 @@ impl Pace {
         let [time, count, length] = baselines.iter().fold([0.0; 3], |[time, count, length], (trial, it)| {
             [time + it.time as f64, count + it.visits as f64, length + (trial.ended - trial.started) as f64]
         });
-        let spans = Pool::of(baselines.iter().map(|(_, it)| &it.spans));
+        let spans = MergedSpans::of(baselines.iter().map(|(_, it)| &it.spans));
         let percentiles = [0.5, 0.99].map(|fraction| spans.percentile(fraction).map(|time| time as Nanos));
         let totals = recording.visits.get(point).filter(|it| it.timed_visits > 0 && recording.trials.is_empty());
         let overall = totals.map(|it| it.time as f64 / it.timed_visits as f64);

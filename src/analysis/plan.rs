@@ -195,7 +195,7 @@ fn switch_costs(capacity: &Capacity, recording: &Recording, point: &Point) -> ([
         &mut pairs,
         &recording.trials,
         &Point { kind: PointType::Throughput, ..point.clone() },
-        Measure::Steadiest,
+        Measure::WorkOrVisits,
     );
     let trial = pairs.iter().find_map(|(target, pairs)| match target {
         Target::Threads { count } => {

@@ -54,7 +54,7 @@ pub struct Shape {
     pub net: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Patterns(Vec<Regex>);
 
 impl Patterns {
@@ -107,12 +107,8 @@ impl Shape {
 
     pub fn refuse_misfits(&self, recording: &Recording) -> Result<()> {
         let kind = recording.header.kind;
-        let selects = !(self.threads.is_empty() && self.pids.is_empty() && self.tags.is_empty());
         let misfit = match self.weight {
             _ if self.net && recording.header.call_cost.is_none() => "--net needs a trace saved as .cork",
-            _ if kind == Kind::Causal && (selects || self.group_by.is_some()) => {
-                "an experiment covers the whole program, so it cannot be split by thread, process or tag"
-            }
             Weight::Cpu if kind != Kind::Sample => "--weight cpu needs a sample recording; a trace takes --clock",
             Weight::Allocations if !matches!(kind, Kind::Sample | Kind::Memory) => {
                 "--weight allocations needs a sample or memory recording"
@@ -172,7 +168,7 @@ impl Shape {
 }
 
 /// What a report asks of a causal recording.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Question {
     /// With none, it is of every target that the run named or that stands out.
     pub targets: Vec<Target>,
@@ -188,6 +184,11 @@ impl Question {
 
     pub fn is_asked(&self) -> bool {
         !self.targets.is_empty() || !self.speedups.is_empty()
+    }
+
+    /// Whether it is about the program as a whole.
+    pub fn is_open(&self) -> bool {
+        self.targets.is_empty()
     }
 
     /// A line or a wait also goes by the name of the method around it.

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
+use serde::ser::SerializeMap;
 
+use crate::Nanos;
+use crate::model::{FrameId, Kind, Profile, Sample, StackId, Stacks, State};
+use crate::store::load::Recording;
 use super::totals;
 use super::tree::Tree;
-use super::units::{self, UnitRow};
-use crate::Nanos;
-use crate::model::{FrameId, Kind, Profile, Sample, Stacks, State};
-use crate::store::load::Recording;
+use super::units::{UnitRow, self};
 
 /// Time in each `State`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +53,9 @@ pub struct Summary<'a> {
     #[serde(flatten)]
     pub sampled: Option<Sampled<'a>>,
     pub per_request: Vec<UnitRow>,
+    /// With `--group-by`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupRow<'a>>,
     pub methods: Vec<MethodRow<'a>>,
     pub threads: Vec<ThreadRow<'a>>,
 }
@@ -111,6 +114,12 @@ pub struct ThreadRow<'a> {
 }
 
 #[derive(Serialize)]
+pub struct GroupRow<'a> {
+    pub name: &'a str,
+    pub total_ns: Nanos,
+}
+
+#[derive(Serialize)]
 pub struct TagRow<'a> {
     pub key: &'a str,
     pub value: &'a str,
@@ -165,9 +174,19 @@ impl<'a> Summary<'a> {
                 allocations: allocations(recording),
             }),
             per_request: units::means(profile),
+            groups: Vec::new(),
             methods: totals::methods(tree).into_iter().map(method_row).collect(),
             threads: threads(profile, idle),
         }
+    }
+
+    /// Each stack's outermost frame stands for its group.
+    pub fn add_groups(&mut self, tree: &Tree<'a>) {
+        let row = |id: &StackId| {
+            let name = &tree.stacks.frame(tree.stacks.node(*id)?.frame).name;
+            Some(GroupRow { name: name.split_once('=')?.1, total_ns: tree.total(*id).weight })
+        };
+        self.groups = tree.children(StackId::EMPTY).iter().filter_map(row).collect();
     }
 
     pub fn sort_by_total(&mut self) {

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Nanos;
+use crate::model::{Profile, State};
 use crate::model::schedule::Unit;
 use crate::model::tuning::MANY_FAILURES;
-use crate::model::{Profile, State};
 use crate::words::count;
 
 /// Times and counts are means over the units.
@@ -112,19 +113,43 @@ impl Failures {
     }
 }
 
-/// Finds the unit that a thread was in. Of overlapping ones, it is the last to begin.
-pub struct Index(Vec<(u32, Nanos, Nanos, usize)>);
+/// Finds the unit that a thread was in. Of nested or overlapping ones, it is the last to begin.
+pub struct Index {
+    /// A thread, when its unit began and ended, and that unit's place.
+    spans: Vec<(u32, Nanos, Nanos, usize)>,
+    /// By a process and the number in it. Each run of a merged recording may have its own.
+    threads: FxHashMap<(u32, u32), Vec<u32>>,
+}
 
 impl Index {
+    const DEEPEST_NESTING: usize = 64;
+
     pub fn of(profile: &Profile) -> Self {
-        let mut spans: Vec<_> =
-            profile.units.iter().zip(0..).map(|(it, at)| (it.thread, it.began, it.ended, at)).collect();
+        Self::of_units(profile, |_| true)
+    }
+
+    pub fn of_kind(profile: &Profile, whole: &str) -> Self {
+        Self::of_units(profile, |unit| unit.whole == whole)
+    }
+
+    fn of_units(profile: &Profile, is_wanted: impl Fn(&Unit) -> bool) -> Self {
+        let units = profile.units.iter().zip(0..).filter(|(unit, _)| is_wanted(unit));
+        let mut spans: Vec<_> = units.map(|(it, at)| (it.thread, it.began, it.ended, at)).collect();
         spans.sort_unstable();
-        Self(spans)
+        let mut threads = FxHashMap::<_, Vec<_>>::default();
+        for (thread, place) in profile.threads.iter().zip(0..) {
+            thread.number.into_iter().for_each(|number| threads.entry((thread.pid, number)).or_default().push(place));
+        }
+        Self { spans, threads }
     }
 
     pub fn unit_at(&self, thread: u32, at: Nanos) -> Option<usize> {
-        let (own, _, ended, unit) = self.0[self.0.partition_point(|it| (it.0, it.1) <= (thread, at)).checked_sub(1)?];
-        (own == thread && at <= ended).then_some(unit)
+        let earlier = self.spans[..self.spans.partition_point(|it| (it.0, it.1) <= (thread, at))].iter().rev();
+        earlier.take_while(|it| it.0 == thread).take(Self::DEEPEST_NESTING).find(|it| at <= it.2).map(|it| it.3)
+    }
+
+    /// For a thread as the schedule knows it.
+    pub fn unit_of_actor(&self, pid: u32, actor: u32, at: Nanos) -> Option<usize> {
+        self.threads.get(&(pid, actor))?.iter().find_map(|thread| self.unit_at(*thread, at))
     }
 }

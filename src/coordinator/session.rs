@@ -59,6 +59,7 @@ impl Coordinator {
             targets: settings.causal.targets.clone(),
             speedups: settings.causal.speedups.clone(),
             choice: settings.causal.choice,
+            watches_calls: settings.watches_calls(),
             cores: settings.cores,
             clock: settings.trace.clock,
             call_cost: settings.trace.call_cost,
@@ -105,7 +106,7 @@ impl Coordinator {
         for event in Event::decode(bytes) {
             let event = event?;
             self.quotes.iter_mut().for_each(|quotes| quotes.follow(process, &event));
-            if let Some(director) = self.director.as_mut().filter(|_| !self.settings.causal.only_watches) {
+            if let Some(director) = self.director.as_mut().filter(|_| !self.settings.causal.is_replay_only) {
                 let decoder = self.decoders.entry(process).or_default();
                 let item = decoder.follow(event, &mut director.stacks)?;
                 director.observe(process, &item, decoder)?;

@@ -63,7 +63,7 @@ fn verdicts(seed: u64, share: f64, seconds: Nanos) -> Vec<TargetResult> {
     }
     coordinator.finish(&shared, now, Vec::new()).unwrap();
     let recording = load(&[file.0.lock().unwrap().clone()]);
-    Causal::of(&recording, &Default::default()).points.remove(0).targets
+    Causal::of(&recording, &Default::default()).unwrap().points.remove(0).targets
 }
 
 #[test]

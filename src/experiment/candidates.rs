@@ -1,15 +1,20 @@
 //! Chooses, among all that takes time, the things that a person can change, each cost once.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::times::{StackTimes, TargetTimes};
+use crate::model::{FrameId, StackId, Stacks, Target};
 use crate::model::cover::{Cover, TargetSet, members};
 use crate::model::naming::split_block;
 use crate::model::settings::Choice;
 use crate::model::tuning::{MOST_CANDIDATES, SMALLEST_CANDIDATE_SHARE};
-use crate::model::{FrameId, StackId, Stacks, State, Target};
+use frames::FrameTimes;
+use super::times::{StackTimes, TargetTime, TargetTimes};
+
+mod frames;
+
+pub use frames::{is_launcher, is_plumbing};
+
+
 
 /// A frame under which this much of all running time passes, mostly in other code, wraps the rest.
 const WRAPPER_SHARE: f64 = 0.25;
@@ -22,12 +27,17 @@ const EXPLAINED: f64 = 2.0 / 3.0;
 const INSIDE: f64 = 0.8;
 /// A library call is a cost of its own once it is made from this many lines.
 const MANY_LINES: usize = 4;
+/// With this share of all time, a cost is the program itself.
+const WHOLE_PROGRAM: f64 = 0.85;
+/// Of all time, for a method inside a library, and for the loading of a gem.
+const NOTABLE_IN_LIBRARY: f64 = 0.015;
 
 /// From the widest to the narrowest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Grain {
     Frame { depth: u32 },
     Line,
+    Call,
     LibraryCall,
     Query,
 }
@@ -66,35 +76,11 @@ impl Overlaps {
 
 /// Largest first.
 pub fn choose(stack_times: &StackTimes, times: &TargetTimes, stacks: &Stacks, choice: Choice) -> Vec<Target> {
-    let (frames, depths) = (FrameTimes::of(stack_times, stacks), depths(stacks));
+    let is_whole_run = stack_times.measured.is_none();
+    let chooser = Chooser { frames: FrameTimes::of(stack_times, stacks), depths: depths(stacks), stacks, choice, is_whole_run };
     let mut sized: Vec<_> = (times.targets.iter())
         .filter(|(_, it)| times.share(&it.presence) >= SMALLEST_CANDIDATE_SHARE)
-        .filter_map(|(target, it)| {
-            let grain = match (target, choice) {
-                (Target::Line { .. }, Choice::All | Choice::Both | Choice::Lines) => Grain::Line,
-                (Target::Wait { .. }, Choice::All | Choice::Both | Choice::Waits) => Grain::Line,
-                (Target::Gc | Target::Query { .. }, Choice::All) => Grain::Query,
-                (Target::Method { name } | Target::Template { name }, Choice::All) => {
-                    let frame = it.frame?;
-                    let (own, lines) =
-                        frames.own.get(name.as_str()).map_or((0.0, 0), |(own, lines)| (*own, lines.len()));
-                    let own = own / it.presence.undisturbed;
-                    if stacks.frame(frame).in_scope {
-                        let passed_on =
-                            frames.passed_on.get(name.as_str()).map_or(0.0, |time| time / it.presence.undisturbed);
-                        let is_entry = name.ends_with("#perform") || name.ends_with("#call");
-                        let is_wide = it.presence.running >= WRAPPER_SHARE * frames.running;
-                        let wraps = own < 0.5
-                            && (is_wide || is_entry || (passed_on >= PASSED_ON && stacks.frame(frame).is_method()));
-                        (!wraps).then_some(Grain::Frame { depth: depths[frame.0 as usize] })?
-                    } else {
-                        (own >= EXPLAINED && lines >= MANY_LINES && !is_plumbing(name)).then_some(Grain::LibraryCall)?
-                    }
-                }
-                _ => return None,
-            };
-            Some((target, grain, it.presence.undisturbed))
-        })
+        .filter_map(|(target, it)| Some((target, chooser.grain(target, it)?, it.presence.undisturbed)))
         .collect();
     sized.sort_by(|one, other| other.2.total_cmp(&one.2));
     // Methods at every depth would crowd the narrower kinds out.
@@ -108,8 +94,10 @@ pub fn choose(stack_times: &StackTimes, times: &TargetTimes, stacks: &Stacks, ch
     let (overlaps, mut kept) = (Overlaps::of(&targets, stack_times, stacks), Vec::new());
     for (own, &(target, grain, _)) in sized.iter().enumerate() {
         let shares = overlaps.shares(own);
-        let is_part =
-            |other: &usize| sized[*other].1 > grain && shares[*other] >= LARGE_PART && *sized[*other].0 != Target::Gc;
+        let is_shared = |other: usize| is_whole_run && shares[other] * sized[own].2 < INSIDE * sized[other].2 && sized[other].1 != Grain::Query;
+        let is_part = |other: &usize| {
+            sized[*other].1 > grain && shares[*other] >= LARGE_PART && *sized[*other].0 != Target::Gc && (grain >= Grain::Line || !is_shared(*other))
+        };
         let parts = (0..sized.len()).filter(is_part).fold(0, |set, other| set | 1 << other);
         let is_buried =
             grain <= Grain::Line && kept.iter().filter(|other: &&usize| shares[**other] >= INSIDE).count() >= 2;
@@ -122,87 +110,57 @@ pub fn choose(stack_times: &StackTimes, times: &TargetTimes, stacks: &Stacks, ch
     kept.into_iter().take(MOST_CANDIDATES).chain(query).map(|own| targets[own].clone()).collect()
 }
 
-type Lines = FxHashSet<(FrameId, u32)>;
-
-struct FrameTimes<'a> {
-    /// By name: a method's time with no other application code below it, and the lines that this was at.
-    own: BTreeMap<&'a str, (f64, Lines)>,
-    /// By name: a method's time in templates, and in its callers' blocks.
-    passed_on: FxHashMap<&'a str, f64>,
-    running: f64,
+struct Chooser<'a> {
+    frames: FrameTimes<'a>,
+    depths: Vec<u32>,
+    stacks: &'a Stacks,
+    choice: Choice,
+    /// Its phases are worth naming, and share their helpers.
+    is_whole_run: bool,
 }
 
-impl<'a> FrameTimes<'a> {
-    fn of(times: &StackTimes, stacks: &'a Stacks) -> Self {
-        // For each stack, its innermost application line, and the method that this called.
-        let places = stacks.derive((StackId::EMPTY, None), |(site, callee), id, node| match stacks.frame(node.frame) {
-            frame if frame.in_scope && node.line > 0 => (id, None),
-            frame => (site, callee.or(frame.is_method().then_some(node.frame))),
-        });
-        let (mut by_place, mut running) = (FxHashMap::<_, f64>::default(), 0.0);
-        for (stack, state, it) in
-            times.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait))
-        {
-            running += if matches!(state, State::OutsideWait | State::Native) { 0.0 } else { it.undisturbed };
-            let (site, callee) = places[stack.index()];
-            if let Some(site) = stacks.node(site) {
-                *by_place.entry((site.frame, site.line, callee)).or_default() += it.undisturbed;
+impl Chooser<'_> {
+    /// `None` for what nobody could act on.
+    fn grain(&self, target: &Target, seen: &TargetTime) -> Option<Grain> {
+        let (frames, time) = (&self.frames, seen.presence.undisturbed);
+        let admits = |own| [Choice::All, Choice::Both, own].contains(&self.choice);
+        match target {
+            Target::Line { file, line } if admits(Choice::Lines) => {
+                let in_libraries = frames.in_libraries.get(&(file.as_str(), *line)).copied().unwrap_or(0.0);
+                (in_libraries < frames.all / 2.0 || time < WHOLE_PROGRAM * frames.all).then_some(Grain::Line)
             }
-        }
-        let mut own = BTreeMap::<_, (f64, FxHashSet<_>)>::new();
-        for ((frame, line, callee), time) in by_place {
-            let names = [Some(frame), callee].into_iter().flatten().map(|it| split_block(&stacks.frame(it).name).1);
-            for name in names {
-                let (sum, lines) = own.entry(name).or_default();
-                *sum += time;
-                lines.insert((frame, line));
-            }
-        }
-        Self { own, passed_on: passed_on(times, stacks), running }
-    }
-}
-
-/// What such a method costs is always some other code's doing.
-fn is_plumbing(name: &str) -> bool {
-    let (owner, method) = name.rsplit_once(['#', '.']).unwrap_or_default();
-    ["Enumerable", "Class", "BasicObject", "Proc"].contains(&owner)
-        || ["method_missing", "each", "map", "send", "call"].contains(&method)
-}
-
-fn passed_on<'a>(times: &StackTimes, stacks: &'a Stacks) -> FxHashMap<&'a str, f64> {
-    let (mut passed_on, mut counted) = (FxHashMap::default(), Vec::new());
-    let own_frames =
-        stacks.derive(StackId::EMPTY, |above, id, node| if stacks.frame(node.frame).in_scope { id } else { above });
-    let mut by_stack = FxHashMap::<_, f64>::default();
-    for (stack, _, it) in times.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait)) {
-        *by_stack.entry(own_frames[stack.index()]).or_default() += it.undisturbed;
-    }
-    for (stack, time) in by_stack {
-        // Outwards: the methods whose blocks are running below, and whether a template is.
-        let (mut block_owners, mut is_above_template) = (Vec::new(), false);
-        counted.clear();
-        for node in std::iter::successors(stacks.node(stack), |node| stacks.node(own_frames[node.parent.index()])) {
-            let frame = stacks.frame(node.frame);
-            let (block, name) = split_block(&frame.name);
-            if !block.is_empty() {
-                // A stored block, such as a scope or a callback, has no caller of that name to return to.
-                block_owners.extend(is_called_from(stacks, node.parent, name).then_some(name));
-                continue;
-            }
-            block_owners.retain(|owner| *owner != name);
-            if (is_above_template || !block_owners.is_empty()) && !counted.contains(&name) {
-                counted.push(name);
-                *passed_on.entry(name).or_default() += time;
-            }
-            is_above_template |= frame.is_template();
+            Target::Wait { .. } if admits(Choice::Waits) => Some(Grain::Line),
+            Target::Call { .. } if admits(Choice::Waits) => Some(Grain::Call),
+            Target::Gc | Target::Query { .. } if self.choice == Choice::All => Some(Grain::Query),
+            Target::Method { .. } | Target::Template { .. } if self.choice == Choice::All => self.of_frame(seen),
+            _ => None,
         }
     }
-    passed_on
-}
 
-fn is_called_from(stacks: &Stacks, stack: StackId, name: &str) -> bool {
-    const FARTHEST: usize = 64;
-    stacks.walk(stack).take(FARTHEST).any(|node| stacks.frame(node.frame).name == name)
+    fn of_frame(&self, seen: &TargetTime) -> Option<Grain> {
+        let (frames, time, frame) = (&self.frames, seen.presence.undisturbed, self.stacks.frame(seen.frame?));
+        let (name, wide) = (frame.name.as_str(), Grain::Frame { depth: self.depths[seen.frame?.0 as usize] });
+        let (own, lines) = frames.own.get(name).map_or((0.0, 0), |(own, lines)| (*own / time, lines.len()));
+        let share_of = |times: &FxHashMap<&str, f64>| times.get(name).map_or(0.0, |part| part / frames.all);
+        match () {
+            () if time >= WHOLE_PROGRAM * frames.all && (frame.has_source() || frame.as_section().is_some()) => None,
+            () if frame.as_section().is_some() => frame.as_section().is_some_and(|(kind, _)| !["host", "association"].contains(&kind)).then_some(wide),
+            () if frame.is_top_level() => (share_of(&frames.loading) >= NOTABLE_IN_LIBRARY).then_some(Grain::LibraryCall),
+            () if frame.in_scope => {
+                let passed_on = frames.passed_on.get(name).map_or(0.0, |part| part / time);
+                let is_entry = name.ends_with("#perform") || name.ends_with("#call");
+                let is_wide = seen.presence.running >= WRAPPER_SHARE * frames.running;
+                let wraps = own < 0.5 && ((!self.is_whole_run && (is_wide || is_entry)) || (passed_on >= PASSED_ON && frame.is_method()));
+                (!wraps).then_some(wide)
+            }
+            () if is_plumbing(name) => None,
+            () if own >= EXPLAINED && lines >= MANY_LINES => Some(Grain::LibraryCall),
+            () => {
+                let inner = share_of(&frames.innermost);
+                (inner >= NOTABLE_IN_LIBRARY && inner * frames.all >= time / 2.0).then_some(Grain::LibraryCall)
+            }
+        }
+    }
 }
 
 /// For each frame, its mean depth.

@@ -272,7 +272,7 @@ impl Director {
         }
         self.finished.clear();
         self.block += 1;
-        if now >= self.next_count && !self.planner.is_screened() && !self.settings.only_watches {
+        if now >= self.next_count && !self.planner.is_screened() && !self.settings.is_replay_only {
             self.count_times(now, false);
         }
         self.planned = if self.is_steady() { self.planner.next_block() } else { Vec::new() };

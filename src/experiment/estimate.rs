@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::model::tuning::{FEWEST_FOR_VERDICT, NO_GAIN_BELOW, PAYS_ABOVE};
 use crate::model::{Measurement, Point, Target, Trial};
+use crate::model::tuning::{FEWEST_FOR_VERDICT, LEAST_PAYING, NO_GAIN_BELOW, PAYS_ABOVE};
 use crate::stats::{MISS, Ratio, student_t};
 
 /// An experiment beside its baseline, each as time scaled by the other's share of their visits.
@@ -26,12 +26,12 @@ pub struct Pair {
 pub enum Measure {
     Visits,
     /// The work done inside requests, where a trial has measured that.
-    Steadiest,
+    WorkOrVisits,
 }
 
 impl Pair {
     pub fn new(treated: &Measurement, baseline: &Measurement, at: Nanos, measure: Measure) -> Option<Self> {
-        let work = treated.work.zip(baseline.work).filter(|_| measure == Measure::Steadiest);
+        let work = treated.work.zip(baseline.work).filter(|_| measure == Measure::WorkOrVisits);
         let (own, other) =
             work.map_or((treated.visits as f64, baseline.visits as f64), |it| (it.0 as f64, it.1 as f64));
         let pair = Self {
@@ -87,11 +87,12 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn of(low: f64, high: f64) -> Self {
-        match () {
-            () if low > PAYS_ABOVE => Self::Pays,
-            () if high < NO_GAIN_BELOW => Self::NoGain,
-            () => Self::CantTell,
+    /// Whatever pays gains more than whatever does not, so a list's order and its verdicts agree.
+    pub fn of(gain: f64, low: f64, high: f64) -> Self {
+        match gain >= LEAST_PAYING {
+            true if low > PAYS_ABOVE => Self::Pays,
+            false if high < NO_GAIN_BELOW => Self::NoGain,
+            _ => Self::CantTell,
         }
     }
 }
@@ -128,7 +129,7 @@ impl Estimate {
     }
 
     pub fn verdict(&self) -> Verdict {
-        if self.experiments < FEWEST_FOR_VERDICT { Verdict::CantTell } else { Verdict::of(self.low, self.high) }
+        if self.experiments < FEWEST_FOR_VERDICT { Verdict::CantTell } else { Verdict::of(self.gain, self.low, self.high) }
     }
 
     /// How many experiments in all should reach a verdict, if gain and spread stay as they are.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::estimate::{Estimate, Measure, Pairs, add_pairs};
-use super::screening::Screening;
-use super::times::TargetTimes;
+use crate::model::{Point, Target, Trial};
 use crate::model::settings::{CausalSettings, Choice};
 use crate::model::tuning::*;
-use crate::model::{Point, Target, Trial};
+use super::estimate::{Estimate, Measure, Pairs, Verdict, add_pairs};
+use super::screening::Screening;
+use super::times::TargetTimes;
 
 /// A target at one speedup.
 pub type Arm = (Target, u8);
@@ -31,7 +31,7 @@ pub struct Planner {
 impl Planner {
     pub fn new(settings: CausalSettings, seed: u64) -> Self {
         let candidates =
-            settings.targets.iter().filter(|_| !settings.only_watches).map(|target| (target.clone(), 1.0)).collect();
+            settings.targets.iter().filter(|_| !settings.is_replay_only).map(|target| (target.clone(), 1.0)).collect();
         let random = Rng::with_seed(seed);
         Self {
             settings,
@@ -48,13 +48,13 @@ impl Planner {
 
     /// Whether the planner chooses the targets.
     pub fn chooses(&self) -> bool {
-        self.settings.targets.is_empty() && !self.settings.only_watches
+        self.settings.targets.is_empty() && !self.settings.is_replay_only
     }
 
     pub fn choose_among(&mut self, candidates: &[Target], screening: Option<Screening>, times: &TargetTimes) {
         let sized =
             |target: &Target| (target.clone(), times.targets.get(target).map_or(0.0, |it| times.share(&it.presence)));
-        if let Some(Screening { leaders, threads }) = screening {
+        if let Some(Screening { worth_testing, threads }) = screening {
             let busy = times.working_processes.map_or(0.0, |(count, time)| time / count as f64 / times.baseline_time);
             let is_crowded =
                 |threads: &usize| *threads >= 3 && busy >= FEWER_THREADS_FROM && self.settings.choice == Choice::All;
@@ -64,13 +64,7 @@ impl Planner {
             };
             self.fewer_threads = self.fewer_threads.take().or(threads.filter(is_crowded).map(fewer));
             let earlier = std::mem::take(&mut self.candidates).into_iter().filter(|_| self.is_screened);
-            // With nothing that pays, the largest is tested: replay may have missed something.
-            self.candidates = leaders
-                .iter()
-                .take(MOST_LEADERS)
-                .chain(candidates.first().filter(|_| leaders.is_empty()))
-                .map(sized)
-                .collect();
+            self.candidates = worth_testing.iter().take(MOST_LEADERS).map(sized).collect();
             let kept: Vec<_> =
                 earlier.filter(|it| self.candidates.iter().all(|new| new.0 != it.0)).take(MOST_LEADERS).collect();
             self.candidates.extend(kept);
@@ -88,7 +82,9 @@ impl Planner {
     /// The next experiments and their baseline (`None`), in random order. Empty with no candidate.
     pub fn next_block(&mut self) -> Vec<Option<Arm>> {
         self.rounds += 1;
-        if let Some(arm) = self.fewer_threads.clone().filter(|_| self.rounds.is_multiple_of(FEWER_THREADS_EVERY)) {
+        let is_due = |arm: &Arm| self.rounds.is_multiple_of(FEWER_THREADS_EVERY) && self.tries(arm) < MOST_THREAD_TRIALS;
+        if let Some(arm) = self.fewer_threads.clone().filter(is_due) {
+            *self.tried.entry(arm.clone()).or_default() += 1;
             let mut block = vec![Some(arm), None];
             self.random.shuffle(&mut block);
             return block;
@@ -111,7 +107,7 @@ impl Planner {
     }
 
     pub fn learn(&mut self, block: &[Trial], point: &Point) {
-        add_pairs(&mut self.pairs, block, point, Measure::Steadiest);
+        add_pairs(&mut self.pairs, block, point, Measure::WorkOrVisits);
     }
 
     /// The target that is surest to pay so far.
@@ -158,8 +154,13 @@ impl Planner {
         Estimate::among(self.pairs.get(target)?.get(&self.ranking_speedup())?, self.candidates.len())
     }
 
-    /// Arms get experiments in proportion to their weights. No weight is zero and none depends on
-    /// an arm's own spread, because stopping at a lucky narrow interval would make it dishonest.
+    /// Its interval allows for being looked at after each experiment.
+    fn is_settled(&self, target: &Target) -> bool {
+        let has_verdict = |it: Estimate| it.experiments >= 2 * FEWEST_FOR_VERDICT && it.verdict() != Verdict::CantTell;
+        self.tries(&(target.clone(), self.ranking_speedup())) >= MOST_EXPERIMENTS || self.estimate(target).is_some_and(has_verdict)
+    }
+
+    /// Arms get experiments in proportion to their weights.
     fn weighted_arms(&self) -> Vec<(Arm, f64)> {
         let ranking = self.ranking_speedup();
         let ranges = self.plausible_gains();
@@ -180,7 +181,7 @@ impl Planner {
                         0.15
                     },
                 ),
-                _ if self.is_screened => (1.0, 0.0),
+                _ if self.is_screened => (if self.is_settled(target) { 0.0 } else { 1.0 }, 0.0),
                 None => (if ceiling >= to_beat { 8.0 } else { 3.0 }, 0.0),
                 Some((low, high)) if high.min(1.5 * ceiling).max(low) >= to_beat => {
                     (4.0, if low > PAYS_ABOVE { 1.5 } else { 0.0 })
@@ -190,7 +191,7 @@ impl Planner {
                 Some((_, high)) if high.min(ceiling) > NO_GAIN_BELOW => (1.5 + 2.5 * share.min(1.0), 0.0),
                 Some(_) => (0.75, 0.0),
             };
-            let curve_weight = if asked_for { f64::max(curve_weight, 0.5) } else { curve_weight };
+            let curve_weight = if asked_for && weight > 0.0 { f64::max(curve_weight, 0.5) } else { curve_weight };
             for speedup in self.speedups() {
                 let weight = if speedup == ranking { weight } else { curve_weight };
                 arms.extend((weight > 0.0).then(|| ((target.clone(), speedup), weight)));

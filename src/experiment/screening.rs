@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
-use super::estimate::Verdict;
 use crate::Nanos;
-use crate::model::schedule::Schedule;
-use crate::model::tuning::RANKING_SPEEDUP;
 use crate::model::{Point, Stacks, Target};
-use crate::replay::{Change, Replay};
+use crate::model::cover::Cover;
+use crate::model::schedule::Schedule;
+use crate::model::tuning::{NO_GAIN_BELOW, RANKING_SPEEDUP};
+use crate::replay::{Prediction, Replay};
+use crate::replay::Replayed;
+use super::estimate::Verdict;
 
 pub struct Screening {
-    /// The candidates that replay does not clear, best first.
-    pub leaders: Vec<Target>,
+    /// The best candidate, and then those that replay is in doubt about.
+    pub worth_testing: Vec<Target>,
     /// How many threads took requests or jobs, if they were kept busy.
     pub threads: Option<usize>,
 }
@@ -25,18 +27,19 @@ pub fn screen(
     candidates: &[Target],
 ) -> Option<Screening> {
     schedule.sort();
-    let replay = Replay::of(&schedule, undisturbed, stacks, primary).ok()?;
-    let predictor = replay.predictor(candidates, stacks);
+    let (replay, cover) = (Replay::of(&schedule, undisturbed, stacks, primary).ok()?, Cover::of(candidates, stacks));
     let mut gains = Vec::new();
     for (bit, target) in candidates.iter().enumerate() {
-        let predictions =
-            predictor.predict(Change { targets: 1 << bit, speedup: RANKING_SPEEDUP, ..Change::default() });
+        let predictions = replay.predict(&replay.percents(&cover, 1 << bit, RANKING_SPEEDUP));
         let (_, own) = predictions.into_iter().find(|(point, _)| point.name == primary.name)?;
-        gains.extend((Verdict::of(own.low, own.high) != Verdict::NoGain).then_some((target, own.gain)));
+        gains.push((target, own));
     }
-    gains.sort_by(|one, other| other.1.total_cmp(&one.1));
-    Some(Screening {
-        leaders: gains.into_iter().map(|(target, _)| target.clone()).collect(),
-        threads: replay.busy_threads(),
-    })
+    gains.sort_by(|one, other| other.1.gain.total_cmp(&one.1.gain));
+    // An experiment cannot settle what is close to a threshold, so doubt has to be wide.
+    let is_in_doubt = |it: &Prediction| Verdict::of(it.gain, it.low, it.high) == Verdict::CantTell && it.high > 2.0 * NO_GAIN_BELOW;
+    let best = gains.first().filter(|(_, it)| Verdict::of(it.gain, it.low, it.high) != Verdict::NoGain);
+    // With nothing that pays, the largest is tested: replay may have missed something.
+    let first = best.map(|it| it.0).or(candidates.first());
+    let others = gains.iter().filter(|(target, it)| is_in_doubt(it) && Some(*target) != first).map(|it| it.0);
+    Some(Screening { worth_testing: first.into_iter().chain(others).cloned().collect(), threads: replay.busy_threads() })
 }

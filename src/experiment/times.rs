@@ -2,17 +2,19 @@
 //! looks hot. It never predicts a gain.
 
 mod holders;
+pub mod patches;
 
-pub use holders::Holder;
+pub use holders::HeldResource;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Nanos;
-use crate::model::cover::{Cover, members};
 use crate::model::{FrameId, Sample, StackId, Stacks, Stage, State, Target};
+use crate::model::cover::{Cover, members};
+use crate::replay::Place;
 
 pub const LONG_WAIT: Nanos = crate::SECOND;
 
@@ -83,7 +85,7 @@ pub struct TargetTimes {
     pub baseline_time: f64,
     /// How many processes do the work, and their time with the GVL. A server's master is not one.
     pub working_processes: Option<(usize, f64)>,
-    pub holders: BTreeMap<Target, Holder>,
+    pub holders: BTreeMap<Target, HeldResource>,
 }
 
 impl TargetTimes {
@@ -114,23 +116,30 @@ impl TargetTimes {
         }
     }
 
-    /// A line may be named by the end of its file's path.
-    pub fn complete_path(&self, target: &Target) -> Target {
-        let Some((given, line)) = target.location().filter(|(file, _)| !file.starts_with('/')) else {
-            return target.clone();
-        };
-        let files = self.targets.keys().filter_map(Target::location).map(|(file, _)| file);
-        let found = files
-            .filter(|file| std::path::Path::new(file).ends_with(given.trim_start_matches("./")))
-            .min_by_key(|it| it.len());
-        let file = found.unwrap_or(given).into();
-        if matches!(target, Target::Line { .. }) { Target::Line { file, line } } else { Target::Wait { file, line } }
-    }
 }
 
 impl StackTimes {
     pub fn each(&self) -> impl Iterator<Item = (StackId, State, &Presence)> {
         self.by_stack.iter().map(|(&(stack, state), presence)| (stack, state, presence))
+    }
+
+    /// Those at which most of the time without the GVL is work.
+    pub fn native_stacks(&self) -> FxHashSet<StackId> {
+        let waited = |stack| self.by_stack.get(&(stack, State::OutsideWait)).map_or(0.0, |it| it.total);
+        let native = self.each().filter(|(stack, state, it)| *state == State::Native && it.total > waited(*stack));
+        native.map(|(stack, ..)| stack).collect()
+    }
+
+    /// Of whole runs, which last `length` in all. Their pauses are left out, so no part is disturbed.
+    pub fn of_places(places: &[Place], length: Nanos) -> Self {
+        let mut times = Self { baseline_time: length, ..Self::default() };
+        for place in places {
+            let (time, is_tick) = (place.weight as f64, place.is_tick());
+            let (running, waits) = if is_tick { (time, 0.0) } else { (0.0, 1.0) };
+            let presence = Presence { undisturbed: time, running, total: time, samples: 1.0, waits, seen: None };
+            times.by_stack.entry((place.stack, place.state)).or_default().merge(&presence);
+        }
+        times
     }
 
     pub fn enter(&mut self, stage: Stage, at: Nanos) {
@@ -182,8 +191,15 @@ impl StackTimes {
         let innermost_sites = stacks.derive(None, |above, _, node| {
             if node.line > 0 && stacks.frame(node.frame).in_scope { Some((node.frame, node.line)) } else { above }
         });
+        let callers = patches::callers(stacks);
         for (stack, state, presence) in self.each() {
             let site = innermost_sites[stack.index()];
+            if let Some(caller) = stacks.node(callers[stack.index()]).filter(|_| state == State::OutsideWait) {
+                let target = Target::Call { file: stacks.frame(caller.frame).file.clone(), line: caller.line };
+                let seen = times.targets.entry(target).or_default();
+                seen.presence.merge(presence);
+                seen.frame = Some(caller.frame);
+            }
             if let Some((frame, line)) = site {
                 sites.entry((frame, line, state)).or_default().merge(presence);
             }

@@ -39,10 +39,10 @@ impl Point {
     }
 
     pub fn title(&self) -> String {
-        format!("{:?} at \"{}\"", self.kind, self.name)
+        if *self == Self::whole_run() { "Whole run".into() } else { format!("{:?} at \"{}\"", self.kind, self.name) }
     }
 
-    /// Stands in for a progress point in a program that has none: one visit for each run.
+    /// From the start of a command that ends by itself, to its end.
     pub fn whole_run() -> Self {
         Self { name: "whole run".into(), kind: PointType::Latency }
     }
@@ -57,6 +57,8 @@ pub enum Stage {
     Idle,
     Baseline,
     Experiment,
+    /// Watchers look for repeated calls, which slows the program.
+    Watching,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

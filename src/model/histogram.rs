@@ -34,9 +34,9 @@ pub fn growth(before: &[u32], after: &[u32]) -> Spans {
 }
 
 /// The spans of many measurements together.
-pub struct Pool([f64; BUCKETS]);
+pub struct MergedSpans([f64; BUCKETS]);
 
-impl Pool {
+impl MergedSpans {
     pub fn of<'a>(measurements: impl IntoIterator<Item = &'a Spans>) -> Self {
         let mut counts = [0.0; BUCKETS];
         for &(bucket, count) in measurements.into_iter().flatten() {
@@ -67,10 +67,10 @@ mod tests {
         histogram.add(-5);
         let before = histogram.read();
         (1..=1000).for_each(|span| histogram.add(span * 100 * MICROSECOND));
-        let pool = Pool::of([&growth(&before, &histogram.read())]);
+        let pool = MergedSpans::of([&growth(&before, &histogram.read())]);
         for fraction in [0.5, 0.99] {
             assert!((pool.percentile(fraction).unwrap() / (fraction * 1e8) - 1.0).abs() < 0.02);
         }
-        assert_eq!(Pool::of([]).percentile(0.5), None);
+        assert_eq!(MergedSpans::of([]).percentile(0.5), None);
     }
 }

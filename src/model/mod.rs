@@ -8,6 +8,7 @@ pub mod heap;
 pub mod histogram;
 mod kind;
 pub mod naming;
+pub mod observations;
 pub mod runs;
 mod samples;
 pub mod schedule;

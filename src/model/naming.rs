@@ -14,6 +14,7 @@ fn is_template_file(file: &str) -> bool {
 
 /// A path from the application's folder, a gem's or the standard library's, whichever holds it.
 pub fn short_path<'a>(file: &'a str, directory: &str) -> &'a str {
+    let file = unwrapped(file);
     let within = file.strip_prefix(directory).and_then(|rest| rest.strip_prefix('/')).filter(|_| !directory.is_empty());
     let after = |mark: &str| {
         let is_versioned = |rest: &&str| {
@@ -24,6 +25,21 @@ pub fn short_path<'a>(file: &'a str, directory: &str) -> &'a str {
         path.rmatch_indices(mark).map(|(at, _)| &path[at + mark.len()..]).find(is_versioned)
     };
     after("/gems/").or_else(|| after("/lib/ruby/")).or(within).unwrap_or(file)
+}
+
+/// RubyGems puts `<internal:` and `>` around the path of its `require`.
+pub fn unwrapped(file: &str) -> &str {
+    let inner = file.strip_prefix("<internal:").and_then(|rest| rest.strip_suffix('>'));
+    inner.filter(|path| path.starts_with('/')).unwrap_or(file)
+}
+
+/// The gem that a frame's file is in, with its version, or what stands for one.
+pub fn gem_of<'a>(frame: &'a Frame, directory: &str) -> &'a str {
+    match short_path(&frame.file, directory) {
+        path if path.starts_with(|first: char| first.is_ascii_digit()) && !frame.in_scope => "(standard library)",
+        _ if frame.in_scope => "(application)",
+        path => path.split('/').next().filter(|it| !it.is_empty()).unwrap_or("(other)"),
+    }
 }
 
 /// Renames a frame whose `file` is absolute.

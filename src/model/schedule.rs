@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Nanos;
+use super::State;
 use super::experiments::Point;
 use super::stacks::StackId;
-use crate::Nanos;
 
 /// What ended a wait. Recordings store the position, so add new ones at the end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +93,12 @@ pub struct Tick {
     pub is_collecting: bool,
 }
 
+impl Tick {
+    pub fn state(&self) -> State {
+        if self.is_collecting { State::Collecting } else { State::Running }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub at: Nanos,
@@ -124,6 +131,8 @@ pub struct ProcessSchedule {
     pub parent: u32,
     pub forked_at: Option<Nanos>,
     pub attached_at: Nanos,
+    /// Of the time before that, the profiler's own.
+    pub loading: Nanos,
     pub detached_at: Option<Nanos>,
     pub turns: Vec<Turn>,
     pub ticks: Vec<Tick>,
@@ -180,6 +189,15 @@ pub struct UnitDetail {
 }
 
 impl Unit {
+    pub fn length(&self) -> Nanos {
+        self.ended - self.began
+    }
+
+    /// An example's own name, or else its route, its class or its kind.
+    pub fn name(&self) -> &str {
+        [&self.detail.name, &self.part].into_iter().find(|it| !it.is_empty()).map_or(self.whole.trim_end_matches('s'), |it| it)
+    }
+
     /// The keys that `tag` gives.
     pub const KEYS: [&str; 3] = ["route", "job", "example"];
 

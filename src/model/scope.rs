@@ -28,6 +28,8 @@ pub struct Scope {
     pub roots: Vec<String>,
     /// Gems and the standard library.
     pub libraries: Vec<String>,
+    /// The gems that the command is a tool of. They count as the application.
+    pub tools: Vec<String>,
     /// The profiler's own Ruby code: each of these folders, and the file named after it.
     pub own: Vec<String>,
 }
@@ -54,7 +56,12 @@ impl Scope {
         let is_installed = |folder: &String| {
             under(folder) && !self.roots.first().is_some_and(|root| Path::new(root).starts_with(folder))
         };
-        file == "-e" || file == "-" || (self.roots.iter().any(is_own_code) && !self.libraries.iter().any(is_installed))
+        let is_of_tool = |gem: &String| {
+            matches(&format!("/**/gems/{gem}-[0-9]*/**")) || matches(&format!("/**/ruby/{{[0-9].*,vendor_ruby}}/{gem}{{.rb,/**}}"))
+        };
+        ["-e", "-"].contains(&file)
+            || self.tools.iter().any(is_of_tool)
+            || (self.roots.iter().any(is_own_code) && !self.libraries.iter().any(is_installed))
     }
 
     /// Gives a frame from the VM its absolute path, its scope and its lasting name.

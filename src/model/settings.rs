@@ -29,7 +29,7 @@ pub struct CausalSettings {
     pub progress: Option<String>,
     pub progress_methods: Vec<String>,
     /// Counts progress, and runs no experiment.
-    pub only_watches: bool,
+    pub is_replay_only: bool,
     /// Leaves out the schedule, which only a replay needs.
     pub only_counts: bool,
     pub max_slowdown: Option<f64>,
@@ -124,6 +124,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// A run that names its targets asks about those alone.
+    pub fn watches_calls(&self) -> bool {
+        self.kind == Kind::Causal && !self.causal.is_replay_only && self.causal.targets.is_empty()
+    }
+
     /// Whether it could hold a run from its start to its end.
     pub fn may_be_whole(&self) -> bool {
         let is_cut = self.warmup > 0 || self.warms_up_from_progress || self.role == Role::Attacher;

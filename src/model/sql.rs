@@ -1,8 +1,10 @@
 //! A statement without its literals, which is all of it that enters a recording.
 
 mod lexer;
+mod statement;
 
 pub use lexer::Dialect;
+pub use statement::Statement;
 use lexer::Token;
 
 /// Longer fingerprints keep their start and end.

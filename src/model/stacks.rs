@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::naming::split_block;
+
 /// Deeper stacks lose their outermost frames.
 pub const DEEPEST_STACK: usize = 2048;
 pub const CUT_FRAME: &str = "(outer frames cut)";
@@ -13,7 +15,7 @@ pub const SECTION_FILE: &str = "(section)";
 pub const QUERY_FILE: &str = "(query)";
 
 /// A section's name starts with one of these words.
-const SECTION_KINDS: [&str; 6] = ["task", "initializer", "factory", "hook", "let", "command"];
+const SECTION_KINDS: [&str; 5] = ["task", "initializer", "factory", "host", "association"];
 
 /// Methods whose waits another thread ends.
 const SYNCHRONIZERS: [&str; 8] = [
@@ -58,6 +60,21 @@ impl Frame {
     pub fn is_method(&self) -> bool {
         let is_label = self.name.starts_with('<') || self.is_block() || self.is_query() || self.is_template();
         self.name.contains(['#', '.']) && !is_label && self.as_section().is_none()
+    }
+
+    /// Whether it is the top level of a file, while that loads.
+    pub fn is_top_level(&self) -> bool {
+        self.name.starts_with("<top ") || self.name == "<main>"
+    }
+
+    /// Whether it is written in Ruby, in a file that can be opened.
+    pub fn has_source(&self) -> bool {
+        self.file.starts_with('/') || self.in_scope
+    }
+
+    /// `A::B` and `c`, for `A::B#c` or a block in it.
+    pub fn owner_and_method(&self) -> (&str, &str) {
+        split_block(&self.name).1.rsplit_once(['#', '.']).unwrap_or_default()
     }
 
     pub fn is_block(&self) -> bool {

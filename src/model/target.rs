@@ -18,6 +18,11 @@ pub enum Target {
         file: String,
         line: u32,
     },
+    /// The waits below a line that reaches a library through the application's own patch of it.
+    Call {
+        file: String,
+        line: u32,
+    },
     Method {
         name: String,
     },
@@ -47,14 +52,14 @@ impl Target {
         match () {
             () if frame.is_query() => Some(Self::Query { name, is_pattern: false }),
             () if frame.is_template() => Some(Self::Template { name }),
-            () => (frame.is_method() || frame.as_section().is_some()).then_some(Self::Method { name }),
+            () => (frame.is_method() || frame.as_section().is_some() || name.starts_with("<top ")).then_some(Self::Method { name }),
         }
     }
 
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Line { .. } => "line",
-            Self::Wait { .. } => "wait",
+            Self::Wait { .. } | Self::Call { .. } => "wait",
             Self::Method { .. } => "method",
             Self::Query { .. } => "query",
             Self::Template { .. } => "template",
@@ -67,7 +72,7 @@ impl Target {
     pub fn label(&self) -> String {
         match self {
             Self::Line { file, line } => format!("{file}:{line}"),
-            Self::Wait { file, line } => format!("wait at {file}:{line}"),
+            Self::Wait { file, line } | Self::Call { file, line } => format!("wait at {file}:{line}"),
             Self::Method { name } | Self::Query { name, .. } | Self::Template { name } => name.clone(),
             Self::Gc => "garbage collection".into(),
             Self::Threads { count } => format!("{count} threads"),
@@ -77,7 +82,7 @@ impl Target {
 
     pub fn location(&self) -> Option<(&str, u32)> {
         match self {
-            Self::Line { file, line } | Self::Wait { file, line } => Some((file, *line)),
+            Self::Line { file, line } | Self::Wait { file, line } | Self::Call { file, line } => Some((file, *line)),
             _ => None,
         }
     }
@@ -87,6 +92,7 @@ impl Target {
         let (kind, site) = match self {
             Self::Line { file, line } => (TargetKind::Line, site(file, *line)),
             Self::Wait { file, line } => (TargetKind::Wait, site(file, *line)),
+            Self::Call { file, line } => (TargetKind::Call, site(file, *line)),
             Self::Method { name } | Self::Query { name, .. } | Self::Template { name } => {
                 (TargetKind::Frame, site(name, 0))
             }
@@ -132,11 +138,12 @@ pub enum TargetKind {
     Control = 5,
     /// The site's line is their number.
     Threads = 6,
+    Call = 7,
 }
 
 impl TargetKind {
     pub fn from_number(number: u64) -> Option<Self> {
-        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Frame, Self::Control, Self::Threads]
+        [Self::None, Self::Line, Self::Gc, Self::Wait, Self::Frame, Self::Control, Self::Threads, Self::Call]
             .get(number as usize)
             .copied()
     }
@@ -187,6 +194,7 @@ impl Matcher {
     pub fn verdict_of(&self, frame: &FrameKeys, line: u32) -> Option<bool> {
         match self.kind {
             TargetKind::Line | TargetKind::Wait => frame.site(line).map(|site| site == self.site),
+            TargetKind::Call => (frame.site(line) == Some(self.site)).then_some(true),
             TargetKind::Frame => frame.names.contains(&self.site.key).then_some(true),
             TargetKind::Gc | TargetKind::None | TargetKind::Control | TargetKind::Threads => None,
         }
@@ -202,7 +210,7 @@ impl Matcher {
         match state {
             State::Running => matches!(self.kind, TargetKind::Line | TargetKind::Frame),
             State::Collecting => matches!(self.kind, TargetKind::Line | TargetKind::Frame | TargetKind::Gc),
-            State::OutsideWait | State::Native => matches!(self.kind, TargetKind::Wait | TargetKind::Frame),
+            State::OutsideWait | State::Native => matches!(self.kind, TargetKind::Wait | TargetKind::Call | TargetKind::Frame),
             State::GvlWait | State::LockWait => false,
         }
     }

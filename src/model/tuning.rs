@@ -82,8 +82,14 @@ pub const FEWER_THREADS_FROM: f64 = 0.7;
 
 /// A change pays when its whole interval is above this gain, in percent.
 pub const PAYS_ABOVE: f64 = 1.0;
+/// And when its gain is at least this. Below it, a change may be cleared.
+pub const LEAST_PAYING: f64 = 2.0;
 /// A change that does not pay gains nothing when its whole interval is below this.
 pub const NO_GAIN_BELOW: f64 = 4.0;
+/// A target that replay has screened gets no more, since they would only slow the program.
+pub const MOST_EXPERIMENTS: usize = 24;
+/// Nor do fewer threads get more trials.
+pub const MOST_THREAD_TRIALS: usize = 6;
 /// No verdict rests on fewer experiments.
 pub const FEWEST_FOR_VERDICT: usize = 3;
 
@@ -102,3 +108,29 @@ pub const CONTROL_EVERY: [usize; 3] = [2, 4, 16];
 pub const MANY_FAILURES: f64 = 0.2;
 /// A thread that holds the GVL and gets less of a core than this was kept from running.
 pub const FAIR_SHARE: f64 = 0.85;
+/// A progress point that is visited over this share of a run leads its report.
+pub const THROUGHOUT: f64 = 0.8;
+/// Past this gain, what was never a bottleneck may become one.
+pub const LARGE_GAIN: f64 = 20.0;
+/// A target seen in less of the run than this belongs to one phase of it.
+pub const ONE_PHASE_BELOW: f64 = 0.8;
+/// A process with fewer spans than this in flight, and a GVL less busy than this, is mostly idle.
+pub const IDLE_BELOW: f64 = 0.5;
+
+/// A statement is repeated once a request, job, example or run sends it this often from one line.
+pub const MANY_QUERIES: u32 = 4;
+/// The one query of a batch costs as much as this many of those that it replaces.
+pub const BATCH_COST: f64 = 1.5;
+/// Handing a batch's records to their owners costs this many times what making them does.
+pub const BATCH_COST_PER_RECORD: f64 = 0.5;
+/// What looking a result up takes: in a hash, and in a cache that copies it.
+pub const MEMO_LOOKUP: Nanos = 300;
+pub const CACHE_LOOKUP: Nanos = 15 * MICROSECOND;
+/// No fix rests on fewer repeated calls, nor a cache on fewer requests or jobs.
+pub const FEWEST_REPEATS: u64 = 4;
+/// A fix that gains less, in percent, is not listed.
+pub const SMALLEST_FIX: f64 = 0.25;
+/// Of a fix's gain: how far the real change may be from what was replayed for it.
+pub const FIX_ERROR_SHARE: f64 = 0.15;
+/// A smaller table needs no index.
+pub const LARGE_TABLE: u64 = 2000;

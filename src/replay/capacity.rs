@@ -2,19 +2,18 @@
 
 use std::ops::Range;
 
-use super::jobs::{Arrivals, Outcome, Pool, Rules};
-use super::machine::Change;
+use crate::{MICROSECOND, Nanos, SECOND};
+use crate::model::{Point, PointType, Stacks};
+use crate::model::schedule::Schedule;
+use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS};
+use super::jobs::{Arrivals, JobPool, Outcome, Rules};
+use super::places::Speedups;
 use super::resources::Resources;
 use super::script::{Places, Script};
 use super::stretches::{Refusal, choose_stretches, mark_times};
-use crate::model::schedule::Schedule;
-use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS};
-use crate::model::{Point, PointType, Stacks};
-use crate::{MICROSECOND, Nanos, SECOND};
 
 pub struct Capacity {
-    pool: Pool,
-    covered: Vec<(u128, Nanos)>,
+    pool: JobPool,
     resources: Resources,
     spans: u32,
     /// How many processes took jobs, and how many they finished a second in all.
@@ -46,7 +45,7 @@ impl Capacity {
         let (stretches, mut places) = (choose_stretches(undisturbed, &mark_times(schedule, spans)), Places::default());
         let mut pools = Vec::new();
         for process in &schedule.processes {
-            let (mut pool, mut resources) = (Pool::default(), Resources::of(stacks));
+            let (mut pool, mut resources) = (JobPool::default(), Resources::of(stacks));
             for stretch in &stretches {
                 let script = Script::of(process, stretch.clone(), stacks, &mut places);
                 pool.add(script, spans, |steps, times| resources.mark(steps, times, &places));
@@ -60,11 +59,10 @@ impl Capacity {
         let busiest =
             pools.into_iter().max_by_key(|(pool, _)| pool.count()).filter(|(pool, _)| pool.count() >= FEWEST_JOBS);
         let (pool, mut resources) = busiest.ok_or(Refusal::TooShort)?;
-        let (covered, (cycles, in_jobs)) = (vec![(0, 0); places.0.len()], pool.recorded());
+        let (cycles, in_jobs) = pool.recorded();
         resources.size(None, in_jobs);
         let mut it = Self {
             pool,
-            covered,
             resources,
             spans,
             processes,
@@ -106,6 +104,6 @@ impl Capacity {
 
     fn play(&self, threads: usize, arrivals: Arrivals, switch_cost: Nanos) -> Outcome {
         let rules = Rules { threads, arrivals, switch_cost, capacities: &self.resources.capacities };
-        self.pool.play(&self.covered, Change::default(), rules)
+        self.pool.play(Speedups::default(), rules)
     }
 }

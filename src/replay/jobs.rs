@@ -1,9 +1,10 @@
 //! Each recorded request or job is a list of steps, and threads take them from a pool.
 
-use super::machine::{Background, Cast, Change, Covered, Machine};
+use crate::{Nanos, SECOND};
+use super::machine::{Background, Machine, Steps};
+use super::places::Speedups;
 use super::resources::most_at_once;
 use super::script::{Gaps, Places, Script, Step};
-use crate::{Nanos, SECOND};
 
 struct Job {
     /// From the end of its thread's job before.
@@ -19,7 +20,7 @@ struct Job {
 
 /// The jobs of one process.
 #[derive(Default)]
-pub struct Pool {
+pub struct JobPool {
     jobs: Vec<Job>,
     /// The threads that take no job, from the longest stretch, each with its rest at the end.
     others: Vec<(Vec<Step>, Nanos)>,
@@ -72,13 +73,13 @@ pub struct Rules<'a> {
 }
 
 impl Rules<'_> {
-    pub fn as_recorded(pool: &Pool, arrivals: Arrivals) -> Self {
+    pub fn as_recorded(pool: &JobPool, arrivals: Arrivals) -> Self {
         Self { threads: pool.threads, arrivals, switch_cost: 0, capacities: &[] }
     }
 }
 
-struct Crew<'a> {
-    pool: &'a Pool,
+struct Workers<'a> {
+    pool: &'a JobPool,
     arrivals: Arrivals,
     taken: usize,
     /// For each thread, its job if that is measured, and since when.
@@ -89,9 +90,9 @@ struct Crew<'a> {
     outcome: Outcome,
 }
 
-impl<'a> Cast<'a> for Crew<'a> {
+impl<'a> Steps<'a> for Workers<'a> {
     fn next(&mut self, actor: usize, now: Nanos) -> Option<(&'a [Step], Nanos)> {
-        let (Pool { jobs, others, .. }, threads) = (self.pool, self.in_hand.len());
+        let (JobPool { jobs, others, .. }, threads) = (self.pool, self.in_hand.len());
         if let Some(other) = actor.checked_sub(threads) {
             return self.others[other].next_round(now).map(|at| (&others[other].0[..], at));
         }
@@ -128,7 +129,7 @@ impl<'a> Cast<'a> for Crew<'a> {
     }
 }
 
-impl Pool {
+impl JobPool {
     /// Adds the spans of `point` in one stretch. `adapt` gets each job's steps, and when those ended.
     pub fn add(&mut self, script: Script, point: u32, mut adapt: impl FnMut(&[Step], &[Nanos]) -> Vec<Step>) {
         let (first, mut workers, mut others) = (self.jobs.len(), 0, Vec::new());
@@ -145,7 +146,7 @@ impl Pool {
             if !actor
                 .steps
                 .iter()
-                .any(|step| matches!(step, Step::Visit { .. } | Step::EndSpan { .. } | Step::Query { .. }))
+                .any(|step| matches!(step, Step::Visit { .. } | Step::EndSpan { .. } | Step::Query))
             {
                 others.push((actor.steps, script.length - actor.times.last().copied().unwrap_or(0)));
             }
@@ -169,9 +170,9 @@ impl Pool {
         self.jobs.iter().fold((0, 0), |(cycles, spans), job| (cycles + job.cycle, spans + job.span))
     }
 
-    pub fn play(&self, covered: &Covered, change: Change, rules: Rules) -> Outcome {
+    pub fn play(&self, speedups: Speedups, rules: Rules) -> Outcome {
         let Rules { threads, arrivals, switch_cost, capacities } = rules;
-        let mut crew = Crew {
+        let mut workers = Workers {
             pool: self,
             arrivals,
             taken: 0,
@@ -183,9 +184,9 @@ impl Pool {
         };
         let recorded_switch_cost = (switch_cost as f64 * self.gaps.switch_share) as Nanos;
         let machine =
-            Machine { gaps: self.gaps, covered, change, signals: 0, switch_cost, recorded_switch_cost, capacities };
-        let (gvl_held, length) = machine.play(threads + self.others.len(), &mut crew);
-        Outcome { gvl_held, length, ..crew.outcome }
+            Machine { gaps: self.gaps, speedups, signals: 0, switch_cost, recorded_switch_cost, capacities };
+        let (gvl_held, length) = machine.play(threads + self.others.len(), &mut workers);
+        Outcome { gvl_held, length, ..workers.outcome }
     }
 
     fn cut_jobs(

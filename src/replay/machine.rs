@@ -3,26 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::script::{Gaps, Step};
-use crate::model::cover::TargetSet;
-use crate::model::tuning::TIME_SLICE;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
-
-/// What is made faster. The default changes nothing.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Change {
-    pub targets: TargetSet,
-    /// At 100 their waits go altogether, and with those the hand-offs of the GVL.
-    pub speedup: u8,
-    /// In each span, the first query among them is left as it is: it stands for a batch.
-    pub spares_first_query: bool,
-}
-
-/// For each place, its targets and its weight.
-pub type Covered = [(TargetSet, Nanos)];
+use crate::model::tuning::TIME_SLICE;
+use super::places::Speedups;
+use super::script::{Gaps, Step};
 
 /// Gives actors their steps, and hears of their marks.
-pub trait Cast<'a> {
+pub trait Steps<'a> {
     /// The actor has no step left. Returns more, and when it may begin them.
     fn next(&mut self, actor: usize, now: Nanos) -> Option<(&'a [Step], Nanos)>;
     /// For a visit, and each end of a span.
@@ -38,8 +25,6 @@ struct Actor<'a> {
     /// A tick stands for more time than a short turn has, so the rest comes off the next.
     unspent_saving: Nanos,
     sent_at: Nanos,
-    queries: u32,
-    is_spared: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,8 +36,7 @@ enum Signal {
 
 pub struct Machine<'a> {
     pub gaps: Gaps,
-    pub covered: &'a Covered,
-    pub change: Change,
+    pub speedups: Speedups<'a>,
     /// How many signals link the actors. With none, each wait for a peer keeps its recorded length.
     pub signals: u32,
     /// Added to each turn that follows another actor's, for the caches that it finds cold.
@@ -75,13 +59,13 @@ struct State<'a> {
 
 impl<'a> Machine<'a> {
     /// Returns the time for which the GVL was held, and when the last turn ended.
-    pub fn play(&self, actors: usize, cast: &mut impl Cast<'a>) -> (Nanos, Nanos) {
+    pub fn play(&self, actors: usize, source: &mut impl Steps<'a>) -> (Nanos, Nanos) {
         let signals = vec![Signal::Unsent; self.signals as usize];
         let resources = self.capacities.iter().map(|it| (it.unwrap_or(usize::MAX / 2), VecDeque::new())).collect();
         let mut state =
             State { actors: vec![Actor::default(); actors], queue: BinaryHeap::new(), signals, resources, now: 0 };
         for actor in 0..actors {
-            if let Some((steps, at)) = cast.next(actor, 0) {
+            if let Some((steps, at)) = source.next(actor, 0) {
                 state.actors[actor].steps = steps;
                 // Its first wait is over before it first asks for the GVL.
                 let ready = self.wait(&mut state, actor, at).unwrap_or(Some(at));
@@ -89,13 +73,13 @@ impl<'a> Machine<'a> {
             }
         }
         let (mut held, mut last_actor) = (0, usize::MAX);
-        while let Some(Reverse((ready, actor))) = state.queue.pop().filter(|_| !cast.is_over()) {
+        while let Some(Reverse((ready, actor))) = state.queue.pop().filter(|_| !source.is_over()) {
             state.now = if ready < state.now { state.now + self.gaps.handoff } else { ready + self.gaps.pickup };
             let began = state.now;
             if std::mem::replace(&mut last_actor, actor) != actor {
                 state.now += self.switch_cost;
             }
-            let ready = self.take_turn(&mut state, actor, cast);
+            let ready = self.take_turn(&mut state, actor, source);
             state.queue.extend(ready.map(|ready| Reverse((ready, actor))));
             held += state.now - began;
         }
@@ -103,13 +87,13 @@ impl<'a> Machine<'a> {
     }
 
     /// Returns when the actor is ready again, unless that is for another to say, or never.
-    fn take_turn(&self, state: &mut State<'a>, index: usize, cast: &mut impl Cast<'a>) -> Option<Nanos> {
+    fn take_turn(&self, state: &mut State<'a>, index: usize, source: &mut impl Steps<'a>) -> Option<Nanos> {
         let began = state.now;
         loop {
             let actor = &mut state.actors[index];
             let Some(step) = actor.steps.first() else {
                 let at;
-                (actor.steps, at) = cast.next(index, state.now)?;
+                (actor.steps, at) = source.next(index, state.now)?;
                 if at > state.now {
                     return Some(at);
                 }
@@ -155,14 +139,8 @@ impl<'a> Machine<'a> {
                     }
                 }
                 Step::Send => actor.sent_at = state.now,
-                Step::Query { place } => {
-                    actor.queries += u32::from(self.holds(place));
-                    actor.is_spared = self.change.spares_first_query && actor.queries <= 1;
-                }
-                Step::BeginSpan(_) | Step::EndSpan { .. } | Step::Visit { .. } => {
-                    actor.queries = 0;
-                    cast.mark(index, step, state.now);
-                }
+                Step::Query => {}
+                Step::BeginSpan(_) | Step::EndSpan { .. } | Step::Visit { .. } => source.mark(index, step, state.now),
             }
             let actor = &mut state.actors[index];
             actor.steps = &actor.steps[1..];
@@ -178,7 +156,7 @@ impl<'a> Machine<'a> {
         actor.unspent_saving += self.recorded_switch_cost;
         match *step {
             Step::Wait { length, place, since_send } => {
-                let speedup = if self.holds(place) && !actor.is_spared { self.change.speedup } else { 0 };
+                let speedup = self.speedups.at(place);
                 (speedup < 100).then(|| Some(wait_ends(now, length, since_send.map(|it| (actor.sent_at, it)), speedup)))
             }
             Step::Await { signal, lag, .. } if self.signals > 0 => match state.signals[signal as usize] {
@@ -194,22 +172,10 @@ impl<'a> Machine<'a> {
     }
 
     fn shorten(&self, actor: &mut Actor, length: Nanos, first_tick: u32, ticks: u32) -> Nanos {
-        for &(targets, weight) in &self.covered[first_tick as usize..][..ticks as usize] {
-            if targets & self.change.targets != 0 && !actor.is_spared {
-                actor.unspent_saving += self.saving(weight);
-            }
-        }
+        actor.unspent_saving += self.speedups.saving(first_tick as usize..(first_tick + ticks) as usize);
         let saved = actor.unspent_saving.min(length);
         actor.unspent_saving -= saved;
         length - saved
-    }
-
-    fn holds(&self, place: u32) -> bool {
-        self.covered[place as usize].0 & self.change.targets != 0
-    }
-
-    fn saving(&self, time: Nanos) -> Nanos {
-        time * Nanos::from(self.change.speedup.min(100)) / 100
     }
 }
 

@@ -1,17 +1,18 @@
 //! A recorded schedule in, predicted timings out. It is pure: the same schedule gives the same answer.
 //!
 //! `script` turns a schedule into steps, and `machine` plays those under the GVL's rules. `jobs` and
-//! `threads` are the two ways to cast them, and `predictor` chooses between those. `capacity` replays jobs
+//! `threads` are the two ways to give them to threads, and `steady` chooses between those. `capacity` replays jobs
 //! under other settings, and `whole` a program from its start to its end.
 
 mod capacity;
 mod exchanges;
 mod jobs;
 mod machine;
+mod places;
 mod prediction;
-mod predictor;
 mod resources;
 mod script;
+mod steady;
 mod stretches;
 mod threads;
 mod whole;
@@ -22,8 +23,8 @@ pub mod simulated;
 mod tests;
 
 pub use capacity::Capacity;
-pub use machine::Change;
+pub use places::{Place, Replayed};
 pub use prediction::Prediction;
-pub use predictor::{Load, Predictor, Replay};
+pub use steady::{Load, Replay};
 pub use stretches::Refusal;
-pub use whole::{CriticalPath, CriticalStep, Place, WholeReplay};
+pub use whole::{CriticalPath, CriticalStep, Test, WholeReplay};

@@ -1,9 +1,9 @@
 //! Locks and pools as resources with a capacity, so that a ceiling that the recording never reached
 //! still shows. Who holds one is read from the stacks.
 
-use super::script::{Places, Step};
 use crate::Nanos;
-use crate::model::{FrameId, StackId, Stacks};
+use crate::model::{FrameId, Stacks};
+use super::script::{Places, Step};
 
 /// A pool goes by its method, and a lock by the application line that takes it.
 type Identity = (FrameId, Option<(FrameId, u32)>);
@@ -44,9 +44,7 @@ impl Resources {
 
     /// Puts `Take` and `Give` into a job's steps, in place of its waits for peers. `times` are when those ended.
     pub fn mark(&mut self, steps: &[Step], times: &[Nanos], places: &Places) -> Vec<Step> {
-        let at = |place: u32| {
-            self.held[places.0[place as usize].0.index()].filter(|_| places.0[place as usize].0 != StackId::EMPTY)
-        };
+        let at = |place: u32| self.held[places.0[place as usize].stack.index()];
         let (mut marked, mut holding, mut has_connection) = (Vec::with_capacity(steps.len()), None, false);
         let mut changes = Vec::new();
         // Work with no tick is held as the waits on both sides of it are.
@@ -63,7 +61,7 @@ impl Resources {
                 }
                 _ => holding.filter(|_| next_wait(index) == Some(holding)),
             };
-            if matches!(step, Step::Query { .. }) && !std::mem::replace(&mut has_connection, true) {
+            if matches!(step, Step::Query) && !std::mem::replace(&mut has_connection, true) {
                 marked.push(Step::Take(Self::CONNECTION));
             }
             if held != holding {

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::exchanges::Exchanges;
-use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
-use crate::model::{StackId, Stacks, State};
-use crate::stats::percentile;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
+use crate::model::{Stacks, State};
+use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
+use crate::stats::percentile;
+use super::Place;
+use super::exchanges::Exchanges;
 
 /// A turn this long, with next to no wait after it, ended with its time slice.
 const SHORTEST_PREEMPTED: Nanos = 90 * MILLISECOND;
@@ -42,9 +43,7 @@ pub enum Step {
     /// Of a resource.
     Take(u32),
     Give(u32),
-    Query {
-        place: u32,
-    },
+    Query,
     Visit {
         point: u32,
         count: u32,
@@ -58,20 +57,20 @@ pub enum Step {
     },
 }
 
-/// Where time was spent, and for a tick how much. The first is in no target.
-pub struct Places(pub Vec<(StackId, State, Nanos)>);
+/// The first is in no target.
+pub struct Places(pub Vec<Place>);
 
 impl Default for Places {
     fn default() -> Self {
-        Self(vec![(StackId::EMPTY, State::LockWait, 0)])
+        Self(vec![Place { state: State::LockWait, ..Place::default() }])
     }
 }
 
 impl Places {
     pub const NOWHERE: u32 = 0;
 
-    fn add(&mut self, stack: StackId, state: State, weight: Nanos) -> u32 {
-        self.0.push((stack, state, weight));
+    fn add(&mut self, place: Place) -> u32 {
+        self.0.push(place);
         self.0.len() as u32 - 1
     }
 }
@@ -127,9 +126,12 @@ impl Script {
             .collect();
         script.actors.resize_with(indexes.len(), Actor::default);
 
-        let mut cuts = script.marks(process, &within, places);
+        let mut cuts = script.marks(process, &within);
         let Exchanges { sends, replies } = Exchanges::of(turns, &process.marks, stacks);
         cuts.extend(sends.into_iter().map(|at| (at, Step::Send)));
+        let place = |turn: &Turn, stack, state, weight, at| {
+            Place { stack, state, weight, at, pid: process.pid, actor: turn.actor, command: None }
+        };
         let mut waits = Vec::with_capacity(turns.len());
         for (index, turn) in turns.iter().enumerate() {
             let (before, held) = last_turns.get(&turn.actor).copied().unzip();
@@ -154,7 +156,8 @@ impl Script {
                 }
                 (None, Some(it)) if !top.is_some_and(|frame| frame.synchronizes()) => {
                     let since_send = replies[index].and_then(|delay| u32::try_from(delay).ok());
-                    Some(Step::Wait { length, place: places.add(it.stack, State::OutsideWait, 0), since_send })
+                    let place = places.add(place(it, it.stack, State::OutsideWait, length, since + length / 2));
+                    Some(Step::Wait { length, place, since_send })
                 }
                 (None, _) => Some(Step::Wait { length, place: Places::NOWHERE, since_send: None }),
             });
@@ -172,11 +175,7 @@ impl Script {
                 let cut = cuts.next_if(|(at, _)| *at < next);
                 let (to, first_tick) = (cut.map_or(end, |(at, _)| at.min(end)).max(from), places.0.len() as u32);
                 while let Some(tick) = ticks.next_if(|tick| tick.at < cut.map_or(next, |(at, _)| at)) {
-                    places.add(
-                        tick.stack,
-                        if tick.is_collecting { State::Collecting } else { State::Running },
-                        tick.weight,
-                    );
+                    places.add(place(turn, tick.stack, tick.state(), tick.weight, tick.at));
                 }
                 actor.push(
                     Step::Run { length: to - from, first_tick, ticks: places.0.len() as u32 - first_tick },
@@ -197,15 +196,13 @@ impl Script {
     }
 
     /// Spans that began before the stretch are left out.
-    fn marks(&mut self, process: &ProcessSchedule, within: &Range<Nanos>, places: &mut Places) -> Vec<(Nanos, Step)> {
+    fn marks(&mut self, process: &ProcessSchedule, within: &Range<Nanos>) -> Vec<(Nanos, Step)> {
         let mut cuts = Vec::new();
         let marks = &process.marks[process.marks.partition_point(|mark| mark.at <= within.start)..];
         for mark in marks.iter().take_while(|mark| mark.at <= within.end) {
             match mark.what {
                 Marked::Visits { point, count } => cuts.push((mark.at, Step::Visit { point, count })),
-                Marked::Query { stack, .. } => {
-                    cuts.push((mark.at, Step::Query { place: places.add(stack, State::Running, 0) }))
-                }
+                Marked::Query { .. } => cuts.push((mark.at, Step::Query)),
                 Marked::Span { point, length } if mark.at - length >= within.start => {
                     cuts.push((mark.at - length, Step::BeginSpan(self.spans)));
                     cuts.push((mark.at, Step::EndSpan { span: self.spans, point, length }));

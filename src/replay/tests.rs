@@ -1,7 +1,8 @@
 //! Predictions against the same programs, really made faster.
 
 use super::simulated::{self, Line, Line::*, Run, record};
-use super::{Change, Prediction, Refusal, Replay};
+use super::{Prediction, Refusal, Replay, Replayed};
+use crate::model::cover::Cover;
 use crate::model::schedule::{Cause, Mark, Marked, ProcessSchedule, Turn};
 use crate::{MILLISECOND as MS, Nanos, SECOND};
 
@@ -14,8 +15,8 @@ fn replay(run: &Run) -> Result<Replay, Refusal> {
 
 fn predict(run: &Run, program: &[Line], line: u32, speedup: u8) -> Prediction {
     let replay = replay(run).unwrap();
-    let predictor = replay.predictor(&[simulated::target(program, line)], &run.stacks);
-    predictor.predict(Change { targets: 1, speedup, ..Change::default() })[0].1
+    let cover = Cover::of(&[simulated::target(program, line)], &run.stacks);
+    replay.predict(&replay.percents(&cover, 1, speedup))[0].1
 }
 
 fn real_gain(program: &[Line], threads: u32, changed: &[Line]) -> f64 {
@@ -24,7 +25,7 @@ fn real_gain(program: &[Line], threads: u32, changed: &[Line]) -> f64 {
 }
 
 #[test]
-fn both_castings_find_the_gain_of_each_line_whether_or_not_the_gvl_is_full() {
+fn both_models_find_the_gain_of_each_line_whether_or_not_the_gvl_is_full() {
     for (name, threads, line) in ["default", "requests"]
         .into_iter()
         .flat_map(|it| [1, 2, 8].map(|n| [1, 2, 3].map(|line| (it, n, line))))

@@ -1,13 +1,14 @@
 //! Each thread repeats its own turns, and a wait that a peer ended lasts until the peer's signal.
 
-use super::machine::{Background, Cast, Change, Covered, Machine};
-use super::script::{Script, Step};
 use crate::Nanos;
+use super::machine::{Background, Machine, Steps};
+use super::places::Speedups;
+use super::script::{Script, Step};
 
 /// One stretch of the recording, in every process.
 pub struct Window(pub Vec<Script>);
 
-struct Troupe<'a> {
+struct Repetition<'a> {
     script: &'a Script,
     rounds: Vec<(u32, Background)>,
     /// Actors that are measured or linked, and have steps left.
@@ -25,7 +26,7 @@ fn is_background(script: &Script, actor: usize) -> bool {
     !script.actors[actor].is_linked && !script.actors[actor].steps.iter().any(is_mark)
 }
 
-impl<'a> Cast<'a> for Troupe<'a> {
+impl<'a> Steps<'a> for Repetition<'a> {
     fn next(&mut self, actor: usize, now: Nanos) -> Option<(&'a [Step], Nanos)> {
         let ((round, background), own) = (&mut self.rounds[actor], &self.script.actors[actor]);
         *round += 1;
@@ -59,12 +60,12 @@ impl<'a> Cast<'a> for Troupe<'a> {
 
 impl Window {
     /// For each point: the time that its visits take, or the sum of its spans.
-    pub fn play(&self, points: usize, covered: &Covered, change: Change) -> Vec<f64> {
+    pub fn play(&self, points: usize, speedups: Speedups) -> Vec<f64> {
         let (mut times, mut rates) = (vec![0.0; points], vec![(0.0, 0.0); points]);
         for script in &self.0 {
             let count = script.actors.len();
             let rest = |actor: usize| script.length - script.actors[actor].times.last().copied().unwrap_or(0);
-            let mut troupe = Troupe {
+            let mut repetition = Repetition {
                 script,
                 rounds: (0..count).map(|actor| (0, Background::new(rest(actor)))).collect(),
                 unfinished: (0..count).filter(|actor| !is_background(script, *actor)).count(),
@@ -74,9 +75,9 @@ impl Window {
                 last_visits: vec![Vec::new(); count],
             };
             let (gaps, signals) = (script.gaps, script.signals);
-            Machine { gaps, covered, change, signals, switch_cost: 0, recorded_switch_cost: 0, capacities: &[] }
-                .play(count, &mut troupe);
-            add_rates(script, &troupe.last_visits, &troupe.finished_at, &mut rates);
+            Machine { gaps, speedups, signals, switch_cost: 0, recorded_switch_cost: 0, capacities: &[] }
+                .play(count, &mut repetition);
+            add_rates(script, &repetition.last_visits, &repetition.finished_at, &mut rates);
         }
         let length = self.0.first().map_or(0.0, |script| script.length as f64);
         for (time, (visits, sped_up)) in times.iter_mut().zip(rates).filter(|(_, (visits, _))| *visits > 0.0) {

@@ -6,39 +6,32 @@ mod machine;
 mod pipes;
 mod polls;
 mod processes;
+mod suite;
 mod threads;
 
 #[cfg(test)]
 mod tests;
 
+pub use suite::Test;
+
 use std::ops::Range;
 
-use super::prediction::Prediction;
-use super::stretches::Refusal;
 use crate::Nanos;
+use crate::model::{Point, StackId, Stacks};
 use crate::model::runs::{Command, Run};
 use crate::model::schedule::Schedule;
 use crate::model::tuning::FAITHFUL_WITHIN;
-use crate::model::{StackId, Stacks, State};
 use graph::Graph;
 use machine::{Outcome, Rules};
-
-/// Where some time was spent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub stack: StackId,
-    pub state: State,
-    pub weight: Nanos,
-    /// When, in the recording, and whose it was.
-    pub at: Nanos,
-    pub pid: u32,
-    pub actor: u32,
-    /// A place in the recording's commands, if it is the life of one that is not Ruby.
-    pub command: Option<u32>,
-}
+use super::{Place, Replayed};
+use super::places::Speedups;
+use super::prediction::Prediction;
+use super::stretches::Refusal;
 
 pub struct WholeReplay {
-    graphs: Vec<Graph>,
+    /// Each with its part of the places.
+    graphs: Vec<(Graph, Range<usize>)>,
+    places: Vec<Place>,
     cores: usize,
     /// For each run with no change: with the links that are only guessed, and without.
     unchanged: Vec<[Nanos; 2]>,
@@ -92,10 +85,17 @@ impl WholeReplay {
         }
         let recorded: Nanos = graphs.iter().map(|graph| graph.recorded).sum();
         let error = 100.0 * (as_run as f64 / recorded.max(1) as f64 - 1.0);
+        let mut places = Vec::new();
+        let hand_over = |mut graph: Graph| {
+            let first = places.len();
+            places.extend(std::mem::take(&mut graph.places));
+            (graph, first..places.len())
+        };
+        let graphs: Vec<_> = graphs.into_iter().map(hand_over).collect();
         match () {
             () if graphs.is_empty() => Err(Refusal::NoSchedule),
             () if error.abs() > FAITHFUL_WITHIN => Err(Refusal::Unfaithful(error)),
-            () => Ok(Self { graphs, cores, unchanged, error }),
+            () => Ok(Self { graphs, places, cores, unchanged, error }),
         }
     }
 
@@ -103,50 +103,56 @@ impl WholeReplay {
         self.graphs.len()
     }
 
-    /// Of the mean run, without any experiment's pauses.
+    /// Of the mean run, without the profiler's pauses.
     pub fn length(&self) -> Nanos {
         self.unchanged.iter().map(|it| it[0]).sum::<Nanos>() / self.graphs.len() as Nanos
     }
 
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
-        self.graphs.iter().flat_map(|graph| &graph.places)
+    /// Of the first run.
+    pub fn critical_path(&self) -> Option<CriticalPath> {
+        let (graph, _) = self.graphs.first()?;
+        let rules = Rules { traces: true, ..Rules::default() };
+        let Outcome { length, serial, path } = machine::play(graph, self.cores, rules)?;
+        let step = |(actor, steps, within): (usize, Range<usize>, Range<Nanos>)| {
+            let actor = &graph.actors[actor];
+            let places = actor.steps[steps].iter().flat_map(|step| &self.places[step.places()]).copied().collect();
+            CriticalStep { within, pid: actor.pid, actor: actor.number, places }
+        };
+        Some(CriticalPath { steps: path.into_iter().map(step).collect(), serial, length })
     }
 
-    /// `speedups` has one for each of `places`, in percent.
-    pub fn predict(&self, mut speedups: &[u8]) -> Option<Prediction> {
+    /// By how much the mean run would be shorter with no time at the places that are chosen.
+    pub fn saving(&self, is_chosen: impl Iterator<Item = bool>) -> Option<Nanos> {
+        let percents: Vec<_> = is_chosen.map(|it| 100 * u8::from(it)).collect();
+        Some((self.predict_runs(&percents)?.gain / 100.0 * self.length() as f64).max(0.0) as Nanos)
+    }
+
+    fn predict_runs(&self, percents: &[u8]) -> Option<Prediction> {
         let (mut before, mut after, mut unguessed, mut variance) = (Vec::new(), Vec::new(), [0.0; 2], 0.0);
-        for (graph, unchanged) in self.graphs.iter().zip(&self.unchanged) {
-            let own = speedups.split_off(..graph.places.len())?;
-            let play = |skips_guesses| {
-                let is_changed = own.iter().any(|speedup| *speedup > 0);
-                let rules = Rules { speedups: own, skips_guesses, ..Rules::default() };
-                if is_changed {
-                    Some(machine::play(graph, self.cores, rules)?.length)
-                } else {
-                    Some(unchanged[usize::from(skips_guesses)])
-                }
+        for ((graph, own), unchanged) in self.graphs.iter().zip(&self.unchanged) {
+            let speedups = Speedups { places: &self.places[own.clone()], percents: percents.get(own.clone())? };
+            let play = |skips_guesses| match speedups.are_none() {
+                true => Some(unchanged[usize::from(skips_guesses)]),
+                false => Some(machine::play(graph, self.cores, Rules { speedups, skips_guesses, ..Rules::default() })?.length),
             };
             let length = play(false)?;
             before.push(unchanged[0] as f64);
             after.push(length as f64);
             let other = if graph.has_guesses { play(true)? } else { length };
             unguessed = [unguessed[0] + unchanged[1] as f64, unguessed[1] + other as f64];
-            variance += graph.sampling_variance(own);
+            variance += speedups.sampling_variance();
         }
         let prediction = Prediction::of_runs(&before, &after, variance.sqrt(), self.error);
         Some(prediction.including(100.0 * (1.0 - unguessed[1] / unguessed[0].max(1.0))))
     }
+}
 
-    /// Of the first run.
-    pub fn critical_path(&self) -> Option<CriticalPath> {
-        let graph = self.graphs.first()?;
-        let Outcome { length, serial, path } =
-            machine::play(graph, self.cores, Rules { traces: true, ..Rules::default() })?;
-        let step = |(actor, steps, within): (usize, Range<usize>, Range<Nanos>)| {
-            let actor = &graph.actors[actor];
-            let places = actor.steps[steps].iter().flat_map(|step| &graph.places[step.places()]).copied().collect();
-            CriticalStep { within, pid: actor.pid, actor: actor.number, places }
-        };
-        Some(CriticalPath { steps: path.into_iter().map(step).collect(), serial, length })
+impl Replayed for WholeReplay {
+    fn places(&self) -> &[Place] {
+        &self.places
+    }
+
+    fn predict(&self, percents: &[u8]) -> Vec<(Point, Prediction)> {
+        self.predict_runs(percents).map(|it| (Point::whole_run(), it)).into_iter().collect()
     }
 }

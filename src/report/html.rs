@@ -37,9 +37,9 @@ const SCRIPTS: [&str; 16] = [
 ];
 const MOST_ROWS: usize = 100_000;
 
-pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> crate::Result<()> {
     let body = match report.kind() {
-        Kind::Causal => causal::data(report),
+        Kind::Causal => causal::data(report)?,
         Kind::Trace | Kind::Sample | Kind::Memory => profile::data(report),
         Kind::Gc => {
             let mut gc = Gc::of(&report.recording);
@@ -49,7 +49,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             json!({"gc": gc, "omitted": omitted, "warnings": report.recording.warnings})
         }
     };
-    page(report, json!(Document::of(report, body)), out)
+    Ok(page(report, json!(Document::of(report, body)), out)?)
 }
 
 pub fn write_diff(reports: [&Report; 2], diff: &Diff, overlay: &Overlay, out: &mut dyn Write) -> Result<()> {

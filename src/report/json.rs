@@ -4,12 +4,13 @@ use std::io::{Result, Write};
 
 use serde::Serialize;
 
-use super::Report;
 use crate::Nanos;
+use crate::analysis::boot::Boot;
 use crate::analysis::gc::Gc;
 use crate::analysis::memory::Memory;
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
+use super::{Report, View};
 
 #[derive(Serialize)]
 pub struct Document<'a, T> {
@@ -37,10 +38,14 @@ pub struct WithYjit<'a, T> {
     pub body: T,
 }
 
-pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> crate::Result<()> {
     let (recording, rows) = (&report.recording, report.options.limit.unwrap_or(usize::MAX));
-    match report.kind() {
-        Kind::Causal => write_plain(&Document::of(report, report.causal().truncated(rows)), out),
+    Ok(match report.kind() {
+        Kind::Causal => write_plain(&Document::of(report, report.causal()?.truncated(rows)), out),
+        Kind::Sample if report.options.view == Some(View::Boot) => {
+            let boot = Boot::of_samples(recording, report.options.limit);
+            write_plain(&Document::of(report, serde_json::json!({"warnings": recording.warnings, "boot": boot})), out)
+        }
         Kind::Trace | Kind::Sample => {
             let tree = Tree::of_samples(&recording.profile.stacks, &recording.profile.samples);
             let mut summary = report.summary(&tree);
@@ -58,7 +63,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
             gc.allocations.truncate(rows);
             write_plain(&Document::of(report, gc), out)
         }
-    }
+    }?)
 }
 
 pub fn write_plain(body: &impl Serialize, out: &mut dyn Write) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Reports, one file for each format.
 
+mod brief;
 mod callgrind;
 mod coz;
 mod findings;

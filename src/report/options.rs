@@ -2,15 +2,17 @@
 
 use serde::Deserialize;
 
+use crate::{Error, Nanos, Result, words};
 use crate::analysis::shape::{Shape, Weight};
 use crate::model::{Kind, Target};
-use crate::{Error, Nanos, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]
     Text,
+    Brief,
+    Markdown,
     Json,
     Html,
     Callgrind,
@@ -29,10 +31,10 @@ impl Format {
     pub fn all_for(kind: Kind) -> &'static [Self] {
         use Format::*;
         match kind {
-            Kind::Causal => &[Text, Json, Html, Firefox, Coz],
-            Kind::Trace | Kind::Sample => &[Text, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded],
-            Kind::Gc => &[Text, Json, Html, Firefox],
-            Kind::Memory => &[Text, Json, Html, Pprof, Folded],
+            Kind::Causal => &[Text, Brief, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded, Coz],
+            Kind::Trace | Kind::Sample => &[Text, Brief, Json, Html, Callgrind, Firefox, Speedscope, Pprof, Folded],
+            Kind::Gc => &[Text, Brief, Json, Html, Firefox],
+            Kind::Memory => &[Text, Brief, Json, Html, Pprof, Folded],
         }
     }
 
@@ -45,24 +47,23 @@ impl Format {
 }
 
 /// Which text to show.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum View {
-    #[default]
     Flat,
     Callers,
     Tree,
     Source,
+    Boot,
     /// `GC::Profiler`'s table.
     Table,
     /// That, and "More detail".
     Detail,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sort {
-    #[default]
     #[serde(rename = "self")]
     Own,
     Total,
@@ -87,15 +88,28 @@ pub enum Quantity {
     Bytes,
 }
 
+impl Quantity {
+    pub fn amount(self, weight: Nanos) -> String {
+        match self {
+            Self::Time => words::duration(weight),
+            Self::Objects => words::count(weight.unsigned_abs()),
+            Self::Bytes => words::bytes(weight.unsigned_abs()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub format: Format,
-    pub view: View,
+    pub view: Option<View>,
     /// The most rows to show.
     pub limit: Option<usize>,
     /// Text shows paths relative to this folder.
     pub directory: String,
+    /// Where the report is asked for.
+    #[serde(skip)]
+    pub working_directory: String,
     /// Text is cut to this many columns.
     pub width: Option<usize>,
     pub color: bool,
@@ -112,7 +126,9 @@ pub struct Options {
     pub weight: Weight,
     pub(super) idle: bool,
     pub net: bool,
-    pub sort: Sort,
+    pub sort: Option<Sort>,
+    /// Keeps only the request, job or example with this id.
+    pub request: Option<u32>,
     /// A diff's threshold is of the time for each request or job.
     pub per_request: bool,
     /// How much of the application's source to show, if not as the format does by itself.
@@ -140,6 +156,14 @@ impl Options {
             keeps_idle_stacks: false,
             net,
         }
+    }
+
+    /// Whether it asks where a causal recording's time went, and not what would pay.
+    pub(super) fn asks_for_samples(&self) -> bool {
+        let selects = !(self.thread.is_empty() && self.process.is_empty() && self.tag.is_empty() && self.state.is_empty());
+        let shapes = self.fold || self.idle || self.group_by.is_some() || self.weight != Weight::Wall || self.sort.is_some();
+        let is_export = [Format::Callgrind, Format::Speedscope, Format::Pprof, Format::Folded].contains(&self.format);
+        selects || shapes || is_export || self.view.is_some() || self.request.is_some()
     }
 
     /// The filters that a page cannot take back, as they were typed.

@@ -1,17 +1,18 @@
 //! A recording, narrowed and reshaped as the options ask, which every format starts from.
 
-use super::findings;
-use super::options::{Format, Options, Sort, SourceShown, View};
+use crate::{Error, Nanos, Result};
 use crate::analysis::causal::Causal;
 use crate::analysis::plan::{Grid, Plan};
 use crate::analysis::shape::{Question, Shape, Weight};
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
 use crate::analysis::units::Failures;
+use crate::analysis::unrecorded;
+use crate::model::{Kind, Point, Sample};
 use crate::model::source::ReadSource;
-use crate::model::{Kind, Sample};
 use crate::store::load::Recording;
-use crate::{Error, Nanos, Result};
+use super::findings;
+use super::options::{Format, Options, Sort, SourceShown, View};
 
 /// A recording, shaped as the options ask.
 pub struct Report<'a> {
@@ -28,18 +29,31 @@ impl Options {
         let is_near =
             header.directory.is_empty() || std::path::Path::new(&self.directory).starts_with(&header.directory);
         let mut options = self.clone();
+        options.working_directory.clone_from(&self.directory);
         options.directory.clone_from(if is_near { &self.directory } else { &header.directory });
         options
     }
 
     /// Only the terminal's view of the source shows more than the lines that took time, unless asked.
     pub fn choose_source(&self, recording: &mut Recording, read: ReadSource) {
-        let is_annotated = (self.format, self.view) == (Format::Text, View::Source);
+        let is_annotated = (self.format, self.view) == (Format::Text, Some(View::Source));
         match self.source.unwrap_or(if is_annotated { SourceShown::Whole } else { SourceShown::Lines }) {
             SourceShown::None => recording.sources.clear(),
             SourceShown::Lines => recording.narrow_sources(),
             SourceShown::Whole => recording.complete_sources(read),
         }
+    }
+
+    /// A causal recording is a sampled one too.
+    fn choose_kind(&self, recording: &mut Recording) -> Result<()> {
+        if recording.header.kind != Kind::Causal || !self.asks_for_samples() {
+            return Ok(());
+        }
+        if !self.targets.is_empty() || !self.speedups.is_empty() || self.format == Format::Coz {
+            return Err(Error::Usage("a gain is that of the whole program, so a target takes no view, filter or export of samples".into()));
+        }
+        recording.header.kind = Kind::Sample;
+        Ok(())
     }
 
     /// An empty recording, ready to have files appended for a report with these options.
@@ -49,7 +63,8 @@ impl Options {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(recording: Recording, options: &'a Options) -> Result<Self> {
+    pub fn new(mut recording: Recording, options: &'a Options) -> Result<Self> {
+        options.choose_kind(&mut recording)?;
         let shape = options.shape();
         shape.refuse_misfits(&recording)?;
         // A page does these itself, so that its reader can undo them.
@@ -59,7 +74,8 @@ impl<'a> Report<'a> {
         Self::shaped(recording, options, if is_page { &for_page } else { &shape })
     }
 
-    pub fn for_diff(recording: Recording, options: &'a Options) -> Result<Self> {
+    pub fn for_diff(mut recording: Recording, options: &'a Options) -> Result<Self> {
+        options.choose_kind(&mut recording)?;
         Self::shaped(recording, options, &options.shape())
     }
 
@@ -81,7 +97,8 @@ impl<'a> Report<'a> {
             _ => None,
         };
         let failures = Failures::of(profile).map(|it| it.text);
-        lack.into_iter().chain(failures.as_deref()).for_each(|text| recording.warn(text));
+        let unrecorded = unrecorded::warning(&recording);
+        lack.into_iter().chain(failures.as_deref()).chain(unrecorded.as_deref()).for_each(|text| recording.warn(text));
         let idle = shape.apply(&mut recording)?;
         let question = Question::new(shape, options.targets.clone(), options.speedups.clone())?;
         if question.is_asked() && kind != Kind::Causal {
@@ -95,20 +112,20 @@ impl<'a> Report<'a> {
 
     pub(super) fn summary<'b>(&'b self, tree: &Tree<'b>) -> Summary<'b> {
         let mut summary = Summary::of(&self.recording, tree, &self.idle);
-        if self.options.sort == Sort::Total {
+        self.options.group_by.iter().for_each(|_| summary.add_groups(tree));
+        if self.options.sort == Some(Sort::Total) {
             summary.sort_by_total();
         }
         summary
     }
 
-    pub(super) fn causal(&self) -> Causal {
-        let mut causal = Causal::of(&self.recording, &self.question);
-        if let Some(gvl) = causal.gvl.as_mut().filter(|_| !self.question.is_asked()) {
-            gvl.advice = Plan::of(&self.recording, &Grid::default())
-                .map(|plan| findings::recommendation(&plan))
-                .unwrap_or_default();
+    pub(super) fn causal(&self) -> Result<Causal> {
+        let mut causal = Causal::of(&self.recording, &self.question)?;
+        let has_pool = self.recording.is_server || causal.points.last().is_some_and(|it| it.point != Point::whole_run());
+        if let Some(gvl) = causal.gvl.as_mut().filter(|_| has_pool && !self.question.is_asked()) {
+            gvl.advice = Plan::of(&self.recording, &Grid::default()).map(|plan| findings::recommendation(&plan)).unwrap_or_default();
         }
-        causal
+        Ok(causal)
     }
 
     pub(super) fn kind(&self) -> Kind {

@@ -7,6 +7,7 @@ mod memory;
 mod page;
 mod paths;
 mod plan;
+mod runs;
 mod summary;
 
 pub use changes::{write_comparison, write_diff};
@@ -21,11 +22,12 @@ use crate::{Error, Result};
 use page::Page;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
-    let (recording, view) = (&report.recording, report.options.view);
+    let (recording, view) = (&report.recording, report.options.view.unwrap_or(View::Flat));
     let (page, profile) = (&mut Page::new(report.options, report.kind(), out), &recording.profile);
     let tree = || Tree::of_samples(&profile.stacks, &profile.samples);
     match (report.kind(), view) {
-        (Kind::Causal, View::Flat) => return Ok(causal::write(report, page)?),
+        (Kind::Causal, View::Flat) => return Ok(causal::write(&report.causal()?, report, page)?),
+        (Kind::Sample, View::Boot) => runs::write_boot(recording, page),
         (Kind::Memory, View::Flat) => return Ok(memory::write(recording, page)?),
         (Kind::Gc, View::Flat) => gc::write(recording, page),
         (Kind::Gc, View::Table | View::Detail) => gc::write_table(recording, view == View::Detail, page),
@@ -35,7 +37,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         (Kind::Trace | Kind::Sample | Kind::Memory, View::Source) => summary::write_source(recording, &tree(), page),
         (kind, _) => {
             let views = match kind {
-                Kind::Causal => "flat",
+                Kind::Causal | Kind::Sample => "flat, callers, tree, source or boot",
                 Kind::Gc => "flat, table or detail",
                 _ => "flat, callers, tree or source",
             };

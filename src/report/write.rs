@@ -2,18 +2,18 @@
 
 use std::io::Write;
 
-use super::options::{Format, Options};
-use super::shaped::Report;
-use super::{callgrind, coz, firefox, folded, html, json, pprof, speedscope, text};
+use crate::{Error, Result};
 use crate::analysis::causal::explain;
 use crate::analysis::compare::Comparison;
 use crate::analysis::diff::{Diff, Overlay};
 use crate::analysis::plan::{Grid, Plan};
-use crate::model::tuning::FEWEST_JOBS;
 use crate::model::{Kind, Node};
+use crate::model::tuning::FEWEST_JOBS;
 use crate::replay::Refusal;
 use crate::store::load::Recording;
-use crate::{Error, Result};
+use super::{brief, callgrind, coz, firefox, folded, html, json, pprof, speedscope, text};
+use super::options::{Format, Options};
+use super::shaped::Report;
 
 const MOST_BYTES_SPELT_OUT: u64 = 1 << 30;
 /// About what a frame takes in a format that gives its number.
@@ -25,9 +25,10 @@ impl Report<'_> {
         format.check(Format::all_for(self.kind()), &format!("a {} recording", self.kind().name()))?;
         self.check_size()?;
         let write = match format {
-            Format::Text => return text::write(self, out),
-            Format::Json => json::write,
-            Format::Html => html::write,
+            Format::Text | Format::Markdown => return text::write(self, out),
+            Format::Brief => return brief::write(self, out),
+            Format::Json => return json::write(self, out),
+            Format::Html => return html::write(self, out),
             Format::Callgrind => callgrind::write,
             Format::Firefox => firefox::write,
             Format::Speedscope => speedscope::write,
@@ -138,8 +139,8 @@ pub fn write_comparison(pairs: &[[Recording; 2]], options: &Options, out: &mut d
 /// For fuzzing: tries every format and view on the bytes of a file, and returns how many rendered.
 #[cfg(any(test, fuzzing))]
 pub fn render_every_way(file: &[u8]) -> usize {
-    let formats = ["text", "json", "html", "callgrind", "firefox", "speedscope", "pprof", "folded", "coz"];
-    let views = ["callers", "tree", "source", "detail"]
+    let formats = ["text", "brief", "json", "html", "callgrind", "firefox", "speedscope", "pprof", "folded", "coz"];
+    let views = ["callers", "tree", "source", "boot", "detail"]
         .map(|view| serde_json::json!({"view": view, "fold": true, "group_by": "thread"}));
     let render = |options: serde_json::Value| -> Result<()> {
         let options: Options = serde_json::from_value(options).map_err(Error::damaged)?;

@@ -10,25 +10,26 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cork::{self, Chunk};
-use super::tch;
+use crate::{Error, Nanos, Result};
 use crate::experiment::times::StackTimes;
+use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::model::heap::Heap;
+use crate::model::observations::Observation;
 use crate::model::runs::{Command, Run};
 use crate::model::schedule::{Schedule, Usage};
 use crate::model::source::{ReadSource, Redactor, Source};
-use crate::model::{Collection, Kind, Point, Profile, Trial};
-use crate::replay::{Refusal, Replay};
+use crate::replay::{Refusal, Replay, WholeReplay};
 use crate::store::call_tree::{CallTree, MOST_PATHS};
 use crate::wire::decoder::LONGEST_TIME;
 use crate::wire::record::{Header, Record};
 use crate::words::duration;
-use crate::{Error, Nanos, Result};
 use part::{Ending, Part};
+use super::cork::{Chunk, self};
+use super::tch;
 
 const MOST_WARNINGS: usize = 100;
 /// Of all threads together: about 36 years. With this bound, no sum of times overflows.
@@ -46,6 +47,8 @@ pub struct VisitTotals {
 #[derive(Default)]
 pub struct Recording {
     pub header: Header,
+    /// Of the first file.
+    pub path: PathBuf,
     pub duration: Nanos,
     pub pids: Vec<u32>,
     /// How long each process was recorded for, with its id.
@@ -59,6 +62,7 @@ pub struct Recording {
     pub schedule: Schedule,
     pub runs: Vec<Run>,
     pub commands: Vec<Command>,
+    pub observations: Vec<Observation>,
     pub usage: Vec<Usage>,
     /// The most that any one process held, and the sum of that over all of them.
     pub resident_bytes: u64,
@@ -162,6 +166,18 @@ impl Recording {
         Replay::of(&self.schedule, &self.stack_times.undisturbed, &self.profile.stacks, &primary)
     }
 
+    /// `NoSchedule` for a server, and for a program that did not end by itself.
+    pub fn whole_replay(&self) -> std::result::Result<WholeReplay, Refusal> {
+        let runs: Vec<_> = self.runs.iter().filter(|run| run.is_whole && (!self.is_server || self.is_suite())).copied().collect();
+        let native = self.stack_times.native_stacks();
+        let is_native = |stack| native.contains(&stack);
+        WholeReplay::of(&self.schedule, &runs, &self.commands, &self.profile.stacks, &is_native, self.header.cores)
+    }
+
+    pub fn is_suite(&self) -> bool {
+        self.visits.keys().any(|point| point.name == "examples")
+    }
+
     pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {
         self.sources.get(file)?.lines.get(&line).map(String::as_str)
     }
@@ -236,7 +252,7 @@ impl Recording {
     fn adopt(&mut self, header: Header, path: &Path) -> Result<()> {
         let refuse = |what: String| Err(Error::Usage(format!("cannot merge {}: {what}", path.display())));
         if self.files == 0 {
-            self.header = header;
+            (self.header, self.path) = (header, path.into());
         } else if header.kind != self.header.kind {
             return refuse(format!(
                 "it is a {} recording, and the first is {}",

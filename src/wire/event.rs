@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::heap::{Census, Size};
-use crate::model::schedule::{Cause, Channel, Link, Usage};
-use crate::model::{Collection, Frame, State, Tags};
 use crate::{Error, Nanos, Result};
+use crate::model::{Collection, Frame, State, Tags};
+use crate::model::heap::{Census, Size};
+use crate::model::observations::Observation;
+use crate::model::schedule::{Cause, Channel, Link, Usage};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;
-const KNOWN: u8 = 32;
+const KNOWN: u8 = 33;
 
 /// Recordings store a variant's position and its fields in order. Add variants at the end, raise
 /// `KNOWN`, and never change a released one.
@@ -132,6 +133,8 @@ pub enum Event<'a> {
     Lineage {
         parent: u32,
         forked_at: Option<Nanos>,
+        /// The time that the profiler took to attach.
+        loading: Nanos,
     },
     /// The process takes requests or jobs as a server or a job runner.
     Server,
@@ -145,6 +148,7 @@ pub enum Event<'a> {
         file: &'a str,
         line: u32,
     },
+    Observed(Observation),
 }
 
 impl<'a> Event<'a> {

@@ -19,6 +19,8 @@ pub struct Header {
     pub targets: Vec<Target>,
     pub speedups: Vec<u8>,
     pub choice: Choice,
+    /// Whether it was to look for repeated calls.
+    pub watches_calls: bool,
     pub cores: usize,
     pub clock: Clock,
     /// What tracing adds to each call, in nanoseconds.

@@ -52,7 +52,8 @@ impl ScheduleReader {
             Item::Other(Event::Process { pid, at, .. }) => {
                 (process.pid, process.attached_at) = (pid, offset + time(at)?)
             }
-            Item::Other(Event::Lineage { parent, forked_at }) => {
+            Item::Other(Event::Lineage { parent, forked_at, loading }) => {
+                process.loading = time(loading.max(0))?;
                 (process.parent, process.forked_at) = (parent, forked_at.map(time).transpose()?.map(|at| offset + at));
             }
             Item::Other(Event::Detached { at }) => process.detached_at = Some(offset + time(at)?),

@@ -2,17 +2,16 @@
 
 module Corkscrews
   module Automatic
-    # Names the parts of a framework's work that are only blocks in a stack: tasks, initializers,
-    # factories and RSpec's hooks. It reads instance variables, and calls none of the program's methods.
+    # Names the parts of a library's work that a stack does not tell apart: tasks, initializers, factories,
+    # hosts and associations. It reads instance variables, and calls none of the program's methods.
     module Sections
       # For each class, the method that runs one, and the one here that names it.
       METHODS = {
         "Rake::Task" => %i[execute task], "Rails::Initializable::Initializer" => %i[run initializer],
-        "FactoryBot::FactoryRunner" => %i[run factory], "RSpec::Core::Hooks::BeforeHook" => %i[run hook],
-        "RSpec::Core::Hooks::AfterHook" => %i[run hook], "RSpec::Core::Hooks::AroundHook" => %i[execute_with hook]
+        "FactoryBot::FactoryRunner" => %i[run factory], "Net::HTTP" => %i[request host],
+        "ActiveRecord::Associations::Association" => %i[find_target association]
       }.freeze
       LOCATION = Proc.instance_method(:source_location)
-      MEMBER = Struct.instance_method(:[])
 
       class << self
         def names = METHODS.keys
@@ -33,10 +32,9 @@ module Corkscrews
 
         def factory(runner) = [Watch.variable(runner, :@name), nil, nil]
 
-        def hook(hook)
-          file, line = location(MEMBER.bind_call(hook, 0))
-          ["#{Watch.class_name(hook)[/(Before|After|Around)Hook\z/, 1]&.downcase} at #{file && File.basename(file)}:#{line}", file, line]
-        end
+        def host(http) = [Watch.variable(http, :@address), nil, nil]
+
+        def association(association) = [Associations.name(Watch.variable(association, :@reflection)), nil, nil]
 
         def location(block) = (LOCATION.bind_call(block)&.first(2) if Proc === block) || [nil, nil] # rubocop:disable Style/CaseEquality
       end

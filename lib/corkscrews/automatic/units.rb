@@ -8,7 +8,7 @@ module Corkscrews
       METHODS = {
         "Puma::Server" => %i[handle_request puma], "Rack::Builder" => %i[to_app rack],
         "Sidekiq::Processor" => %i[execute_job sidekiq], "ActiveJob::Execution" => %i[perform_now active_job],
-        "Minitest::Test" => %i[run example], "RSpec::Core::Example" => %i[run example]
+        "Minitest::Test" => %i[run minitest], "RSpec::Core::Example" => %i[run rspec]
       }.freeze
       KEYS = { requests: :corkscrews_request, jobs: :corkscrews_job, examples: :corkscrews_example }.freeze
       Open = Struct.new(:began, :depth, :part, :env, :round, :is_void, :status)
@@ -75,7 +75,9 @@ module Corkscrews
           follow(:jobs, event.event == :call, is_inline:) { |unit| unit.part = Watch.class_name(yield) if unit.depth <= 2 }
         end
 
-        def example(event) = follow(:examples, event.event == :call) { nil }
+        def minitest(event) = follow(:examples, event.event == :call) { |unit| unit.part = Examples.minitest(event.self) }
+
+        def rspec(event) = follow(:examples, event.event == :call) { |unit| unit.part = Examples.rspec(event.self) }
 
         def follow(whole, is_call, is_inline: false)
           unit = open_unit(whole)
@@ -98,6 +100,7 @@ module Corkscrews
           Thread.current[KEYS[whole]] = nil
           Admission.leave if outermost?(whole)
           return unless unit.began
+          return Native.finish_example(unit.began, *unit.part) if whole == :examples
           return finish_request(unit.env, unit.status, unit.began) if unit.env.is_a?(Hash) && !unit.is_void
 
           Native.finish_unit(whole, unit.part, (unit.began unless unit.is_void), false)

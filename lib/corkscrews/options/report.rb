@@ -6,14 +6,14 @@ module Corkscrews
     class Report
       include Checks
 
-      FORMATS = %w[text json html callgrind firefox speedscope pprof folded coz].freeze
+      FORMATS = %w[text brief json html callgrind firefox speedscope pprof folded coz].freeze
       FORMAT_OF_FILE = {
         /\.html?\z/ => "html", /speedscope(\.json)?\z/ => "speedscope", /firefox(\.json)?\z/ => "firefox",
         /\.json\z/ => "json", /\Acallgrind\.out|\.callgrind\z/ => "callgrind",
         /\.(pprof|pb)(\.gz)?\z/ => "pprof", /\.(folded|collapsed)\z/ => "folded", /\.coz\z/ => "coz"
       }.freeze
       CHOICES = {
-        format: FORMATS, view: %w[flat callers tree source table detail], weight: %w[wall cpu allocations],
+        format: FORMATS, view: %w[flat callers tree source boot table detail], weight: %w[wall cpu allocations],
         sort: %w[self total], source: %w[none lines whole]
       }.freeze
       SWITCHES = %i[fold idle net color per_request].freeze
@@ -66,7 +66,7 @@ module Corkscrews
 
       def list_item(name, item)
         return whole_number(name, item, 0..(2**31)) if name == :process
-        return choice(name, item, %w[running gc gvl lock wait]) if name == :state
+        return choice(name, item, %w[running gc gvl lock wait native]) if name == :state
         return pattern(name, item) unless name == :tag
 
         pair = item.is_a?(Array) ? item.map(&:to_s) : item.to_s.b.split("=", 2)

@@ -1,22 +1,21 @@
 //! When experiments cannot know: the program's pace is set by something that pauses do not reach.
 
-use super::Gvl;
 use crate::analysis::units::Failures;
 use crate::experiment::estimate::{Estimate, Measure, Pairs, add_pairs};
-use crate::model::schedule::Usage;
-use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FAIR_SHARE, FEWEST_FOR_VERDICT};
 use crate::model::{Point, PointType, Target};
+use crate::model::schedule::Usage;
+use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FAIR_SHARE, FEWEST_FOR_VERDICT, IDLE_BELOW};
 use crate::replay::Load;
 use crate::stats::percentile;
 use crate::store::load::Recording;
-
-/// A process with fewer spans than this in flight, and a GVL less busy than this, is mostly idle.
-const IDLE_BELOW: f64 = 0.5;
+use super::Gvl;
 
 pub struct Doubt {
     pub text: String,
     /// Whether no gain in throughput can be believed.
     pub is_decisive: bool,
+    /// What sets the pace may be a service that the program calls, and a gain there would be real.
+    pub may_be_a_service: bool,
 }
 
 pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<Load>) -> Option<Doubt> {
@@ -25,7 +24,7 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
             "The load sets the pace, as at a fixed rate: {per_second:.1} a second, where the same threads could serve \
              about {capacity_per_second:.1} (replayed). So a change shows in latency and headroom, and not in throughput."
         );
-        return Some(Doubt { text, is_decisive: true });
+        return Some(Doubt { text, is_decisive: true, may_be_a_service: false });
     }
     let throughput = Point { name: point.name.clone(), kind: PointType::Throughput };
     let spans = recording.visits.get(&Point { name: point.name.clone(), kind: PointType::Latency });
@@ -38,14 +37,14 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
             "The workers are mostly idle ({in_flight:.2} at work on average), so the load sets the pace, as at a \
              fixed rate. Throughput results need load that saturates the program."
         );
-        return Some(Doubt { text, is_decisive: true });
+        return Some(Doubt { text, is_decisive: true, may_be_a_service: false });
     }
     let mut pairs = Pairs::new();
     add_pairs(
         &mut pairs,
         &recording.trials,
         if spans.is_some() && in_flight.is_none() { point } else { &throughput },
-        Measure::Steadiest,
+        Measure::WorkOrVisits,
     );
     let control = Estimate::of(pairs.get(&Target::Control)?.get(&CONTROL_PAUSE)?)?;
     let made_up = 100.0 * control.gain / f64::from(CONTROL_PAUSE);
@@ -56,7 +55,7 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
         made_up.min(100.0)
     );
     let is_sure = control.experiments >= FEWEST_FOR_VERDICT && control.low > CONTROL_TOLERANCE;
-    is_sure.then_some(Doubt { text, is_decisive: made_up > 60.0 })
+    is_sure.then_some(Doubt { text, is_decisive: made_up > 60.0, may_be_a_service: true })
 }
 
 /// Why nothing that this recording says of gains can be believed, if there is such a reason.

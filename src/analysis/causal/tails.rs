@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::experiment::estimate::experiments;
-use crate::model::histogram::{Pool, Spans};
+use crate::model::histogram::{MergedSpans, Spans};
 use crate::model::tuning::FEWEST_FOR_VERDICT;
 use crate::model::{Point, Target, Trial};
 use crate::replay::Prediction;
@@ -12,7 +12,7 @@ use crate::stats::{MISS, student_t};
 const RESAMPLES: usize = 100;
 
 /// Percent less time, with its 95% interval.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Effect {
     pub gain: f64,
     pub low: f64,
@@ -21,6 +21,7 @@ pub struct Effect {
 
 impl From<Prediction> for Effect {
     fn from(Prediction { gain, low, high }: Prediction) -> Self {
+        let [gain, low, high] = [gain, low, high].map(|value| (value * 100.0).round() / 100.0);
         Self { gain, low, high }
     }
 }
@@ -43,7 +44,7 @@ pub fn effects(trials: &[Trial], point: &Point, target: &Target, speedup: u8) ->
 }
 
 fn gains(pairs: &[[&Spans; 2]]) -> Option<[f64; 2]> {
-    let [treated, baseline] = [0, 1].map(|side| Pool::of(pairs.iter().map(|pair| pair[side])));
+    let [treated, baseline] = [0, 1].map(|side| MergedSpans::of(pairs.iter().map(|pair| pair[side])));
     let gain = |fraction| Some(100.0 * (1.0 - treated.percentile(fraction)? / baseline.percentile(fraction)?));
     Some([gain(0.5)?, gain(0.99)?])
 }

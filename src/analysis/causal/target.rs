@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::advice;
-use super::replayed::Curve;
-use super::tails::Effect;
 use crate::Nanos;
 use crate::experiment::estimate::{Estimate, Pair, Verdict};
 use crate::experiment::planner::ranking_speedup;
-use crate::experiment::times::{Holder, TargetTime, TargetTimes};
+use crate::experiment::times::{HeldResource, Presence, TargetTime};
 use crate::model::Target;
-use crate::model::tuning::{FEWEST_FOR_VERDICT, RANKING_SPEEDUP};
+use crate::model::tuning::{FEWEST_FOR_VERDICT, ONE_PHASE_BELOW, RANKING_SPEEDUP, SMALLEST_TESTED_SHARE};
 use crate::replay::Prediction;
 use crate::store::load::Recording;
+use super::{Basis, Reasons, advice, asked};
+use super::basis::Curve;
+use super::tails::Effect;
 
-/// A target seen in less of the run than this belongs to one phase of it.
-const ONE_PHASE_BELOW: f64 = 0.8;
-
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct TargetResult {
     #[serde(skip)]
     pub target: Target,
@@ -43,8 +40,11 @@ pub struct TargetResult {
     /// The mean number of threads in it. This is how hot it looks, and no prediction.
     pub share: f64,
     /// The lock or pool that is usually held meanwhile.
-    pub holds: Option<Holder>,
-    pub waits_per_visit: Option<f64>,
+    pub holds: Option<HeldResource>,
+    #[serde(flatten)]
+    pub reasons: Reasons,
+    /// The route never runs it, and is only held up by those that do.
+    pub in_other_routes: bool,
     /// The better targets that share much of its time, as places in the list, from 0.
     pub overlaps: Vec<usize>,
     pub p50: Option<Effect>,
@@ -77,8 +77,6 @@ pub(super) struct Findings<'a> {
     pub replayed: Option<&'a Curve>,
     /// How many targets had experiments.
     pub rivals: usize,
-    /// The user asked for it to be tested.
-    pub is_named: bool,
 }
 
 impl TargetResult {
@@ -86,46 +84,49 @@ impl TargetResult {
         self.curve.iter().find(|point| point.speedup == self.speedup)
     }
 
-    /// What pays comes first, then the greatest gains. One experiment is no estimate, and comes last.
+    pub(super) fn withhold_verdict(&mut self) {
+        (self.verdict, self.more_ns, self.flattens_at) = (Verdict::CantTell, None, None);
+    }
+
+    /// With every gain in proportion, for a point that has only a part of the run.
+    pub(super) fn scaled(&self, factor: f64) -> Self {
+        let scale = |at: &CurvePoint| {
+            CurvePoint::rounded(at.speedup, [at.gain, at.low, at.high].map(|it| (it * factor).min(100.0)), 0, at.evidence)
+        };
+        let mut it = Self { curve: self.curve.iter().map(scale).collect(), replayed: self.replayed.as_ref().map(scale), ..self.clone() };
+        it.verdict = it.headline().map_or(self.verdict, CurvePoint::verdict);
+        it
+    }
+
+    /// What pays comes first, and of that a route's own code. One experiment is no estimate, and comes last.
     pub(super) fn rank(&self, other: &Self) -> std::cmp::Ordering {
         let key = |it: &Self| {
-            it.headline().map_or((false, false, 0.0), |at| (at.is_estimate(), it.verdict == Verdict::Pays, at.gain))
+            it.headline().map(|at| (at.is_estimate(), it.verdict == Verdict::Pays, !it.in_other_routes, at.gain))
         };
         key(other).partial_cmp(&key(self)).unwrap_or(std::cmp::Ordering::Equal)
     }
 
-    pub(super) fn of(target: &Target, findings: &Findings, recording: &Recording, times: &TargetTimes) -> Option<Self> {
+    pub(super) fn of(target: &Target, findings: &Findings, basis: &Basis) -> Option<Self> {
+        let (recording, times) = (basis.recording, &basis.times);
         let seen = times.targets.get(target).copied();
-        let mut warnings: Vec<_> = advice::for_target(target, times).into_iter().collect();
-        let phase = seen.and_then(|seen| Phase::of(&seen, recording)).filter(|_| findings.pairs[0].is_some());
+        let mismatch = seen.is_none().then(|| asked::mismatch(target, basis.stacks())).flatten();
+        let mut warnings: Vec<_> = mismatch.clone().or_else(|| advice::for_target(target, times)).into_iter().collect();
+        let phase = seen.and_then(|seen| ActivePart::of(&seen, recording)).filter(|_| findings.pairs[0].is_some());
         warnings.extend(phase.map(|phase| advice::one_phase(phase.share)));
         let estimates = estimates(findings, phase, &mut warnings);
         let tested: BTreeMap<_, _> =
             estimates.iter().map(|(&speedup, it)| (speedup, CurvePoint::tested(speedup, it))).collect();
-        let replayed: BTreeMap<_, _> = findings
-            .replayed
-            .into_iter()
-            .flatten()
-            .map(|(&speedup, it)| (speedup, CurvePoint::replayed(speedup, it)))
-            .collect();
-
-        let speedups: Vec<_> = tested.keys().chain(replayed.keys()).copied().collect();
-        let is_overruled = |speedup: &u8| {
-            tested.get(speedup).zip(replayed.get(speedup)).is_some_and(|(it, other)| it.contradicts(other))
-        };
-        let is_contradicted = speedups.iter().any(is_overruled);
-        if is_contradicted {
-            warnings.push("An experiment contradicts the replay, so the experiment's figure stands.".into());
-        }
-        let decide = |speedup: &u8| match (tested.get(speedup), replayed.get(speedup).filter(|_| !is_contradicted)) {
-            (Some(tested), Some(replayed)) => {
-                Some(*if tested.prevails_over(replayed, findings.is_named) { tested } else { replayed })
-            }
-            (tested, replayed) => tested.or(replayed).copied(),
-        };
-        let curve: BTreeMap<_, _> = speedups.iter().filter_map(|speedup| Some((*speedup, decide(speedup)?))).collect();
+        let replayed = replayed_curve(findings.replayed, &mut warnings);
+        let curve = decide(&tested, &replayed, recording.header.targets.contains(target), &mut warnings);
         let speedup = ranking_speedup(curve.keys().copied()).unwrap_or(RANKING_SPEEDUP);
-        let (verdict, curve) = (curve.get(&speedup)?.verdict(), curve.into_values().collect::<Vec<_>>());
+        let (mut verdict, mut curve) = (curve.get(&speedup)?.verdict(), curve.into_values().collect::<Vec<_>>());
+        let is_hidden = !tested.contains_key(&speedup) && seen.is_some_and(|it| is_hidden(&it.presence, basis));
+        if is_hidden {
+            warnings.push("It ran mostly while the program was slowed or made no progress, so replay has not seen it.".into());
+        }
+        if is_hidden || mismatch.is_some() {
+            (verdict, curve) = (Verdict::CantTell, Vec::new());
+        }
         let more = estimates.get(&speedup).map(|it| it.experiments_needed() as f64 / it.experiments as f64 - 1.0);
 
         let frame = seen.and_then(|it| it.frame).map(|frame| recording.profile.stacks.frame(frame));
@@ -153,16 +154,17 @@ impl TargetResult {
             },
             verdict,
             speedup,
-            replayed: replayed.get(&speedup).copied(),
-            tested: tested.get(&speedup).copied(),
+            replayed: replayed.get(&speedup).copied().filter(|_| !curve.is_empty()),
+            tested: tested.get(&speedup).copied().filter(|_| !curve.is_empty()),
             more_ns: more
-                .filter(|_| verdict == Verdict::CantTell)
+                .filter(|_| verdict == Verdict::CantTell && !curve.is_empty())
                 .map(|more| (more * recording.duration as f64) as Nanos),
             flattens_at: flattens_at(&curve).filter(|_| verdict == Verdict::Pays),
             keeps_rising: keeps_rising(&curve),
             share: seen.map_or(0.0, |seen| times.share(&seen.presence)),
             holds: times.holders.get(target).cloned(),
-            waits_per_visit: None,
+            reasons: Reasons::default(),
+            in_other_routes: false,
             overlaps: Vec::new(),
             p50: None,
             p99: None,
@@ -172,9 +174,55 @@ impl TargetResult {
     }
 }
 
+/// Whether the stretches that were replayed have far less of it than the recording has.
+fn is_hidden(presence: &Presence, basis: &Basis) -> bool {
+    let overall = presence.total / basis.recording.duration.max(1) as f64;
+    presence.seen.is_some() && overall >= SMALLEST_TESTED_SHARE && basis.times.share(presence) < overall / 4.0
+}
+
+/// More speed cannot gain less, but for a wait that goes: then its thread keeps the GVL, and others queue.
+fn replayed_curve(curve: Option<&Curve>, warnings: &mut Vec<String>) -> BTreeMap<u8, CurvePoint> {
+    let (mut points, mut best) = (BTreeMap::new(), None::<Prediction>);
+    for (&speedup, &own) in curve.into_iter().flatten() {
+        let better = best.filter(|best| best.gain > own.gain.max(0.0));
+        let is_chance = better.is_some_and(|best| own.high >= best.gain);
+        if better.is_some() && !is_chance && speedup == 100 {
+            warnings.push("Removed, it gains less: its thread would keep the GVL, and others would queue.".into());
+        }
+        let own = Prediction { gain: better.filter(|_| is_chance).map_or(own.gain, |best| best.gain), ..own };
+        points.insert(speedup, CurvePoint::replayed(speedup, &own));
+        best = better.or(Some(own));
+    }
+    points
+}
+
+/// At each speedup, the figure that stands. `is_named` says that the user asked for it to be tested.
+fn decide(
+    tested: &BTreeMap<u8, CurvePoint>,
+    replayed: &BTreeMap<u8, CurvePoint>,
+    is_named: bool,
+    warnings: &mut Vec<String>,
+) -> BTreeMap<u8, CurvePoint> {
+    let both = || tested.iter().filter_map(|(speedup, it)| Some((it, replayed.get(speedup)?)));
+    let is_disputed = both().any(|(it, other)| it.disputes(other));
+    let is_contradicted = both().any(|(it, other)| it.contradicts(other));
+    if is_disputed {
+        warnings.push("An experiment and the replay differ on whether it pays.".into());
+    } else if is_contradicted {
+        warnings.push("An experiment contradicts the replay, so the experiment's figure stands.".into());
+    }
+    let choose = |speedup: &u8| match (tested.get(speedup), replayed.get(speedup)) {
+        (Some(it), Some(other)) if is_disputed => Some(CurvePoint { low: it.low.min(other.low), high: it.high.max(other.high), ..*it }),
+        (it, _) if is_disputed || is_contradicted => it.copied(),
+        (Some(it), Some(other)) => Some(*if it.prevails_over(other, is_named) { it } else { other }),
+        (it, other) => it.or(other).copied(),
+    };
+    tested.keys().chain(replayed.keys()).filter_map(|speedup| Some((*speedup, choose(speedup)?))).collect()
+}
+
 /// Work is in proportion to progress only while none of it is done for want of anything better, so
 /// the count of visits has the last word.
-fn estimates(findings: &Findings, phase: Option<Phase>, warnings: &mut Vec<String>) -> BTreeMap<u8, Estimate> {
+fn estimates(findings: &Findings, phase: Option<ActivePart>, warnings: &mut Vec<String>) -> BTreeMap<u8, Estimate> {
     let [steady, counted] = findings.pairs.map(|pairs| {
         let estimate = |pairs: &[Pair]| {
             phase.map_or_else(|| Estimate::among(pairs, findings.rivals), |it| it.estimate(pairs, findings.rivals))
@@ -216,12 +264,19 @@ impl CurvePoint {
         self.experiments != 1
     }
 
-    fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> Verdict {
         let has_enough = self.evidence == Evidence::Replay || self.experiments >= FEWEST_FOR_VERDICT;
-        if has_enough { Verdict::of(self.low, self.high) } else { Verdict::CantTell }
+        if has_enough { Verdict::of(self.gain, self.low, self.high) } else { Verdict::CantTell }
     }
 
-    fn contradicts(&self, replayed: &Self) -> bool {
+    /// One says that it pays, and the other that it does not.
+    fn disputes(&self, replayed: &Self) -> bool {
+        let verdicts = [self.verdict(), replayed.verdict()];
+        let is_left_open = self.contradicts(replayed) && verdicts == [Verdict::CantTell, Verdict::Pays];
+        is_left_open || (verdicts.contains(&Verdict::Pays) && verdicts.contains(&Verdict::NoGain))
+    }
+
+    pub fn contradicts(&self, replayed: &Self) -> bool {
         self.experiments >= FEWEST_FOR_VERDICT && (self.high < replayed.low || replayed.high < self.low)
     }
 
@@ -258,13 +313,13 @@ fn keeps_rising(curve: &[CurvePoint]) -> bool {
 /// The part of the run in which a target is active at all. The planner tries it mostly then, so
 /// its gain holds for that part alone.
 #[derive(Clone, Copy)]
-struct Phase {
+struct ActivePart {
     from: Nanos,
     to: Nanos,
     share: f64,
 }
 
-impl Phase {
+impl ActivePart {
     fn of(seen: &TargetTime, recording: &Recording) -> Option<Self> {
         let ((from, to), (first, last)) = seen.presence.seen.zip(recording.stack_times.measured)?;
         let share = (to - from) as f64 / (last - first) as f64;

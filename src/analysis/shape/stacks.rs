@@ -2,13 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{GC_FRAME, GVL_FRAME, NO_FRAME, Patterns, Shape};
-use crate::model::CUT_FRAME;
-use crate::model::naming::short_path;
-use crate::model::{Frame, FrameId, Kind, Node, Profile, Sample, StackId, Stacks, State};
+use crate::{Error, Result};
+use crate::model::{CUT_FRAME, Frame, FrameId, Kind, Node, Profile, Sample, StackId, Stacks, State};
+use crate::model::naming::{gem_of, short_path};
 use crate::wire::record::Header;
 use crate::words::count;
-use crate::{Error, Result};
+use super::{GC_FRAME, GVL_FRAME, NO_FRAME, Patterns, Shape};
 
 /// Each group has its own copy of the paths that it shares with others.
 const MOST_ADDED_PATHS: usize = 3_000_000;
@@ -145,9 +144,7 @@ impl<'a> Reshaper<'a> {
                 "process" => thread.pid.to_string(),
                 "state" => state.key().into(),
                 "file" => path.into(),
-                "gem" if frame.is_some_and(|frame| frame.in_scope) => "(application)".into(),
-                "gem" if path.starts_with(|first: char| first.is_ascii_digit()) => "(standard library)".into(),
-                "gem" => path.split('/').next().filter(|it| !it.is_empty()).unwrap_or("(other)").into(),
+                "gem" => frame.map_or("(none)", |frame| gem_of(frame, &self.header.directory)).into(),
                 _ => "(none)".into(),
             });
             under(&mut profile.stacks, StackId::EMPTY, &format!("{key}={value}"))

@@ -12,7 +12,7 @@ use crate::model::{Frame, StackId, Stacks, State, Target};
 const MOST_HELD: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Holder {
+pub struct HeldResource {
     /// `lock` or `pool`.
     pub kind: &'static str,
     /// The method that holds it around a block.
@@ -23,11 +23,12 @@ pub struct Holder {
 }
 
 /// For each line or wait, what it holds for most of its time. Of several, the one most waited for.
+/// One that nobody waited for holds nothing up.
 pub fn find(
     by_stack: &FxHashMap<(StackId, State), Presence>,
     stacks: &Stacks,
     times: &TargetTimes,
-) -> BTreeMap<Target, Holder> {
+) -> BTreeMap<Target, HeldResource> {
     let kinds: Vec<_> = stacks.frames().iter().map(Frame::holds).collect();
     // For each stack, its innermost frame that holds something.
     let innermost = stacks.derive(
@@ -36,7 +37,7 @@ pub fn find(
             if kinds[node.frame.0 as usize].is_some() { id } else { above }
         },
     );
-    let mut held = BTreeMap::<Target, BTreeMap<Holder, f64>>::new();
+    let mut held = BTreeMap::<Target, BTreeMap<HeldResource, f64>>::new();
     for (&(stack, state), presence) in
         by_stack.iter().filter(|((stack, _), _)| innermost[stack.index()] != StackId::EMPTY)
     {
@@ -57,7 +58,7 @@ pub fn find(
             .filter_map(|node| {
                 let (kind, caller) = (kinds[node.frame.0 as usize]?, stacks.sites(node.parent).next()?);
                 let (name, file) = (stacks.frame(node.frame).name.clone(), stacks.frame(caller.frame).file.clone());
-                Some(Holder { kind, name, file, line: caller.line })
+                Some(HeldResource { kind, name, file, line: caller.line })
             })
             .collect();
         holders.dedup();
@@ -65,11 +66,11 @@ pub fn find(
         holders.into_iter().for_each(|holder| *held.entry(holder).or_default() += presence.total);
     }
     let contention =
-        |it: &Holder| times.blocked.get(&(it.file.clone(), it.line)).map_or(0, |wait| wait.presence.total as u64);
-    let usual = |(target, holders): (Target, BTreeMap<Holder, f64>)| {
+        |it: &HeldResource| times.blocked.get(&(it.file.clone(), it.line)).map_or(0, |wait| wait.presence.total as u64);
+    let usual = |(target, holders): (Target, BTreeMap<HeldResource, f64>)| {
         let half = times.targets.get(&target)?.presence.total / 2.0;
         let usual = holders.into_iter().filter(|(_, time)| *time >= half).map(|(holder, _)| holder);
-        Some((target, usual.max_by_key(contention)?))
+        Some((target, usual.max_by_key(contention).filter(|it| contention(it) > 0)?))
     };
     held.into_iter().filter_map(usual).collect()
 }

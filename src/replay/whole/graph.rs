@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::Place;
 use crate::Nanos;
-use crate::model::State;
+use crate::replay::Place;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -65,6 +64,7 @@ pub struct Actor {
 #[derive(Default)]
 pub struct Graph {
     pub actors: Vec<Actor>,
+    /// Once it is built, they go to the replay.
     pub places: Vec<Place>,
     pub signals: u32,
     pub processes: usize,
@@ -84,17 +84,6 @@ impl Graph {
     pub fn place(&mut self, place: Place) -> u32 {
         self.places.push(place);
         self.places.len() as u32 - 1
-    }
-
-    /// Of the time that these speedups save. Ticks are about evenly spaced, so chance enters only
-    /// where the program goes into the target or out of it.
-    pub fn sampling_variance(&self, speedups: &[u8]) -> f64 {
-        let ticks =
-            self.places.iter().zip(speedups).filter(|(it, _)| matches!(it.state, State::Running | State::Collecting));
-        let step = |(sum, last): (f64, u8), (place, speedup): (&Place, &u8)| {
-            (sum + (place.weight as f64 * f64::from(speedup.abs_diff(last)) / 100.0).powi(2) / 2.0, *speedup)
-        };
-        ticks.fold((0.0, 0), step).0
     }
 }
 

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
-use super::graph::{Graph, Step, rate};
 use crate::Nanos;
 use crate::model::tuning::TIME_SLICE;
 use crate::replay::machine::wait_ends;
+use crate::replay::places::Speedups;
+use super::graph::{Graph, Step, rate};
 
 #[derive(Clone, Copy, Default)]
 pub struct Rules<'a> {
-    /// For each place. With none, nothing is changed.
-    pub speedups: &'a [u8],
+    pub speedups: Speedups<'a>,
     pub keeps_pauses: bool,
     pub skips_guesses: bool,
     /// Whether to find the critical path.
@@ -124,12 +124,12 @@ impl Machine<'_> {
                 Step::Pause { length, .. } | Step::Idle(length) => self.sleep(index, self.now + length),
                 Step::Native { work, place } => {
                     self.release(index);
-                    self.work(index, work * Nanos::from(100 - self.speedup(place as usize)) / 100);
+                    self.work(index, work * Nanos::from(100 - self.rules.speedups.at(place)) / 100);
                     false
                 }
                 Step::Wait { length, place, since_send } => {
                     let (speedup, reply) =
-                        (self.speedup(place as usize), since_send.map(|it| (self.actors[index].sent_at, it)));
+                        (self.rules.speedups.at(place), since_send.map(|it| (self.actors[index].sent_at, it)));
                     self.set_active(index, speedup < 100);
                     speedup == 100 || self.sleep(index, wait_ends(self.now, length, reply, speedup))
                 }
@@ -171,11 +171,9 @@ impl Machine<'_> {
             self.release(index);
             return self.due.push_back(index);
         }
-        let saving = |place: usize| self.graph.places[place].weight * Nanos::from(self.speedup(place)) / 100;
-        let is_new = self.actors[index].unfinished.is_none() && !self.rules.speedups.is_empty();
-        let saving: Nanos = if is_new { ticks.map(saving).sum() } else { 0 };
         let actor = &mut self.actors[index];
         let left = actor.unfinished.take().unwrap_or_else(|| {
+            let saving = self.rules.speedups.saving(ticks);
             let saved = (actor.unspent_saving + saving).min(work);
             actor.unspent_saving += saving - saved;
             work - saved
@@ -225,10 +223,6 @@ impl Machine<'_> {
     fn set_active(&mut self, index: usize, is_active: bool) {
         let was_active = std::mem::replace(&mut self.actors[index].is_active, is_active);
         self.active = self.active + usize::from(is_active) - usize::from(was_active);
-    }
-
-    fn speedup(&self, place: usize) -> u8 {
-        self.rules.speedups.get(place).map_or(0, |speedup| *speedup.min(&100))
     }
 
     /// Back from the end, through each signal that somebody had to wait for.

@@ -1,15 +1,16 @@
 //! The tree of a run's processes: who starts whom, and who waits for whom.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::graph::{Actor, Crowding, Graph, Step};
-use super::threads::{Context, Timeline};
-use super::{Place, pipes, polls};
+use crate::{MILLISECOND, Nanos};
+use crate::model::{StackId, Stacks, State};
 use crate::model::runs::{Command, Run};
 use crate::model::schedule::{Channel, Link, Schedule};
-use crate::model::{StackId, Stacks, State};
-use crate::{MILLISECOND, Nanos};
+use crate::replay::Place;
+use super::graph::{Actor, Crowding, Graph, Step};
+use super::{pipes, polls};
+use super::threads::{Context, Timeline};
 
 /// A process's end is seen by looking now and then, and its parent takes a moment to wake.
 const SLACK: Nanos = 40 * MILLISECOND;
@@ -103,7 +104,7 @@ fn link_children(
     let mut waits: Vec<_> =
         (0..turns.len()).filter(|turn| timeline.wait_before(*turn).is_some_and(|it| it.1 > MILLISECOND)).collect();
     waits.sort_by_key(|turn| turns[*turn].ready);
-    let mut exits = Vec::new();
+    let (mut exits, reapers) = (Vec::new(), reaped.values().map(|at| timeline.turn_at(*at)).collect());
     for (child_pid, child) in tree.iter_mut().filter(|(_, it)| it.parent == pid && life.contains(&it.life.start)) {
         timeline.cut_at(child.life.start, Step::Signal(child.started));
         // Nobody can have waited for it before its end, and a wait that blocked tells that end best.
@@ -140,6 +141,7 @@ fn link_children(
         child.awaited_at = best.map(|it| (it.2, it.3)).or(at_reaper).map(|(stack, actor)| (stack, pid, actor));
         if let Some(turn) = reaper {
             timeline.depend(turn, turns[turn].began, (child.ended, child.life.end), SLACK, false);
+            drop_interrupted_waits(timeline, turn, &reapers);
         }
         exits.push((child.ended, child.life.end));
     }
@@ -163,6 +165,16 @@ fn link_children(
         }
     }
     exits
+}
+
+/// The end of any child, or any signal, wakes a wait for another child, which then begins again.
+fn drop_interrupted_waits(timeline: &mut Timeline, mut turn: usize, reapers: &BTreeSet<usize>) {
+    let wait = |timeline: &Timeline, turn| timeline.wait_before(turn).map(|(before, _)| (before.stack, before.channel));
+    let own = wait(timeline, turn).filter(|it| it.1 == Some(Channel::Child));
+    while let Some(before) = timeline.before[turn].filter(|it| own.is_some() && !reapers.contains(it) && wait(timeline, *it) == own) {
+        timeline.waits.entry(before).or_default();
+        turn = before;
+    }
 }
 
 fn waits_for_thread(stack: StackId, stacks: &Stacks) -> bool {
@@ -198,7 +210,7 @@ fn lay_out(
 ) {
     let process = &tree[&pid];
     // Each start or end of something that it runs, with the step for it.
-    let (mut events, mut rubies) = (Vec::new(), Vec::new());
+    let (mut events, mut rubies, mut loadings) = (Vec::new(), Vec::new(), BTreeMap::new());
     for timeline in process.rubies.iter().filter_map(|place| timelines[*place].take()) {
         let (start, end) = (graph.signal(), graph.signal());
         let life = timeline.schedule.attached_at..timeline.turns[timeline.turns.len() - 1].ended;
@@ -206,6 +218,7 @@ fn lay_out(
             (life.start, Step::Signal(start)),
             (life.end, Step::Await { signal: end, lag: 0, is_guess: false }),
         ]);
+        loadings.insert(life.start, timeline.schedule.loading);
         rubies.push(life);
         timeline.lay_out(graph, context, Step::Await { signal: start, lag: 0, is_guess: false }, end);
     }
@@ -228,11 +241,11 @@ fn lay_out(
     for (to, step) in events {
         let (length, at) = (to - from, from.midpoint(to));
         if length > 0 && !matches!(step, Step::Await { .. }) {
-            let is_start_up = rubies.iter().any(|life| life.start == to);
+            let (is_start_up, loading) = loadings.get(&to).map_or((false, 0), |loading| (true, length.min(*loading)));
             let is_command = rubies.is_empty() || (!is_start_up && length > SLACK);
             let (stack, command) = if is_command { (stack, process.command) } else { (StackId::EMPTY, None) };
             let (state, weight) = if is_start_up {
-                (State::Native, context.crowding.work(from..to))
+                (State::Native, context.crowding.work(from..to - loading))
             } else {
                 (State::OutsideWait, length)
             };
@@ -242,6 +255,8 @@ fn lay_out(
             } else {
                 Step::Wait { length, place, since_send: None }
             });
+            steps.extend((loading > 0).then_some(Step::Pause { length: loading, keeps_gvl: false }));
+            graph.has_pauses |= loading > 0;
         }
         steps.push(step);
         from = from.max(to);

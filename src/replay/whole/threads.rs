@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::Place;
-use super::graph::{Actor, Crowding, Graph, Step};
-use crate::model::schedule::{Link, Marked, ProcessSchedule, Turn};
+use crate::{MICROSECOND, Nanos};
 use crate::model::{Frame, StackId, Stacks, State};
+use crate::model::schedule::{Link, Marked, ProcessSchedule, Turn};
+use crate::replay::Place;
 use crate::replay::exchanges::Exchanges;
 use crate::replay::script::{is_preemption, waker};
-use crate::{MICROSECOND, Nanos};
+use super::graph::{Actor, Crowding, Graph, Step};
 
 /// How long a woken thread takes to notice.
 pub const WAKE_UP: Nanos = 50 * MICROSECOND;
@@ -139,7 +139,7 @@ impl<'a> Timeline<'a> {
                 let (to, first_tick) =
                     (cut.map_or(turn.ended, |it| it.1.min(turn.ended)).max(from), graph.places.len() as u32);
                 while let Some(tick) = ticks.next_if(|tick| tick.at < cut.map_or(next, |it| it.1)) {
-                    let state = if tick.is_collecting { State::Collecting } else { State::Running };
+                    let state = tick.state();
                     let (weight, at) = (context.crowding.work(tick.at - tick.weight..tick.at), tick.at);
                     graph.place(Place { stack: tick.stack, state, weight, at, pid, actor: turn.actor, command: None });
                 }

@@ -14,8 +14,8 @@ use crate::words;
 
 const CONTEXT_LINES: u32 = 2;
 
-pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
-    let causal = report.causal().truncated(options.limit.unwrap_or(usize::MAX));
+pub fn data(report @ Report { recording, options, .. }: &Report) -> crate::Result<Value> {
+    let causal = report.causal()?.truncated(options.limit.unwrap_or(usize::MAX));
     let directory = &recording.header.directory;
     let targets = causal.points.iter().flat_map(|point| &point.targets).map(|it| it.target.clone());
     let callers = usual_callers(recording, &Vec::from_iter(targets.collect::<BTreeSet<_>>()));
@@ -43,14 +43,12 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
             "targets": it.targets.iter().map(|each| target(it, each)).collect::<Value>(),
         })
     };
-    let answer = causal.points.iter().find(|it| !it.targets.is_empty()).or(causal.points.first());
-    let repeated =
-        causal.repeated_queries.iter().filter_map(|it| Some(findings::repeated(&answer?.point, it, directory)));
-    json!({
+    let repeated = causal.fixes.repeated_queries.iter().filter_map(|it| Some(findings::repeated(causal.fixes.point.as_ref()?, &causal.fixes.unit, it, directory)));
+    Ok(json!({
         "repeated": repeated.collect::<Vec<_>>(), "method": findings::method(&causal),
         "warnings": causal.warnings, "blocked": causal.blocked,
         "gvl": causal.gvl.as_ref().map(|it| format!("{} {}", findings::gvl(it), it.advice)), "points": causal.points.iter().map(point).collect::<Value>(),
-    })
+    }))
 }
 
 /// For each target, the application's methods above it on the path where it spends most time, outermost first.

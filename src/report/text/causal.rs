@@ -2,60 +2,91 @@
 
 use std::io::Result;
 
-use super::page::{Page, Style};
 use crate::analysis::causal::{Causal, PointResult, TargetResult};
+use crate::analysis::fixes::{Fix, FixKind, Fixes};
 use crate::experiment::estimate::Verdict;
+use crate::model::Point;
 use crate::report::Report;
-use crate::report::findings::{self, HOT_SHARE};
-use crate::words::{self, counted};
+use crate::report::findings::{HOT_SHARE, self};
+use crate::words;
+use super::page::{Page, Style};
+use super::runs;
 
 const MOST_BLOCKED: usize = 3;
-const DEFAULT_PAYING: usize = 12;
+const DEFAULT_FIXES: usize = 10;
+/// With no fix, and below some.
+const DEFAULT_PAYING: [usize; 2] = [8, 5];
 /// Of each other kind, unless a limit is given.
-const DEFAULT_OTHERS: usize = 4;
+const DEFAULT_OTHERS: usize = 3;
+const INDENT: &str = "      ";
 
-pub fn write(report: &Report, page: &mut Page) -> Result<()> {
-    let causal = report.causal();
-    page.title("Causal profile", &report.recording, &findings::method(&causal))?;
-    let (parts, wholes): (Vec<_>, Vec<_>) = causal.points.iter().partition(|result| result.point.is_part());
+pub fn write(causal: &Causal, report: &Report, page: &mut Page) -> Result<()> {
+    let (recording, is_asked) = (&report.recording, report.question.is_asked());
+    page.title("Causal profile", recording, &findings::method(causal))?;
+    fixes(causal, page)?;
+    let (parts, others): (Vec<_>, Vec<_>) = causal.points.iter().partition(|result| result.point.is_part());
+    let lead = causal.points.get(causal.lead).filter(|it| !it.point.is_part());
+    let others = others.into_iter().filter(|it| lead.is_none_or(|lead| lead.point != it.point) && causal.suite.is_none());
     let mut answered: Option<&PointResult> = None;
-    for result in wholes {
+    for result in lead.into_iter().chain(others) {
         // Under a full load, latency ranks the same changes as throughput has just done.
-        let is_echo = answered.is_some_and(|it| it.point.name == result.point.name) && !report.question.is_asked();
-        if is_echo { best_change(result, page) } else { point(result, page) }?;
+        let is_whole = |it: &PointResult| it.point == Point::whole_run();
+        let is_echo = answered.is_some_and(|it| it.point.name == result.point.name || is_whole(it) || is_whole(result));
+        if is_echo && !is_asked { best_change(result, page) } else { point(result, !causal.fixes.fixes.is_empty(), page) }?;
         answered = result.targets.iter().any(|it| it.verdict != Verdict::CantTell).then_some(result).or(answered);
     }
-    repeated_queries(&causal, page)?;
+    repeated_queries(causal, page)?;
+    if lead.is_some_and(|it| it.point == Point::whole_run()) {
+        runs::write(causal, page)?;
+    }
+    let parts: Vec<_> = parts.into_iter().filter(|it| !it.targets.is_empty()).collect();
     if !parts.is_empty() {
         page.heading("By route or job: the best change for each")?;
         parts.into_iter().take(page.rows()).try_for_each(|result| part(result, page))?;
     }
-    effects(&causal, page)?;
+    effects(causal, page)?;
     page.warnings(&causal.warnings)
 }
 
-fn point(result: &PointResult, page: &mut Page) -> Result<()> {
+fn fixes(causal: &Causal, page: &mut Page) -> Result<()> {
+    let Fixes { fixes, fixes_together, point, .. } = &causal.fixes;
+    let Some(result) = causal.points.iter().find(|it| Some(&it.point) == point.as_ref() && !fixes.is_empty()) else { return Ok(()) };
+    let most = page.options.limit.unwrap_or(DEFAULT_FIXES);
+    page.heading("Fixes")?;
+    fixes.iter().take(most).zip(1..).try_for_each(|(it, rank)| fix(rank, it, &findings::fix_outcome(result, it), page))?;
+    page.left_out(fixes.len(), most)?;
+    fixes_together.iter().try_for_each(|effect| {
+        let but = if fixes.iter().any(|it| it.kind == FixKind::Index) { ", but for the indexes" } else { "" };
+        page.gap()?;
+        page.paragraph(Style::Strong, "  ", &format!("All together{but}: {} [replayed].", findings::outcome(result, *effect)))
+    })
+}
+
+pub fn fix(rank: usize, fix: &Fix, outcome: &str, page: &mut Page) -> Result<()> {
+    page.paragraph(Style::Good, &format!("  {rank:>2}. "), &format!("{}: {outcome}", findings::action(fix)))?;
+    let place = fix.file.as_ref().zip(fix.line).map(|(file, line)| format!("{}: ", page.location(file, line)));
+    page.paragraph(Style::Plain, INDENT, &format!("{}{}.", place.unwrap_or_default(), fix.reason))?;
+    fix.sketch.iter().try_for_each(|line| page.line(Style::Faint, &format!("{INDENT}| {line}")))?;
+    fix.notes.iter().try_for_each(|note| page.paragraph(Style::Plain, INDENT, note))
+}
+
+fn point(result: &PointResult, has_fixes: bool, page: &mut Page) -> Result<()> {
     page.heading(&format!("{}: {}", result.point.title(), findings::pace(result)))?;
     let with = |verdict| result.targets.iter().filter(move |target| target.verdict == verdict);
     let (hot, cold): (Vec<_>, Vec<_>) = with(Verdict::NoGain).partition(|it| it.share >= HOT_SHARE);
     let sections = [
         ("Would pay", Style::Good, with(Verdict::Pays).collect()),
-        ("Can't tell yet", Style::Plain, with(Verdict::CantTell).collect()),
+        ("Can't tell", Style::Plain, with(Verdict::CantTell).collect()),
         ("Looks hot, but would gain little or nothing", Style::Plain, hot),
         ("Would gain little or nothing", Style::Plain, cold),
     ];
     let mut ranks = 1..;
     for (title, style, targets) in sections.iter().filter(|(_, _, targets)| !targets.is_empty()) {
         page.heading(&format!("  {title}"))?;
-        let usual = if *style == Style::Good { DEFAULT_PAYING } else { DEFAULT_OTHERS };
+        let usual = if *style == Style::Good { DEFAULT_PAYING[usize::from(has_fixes)] } else { DEFAULT_OTHERS };
         let most = page.options.limit.unwrap_or(if page.options.targets.is_empty() { usual } else { usize::MAX });
         targets.iter().take(most).zip(&mut ranks).try_for_each(|(it, rank)| target(rank, *style, result, it, page))?;
-        if let Some(rest) = targets.len().checked_sub(most).filter(|rest| *rest > 0) {
-            page.line(
-                Style::Faint,
-                &format!("      … and {}, in the JSON and HTML reports", counted(rest as u64, "smaller one")),
-            )?;
-        }
+        page.left_out(targets.len(), most)?;
     }
     conclusions(result, page)
 }
@@ -75,11 +106,11 @@ fn best_change(result: &PointResult, page: &mut Page) -> Result<()> {
 }
 
 fn repeated_queries(causal: &Causal, page: &mut Page) -> Result<()> {
-    let answer = causal.points.iter().find(|it| !it.targets.is_empty()).or(causal.points.first());
-    let Some(answer) = answer.filter(|_| !causal.repeated_queries.is_empty()) else { return Ok(()) };
+    let Fixes { repeated_queries, point, unit, .. } = &causal.fixes;
+    let Some(point) = point.as_ref().or(causal.points.first().map(|it| &it.point)).filter(|_| !repeated_queries.is_empty()) else { return Ok(()) };
     page.heading("Repeated queries (N+1)")?;
-    for query in causal.repeated_queries.iter().take(page.rows().min(DEFAULT_OTHERS + 1)) {
-        let [statement, count] = findings::repeated(&answer.point, query, &page.options.directory);
+    for query in repeated_queries.iter().take(page.options.limit.unwrap_or(DEFAULT_PAYING[1])) {
+        let [statement, count] = findings::repeated(point, unit, query, &page.options.directory);
         page.line(Style::Plain, &format!("  {statement}"))?;
         page.paragraph(Style::Plain, "      ", &count)?;
     }
@@ -87,9 +118,11 @@ fn repeated_queries(causal: &Causal, page: &mut Page) -> Result<()> {
 }
 
 fn target(rank: usize, style: Style, result: &PointResult, target: &TargetResult, page: &mut Page) -> Result<()> {
-    const INDENT: &str = "      ";
     let directory = &page.options.directory;
-    page.paragraph(style, &format!("  {rank:>2}. "), &findings::claim(&result.point, target, directory))?;
+    page.paragraph(style, &format!("  {rank:>2}. "), &findings::claim(result, target, directory))?;
+    if let Some(query) = target.name.as_ref().filter(|name| target.kind == "query" && words::short_sql(name).contains('…')) {
+        page.paragraph(Style::Faint, INDENT, query)?;
+    }
     if let Some(source) = &target.source {
         let place = target.file.as_ref().zip(target.line).filter(|_| target.target.location().is_none());
         let place = place.map(|(file, line)| format!("{} ", words::location(file, line, directory)));
@@ -107,13 +140,8 @@ fn part(result: &PointResult, page: &mut Page) -> Result<()> {
 }
 
 fn best_claim(result: &PointResult, page: &mut Page) -> Result<()> {
-    let best = result.targets.first().filter(|target| target.verdict == Verdict::Pays);
-    let claim = best.map(|target| findings::claim(&result.point, target, &page.options.directory));
-    page.paragraph(
-        if best.is_some() { Style::Good } else { Style::Faint },
-        "      ",
-        claim.as_deref().unwrap_or("No change is known to pay."),
-    )
+    let style = if result.targets.iter().any(|it| it.verdict == Verdict::Pays) { Style::Good } else { Style::Faint };
+    findings::best_change(result, &page.options.directory).iter().try_for_each(|text| page.paragraph(style, INDENT, text))
 }
 
 fn effects(causal: &Causal, page: &mut Page) -> Result<()> {
@@ -125,10 +153,10 @@ fn effects(causal: &Causal, page: &mut Page) -> Result<()> {
         page.paragraph(
             Style::Plain,
             "  ",
-            &format!("{:.1} threads on average wait for a lock, queue or thread at {place}", wait.share),
+            &format!("{:.1} threads on average wait for {} at {place}", wait.share, findings::blocker(wait)),
         )?;
     }
-    if let Some(gvl) = &causal.gvl {
+    if let Some(gvl) = causal.gvl.as_ref().filter(|it| it.queue >= 0.05 || !it.advice.is_empty()) {
         page.heading("Threads and the GVL")?;
         page.paragraph(Style::Plain, "  ", &findings::gvl(gvl))?;
         if !gvl.advice.is_empty() {

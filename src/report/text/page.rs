@@ -40,11 +40,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn amount(&self, weight: Nanos) -> String {
-        match self.quantity {
-            Quantity::Time => duration(weight),
-            Quantity::Objects => count(weight.unsigned_abs()),
-            Quantity::Bytes => words::bytes(weight.unsigned_abs()),
-        }
+        self.quantity.amount(weight)
     }
 
     pub fn location(&self, file: &str, line: u32) -> String {

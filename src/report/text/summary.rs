@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::io::Result;
 
-use super::page::{Page, Style, percent};
+use summary::GroupRow;
+
 use crate::Nanos;
-use crate::analysis::summary::{self, AllocationRow, LineRow, MethodRow, Sampled, Summary};
+use crate::analysis::summary::{AllocationRow, LineRow, MethodRow, Sampled, Summary, self};
 use crate::analysis::tree::Tree;
 use crate::analysis::units::UnitRow;
 use crate::model::State;
 use crate::report::Report;
 use crate::store::load::Recording;
 use crate::words::{count, counted, duration};
+use super::page::{Page, Style, percent};
 
 /// The queue for the GVL is in the headline from one part in this many of the time.
 const NOTABLE_QUEUE: Nanos = 20;
@@ -24,6 +26,7 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
     let Some(sampled) = &summary.sampled else {
         let calls = counted(summary.calls.unwrap_or(0), "call");
         page.title("Trace", recording, &format!("{threads}, {calls}, {} clock", summary.clock))?;
+        groups(&summary, page)?;
         per_request(&summary.per_request, false, page)?;
         methods(&summary, page)?;
         return call_cost(&summary, page);
@@ -35,6 +38,7 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
             "of the time is in the queue for the GVL, behind other threads. It is billed to no method's self time.";
         page.paragraph(Style::Plain, "", &format!("{} {text}", percent(queued, summary.total_ns)))?;
     }
+    groups(&summary, page)?;
     per_request(&summary.per_request, true, page)?;
     methods(&summary, page)?;
     lines(sampled, summary.total_ns, page)?;
@@ -55,6 +59,15 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
         page.table(&["Share", "Total", "Tag"], rows.into_iter().map(|row| (Style::Plain, row)))?;
     }
     allocations(&sampled.allocations, page)
+}
+
+fn groups(summary: &Summary, page: &mut Page) -> Result<()> {
+    let Some(key) = page.options.group_by.as_ref().filter(|_| !summary.groups.is_empty()) else { return Ok(()) };
+    let row = |it: &GroupRow| (Style::Plain, vec![percent(it.total_ns, summary.total_ns), page.amount(it.total_ns), it.name.into()]);
+    let rows: Vec<_> = summary.groups.iter().take(page.rows()).map(row).collect();
+    page.heading(&format!("By {key}"))?;
+    page.table(&["Share", "Total", ""], rows)?;
+    page.left_out(summary.groups.len(), page.rows())
 }
 
 fn per_request(units: &[UnitRow], is_sampled: bool, page: &mut Page) -> Result<()> {
@@ -136,7 +149,7 @@ fn states(summary: &Summary, sampled: &Sampled, page: &mut Page) -> Result<()> {
     });
     let rows: Vec<_> = [row(Style::Plain, &sampled.states, "(all)".into())].into_iter().chain(threads).collect();
     page.heading("Threads")?;
-    page.table(&["Time", "Running", "GC", "GVL wait", "Lock/queue", "Outside wait", "Thread"], rows)?;
+    page.table(&["Time", "Running", "GC", "GVL wait", "Lock/queue", "Outside wait", "Native work", "Thread"], rows)?;
     if sampled.idle_ns == 0 {
         return Ok(());
     }

@@ -172,6 +172,7 @@ impl Process {
             Event::UnitDetail { has_failed, name, file, line } => {
                 self.next_detail = UnitDetail { has_failed, name: name.into(), file: file.into(), line };
             }
+            Event::Observed(observation) => into.observations.push(observation),
             Event::Server => into.is_server = true,
             Event::Usage(usage) => {
                 [usage.held, usage.cpu, usage.machine_cpu].into_iter().try_for_each(|it| time(it).map(drop))?;

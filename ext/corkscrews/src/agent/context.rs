@@ -20,6 +20,8 @@ use crate::vm::{GcFigures, Linkable};
 pub struct Setup {
     pub request: AttachRequest,
     pub ruby: String,
+    /// When the profiler began to load.
+    pub began: Nanos,
     pub figures: GcFigures,
     /// Where the whole run may be replayed.
     pub links: Option<Linkable>,

@@ -82,6 +82,7 @@ pub fn follow_fork(at: Safepoint) -> bool {
     };
     PROCESS.phase.apply(Transition::Attach);
     let (setup, mut mode) = dismantle(at, attachment);
+    let setup = Setup { began: os::now(), ..setup };
     let inherited = mode.capture().map(|capture| capture.for_child(at.gvl()));
     mode.discard(at);
     match begin(at, setup, &[], Some(PROCESS.forked_at.get())).or_else(|error| give_up(at, error)) {
@@ -147,7 +148,7 @@ fn begin(at: Safepoint, setup: Setup, others: &[Thread], forked_at: Option<Nanos
     let (sender, mailbox) = outbox::offer(if is_trace { WORDS_FOR_CALLS } else { WORDS_FOR_SAMPLES }, &setup.request)?;
     let greetings = [
         Event::Process { pid: std::process::id(), ruby: &setup.ruby, at: os::now() - origin },
-        Event::Lineage { parent: std::os::unix::process::parent_id(), forked_at: forked_at.map(|at| at - origin) },
+        Event::Lineage { parent: std::os::unix::process::parent_id(), forked_at: forked_at.map(|at| at - origin), loading: os::now() - setup.began },
     ];
     let (monitor, mut mode) = if is_trace {
         let monitor = monitor::start(&setup.request, None)?;

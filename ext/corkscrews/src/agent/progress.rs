@@ -2,21 +2,21 @@
 //! in other Ractors, whose threads keep no account.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::schedule::Link;
-use corkscrews_core::model::sql::Dialect;
 use corkscrews_core::model::{Frame, PointType};
+use corkscrews_core::model::schedule::{Link, UnitDetail};
+use corkscrews_core::model::sql::Dialect;
 use corkscrews_core::recorder::Record;
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::spans::MOST_OPEN_SPANS;
 use corkscrews_core::wire::event::Event;
 
+use crate::os;
+use crate::vm::Gvl;
 use super::attachment::{announce, with_attachment, with_capture};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::hooks;
-use crate::os;
-use crate::vm::Gvl;
 
 pub fn counter(name: &[u8], kind: PointType) -> Option<&'static Counter> {
     let shared = ENGINE.shared;
@@ -57,7 +57,8 @@ pub fn begin_unit(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
 
 /// `part` is its route or class. With no `began`, it did no work and is not counted. One that
 /// `has_failed` is no progress.
-pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>, has_failed: bool) {
+pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>, detail: &UnitDetail) {
+    let UnitDetail { has_failed, ref name, ref file, line } = *detail;
     let context = context(&gvl);
     if let Some((gvl, context)) = gvl.zip(context) {
         with_capture(gvl, |capture| capture.schedule.count_objects(gvl, Some(context), &capture.feed));
@@ -76,12 +77,12 @@ pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Opt
     else {
         return;
     };
-    let name = part.and_then(Counter::point).map(|point| point.name).unwrap_or_default();
+    let point = part.and_then(Counter::point).map(|point| point.name).unwrap_or_default();
     let (thread, queries, objects) =
         context.map_or((u32::MAX, 0, 0), |it| (it.number(), it.queries.take() as u32, it.objects.take() as u64));
-    let part = name.get(whole.len() + 2..).unwrap_or_default();
-    if has_failed {
-        announce(gvl, &Event::UnitDetail { has_failed, name: "", file: "", line: 0 });
+    let part = point.get(whole.len() + 2..).unwrap_or_default();
+    if *detail != UnitDetail::default() {
+        announce(gvl, &Event::UnitDetail { has_failed, name, file, line });
     }
     announce(
         gvl,

@@ -1,16 +1,17 @@
 //! Progress and latency points. They stay in production code, so when idle they do next to nothing.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::sql::{self, Dialect};
 use corkscrews_core::model::{Frame, PointType, TargetKind};
+use corkscrews_core::model::schedule::UnitDetail;
+use corkscrews_core::model::sql::{Dialect, self};
 use corkscrews_core::runtime::points::Counter;
-use magnus::rb_sys::AsRawValue;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
+use magnus::rb_sys::AsRawValue;
 
-use super::options;
 use crate::agent::globals::{ENGINE, PROCESS};
 use crate::agent::{lifecycle, progress};
-use crate::vm::{self, Gvl, Safepoint};
+use crate::vm::{Gvl, Safepoint, self};
+use super::options;
 
 pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), Error> {
     vm::ractor_safe(ruby, || {
@@ -32,6 +33,7 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         native.define_singleton_method("thread_limit", function!(thread_limit, 0))?;
         native.define_singleton_method("begin_unit", function!(begin_unit, 1))?;
         native.define_singleton_method("finish_unit", function!(finish_unit, 4))?;
+        native.define_singleton_method("finish_example", function!(finish_example, 4))?;
         native.define_singleton_method("span_finish", function!(span_finish, 2))
     })
 }
@@ -110,7 +112,16 @@ fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
 
 fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>, has_failed: bool) {
     if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
-        progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began, has_failed);
+        let detail = UnitDetail { has_failed, ..UnitDetail::default() };
+        progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began, &detail);
+    }
+}
+
+fn finish_example(ruby: &Ruby, began: Nanos, name: Value, file: Value, line: Option<u32>) {
+    if lifecycle::is_attached() {
+        let [name, file] = [name, file].map(|it| options::text(it).unwrap_or_default());
+        let detail = UnitDetail { has_failed: false, name: name.chars().take(200).collect(), file, line: line.unwrap_or(0) };
+        progress::finish_unit(gvl(ruby), "examples", None, Some(began), &detail);
     }
 }
 

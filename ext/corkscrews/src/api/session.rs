@@ -3,17 +3,18 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
+use corkscrews_core::Nanos;
 use corkscrews_core::model::Kind;
 use corkscrews_core::model::settings::AttachRequest;
 use corkscrews_core::wire::event::Event;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
+use crate::agent::{Setup, lifecycle, self};
+use crate::agent::globals::ENGINE;
+use crate::coordinator;
+use crate::vm::{GcFigures, Linkable, Thread, self};
 use super::errors::{attempt, blocking, failure, safepoint};
 use super::options;
-use crate::agent::globals::ENGINE;
-use crate::agent::{self, Setup, lifecycle};
-use crate::coordinator;
-use crate::vm::{self, GcFigures, Linkable, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("set_up_for", function!(set_up_for, 1))?;
@@ -48,6 +49,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 #[derive(serde::Deserialize)]
 struct Host {
     ruby: String,
+    began: Option<Nanos>,
     roots: Vec<String>,
     libraries: Vec<String>,
     own: Vec<String>,
@@ -82,7 +84,7 @@ fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chos
     scope.roots.extend(host.roots);
     (scope.libraries, scope.own) = (host.libraries, host.own);
     let links = request.settings.may_be_whole().then(|| Linkable::find(ruby));
-    let setup = Setup { request, ruby: host.ruby, figures: GcFigures::new(ruby)?, links };
+    let setup = Setup { request, ruby: host.ruby, began: host.began.unwrap_or_else(crate::os::now), figures: GcFigures::new(ruby)?, links };
     let (living, chosen) = (threads_in(living)?, threads_in(chosen)?);
     let is_attached =
         attempt(ruby, || Ok(lifecycle::attach(at, setup, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;

@@ -21,8 +21,9 @@ const PREFIX: &str = "corkscrews-memory-";
 /// What its maker holds. The name stays until someone removes it.
 pub struct Segment {
     pub name: SegmentName,
-    /// The descriptor that stands for the name of an unlisted one.
-    file: Option<OwnFile>,
+    file: Option<File>,
+    /// The descriptor that stands for the name of an unlisted one. Getting one so high can take 10 ms.
+    kept: Option<OwnFile>,
 }
 
 impl Segment {
@@ -33,7 +34,7 @@ impl Segment {
             // The id says whose it is, and is larger than any of System V's.
             let path = file_in(folder, u64::from(std::process::id()) << 32 | unique() & 0xffff_ffff);
             match create_file(&path, length) {
-                Ok((file, mapping)) => return Ok((Self { name: SegmentName::File(path), file: Some(file) }, mapping)),
+                Ok((file, mapping)) => return Ok((Self { name: SegmentName::File(path), file: Some(file), kept: None }, mapping)),
                 Err(error) => failure = error,
             }
         }
@@ -46,7 +47,7 @@ impl Segment {
         // It goes with its last mapping, and until then others can map it.
         // SAFETY: this command reads no buffer.
         unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
-        Ok((Self { name: SegmentName::SystemV(id), file: None }, mapping?))
+        Ok((Self { name: SegmentName::SystemV(id), file: None, kept: None }, mapping?))
     }
 
     /// One word that `named` makes the name of again.
@@ -64,7 +65,8 @@ impl Segment {
 
     /// Where the system allows, it goes by this process's descriptor from now on, so a kill leaves nothing.
     pub fn unlist(&mut self) {
-        if let Some(path) = self.file.as_ref().and_then(|file| system().path_of_descriptor(file.descriptor())) {
+        self.kept = self.file.take().and_then(|file| OwnFile::new(file, Path::new("")).ok());
+        if let Some(path) = self.kept.as_ref().and_then(|file| system().path_of_descriptor(file.descriptor())) {
             Self::remove(&std::mem::replace(&mut self.name, SegmentName::File(path)));
         }
     }
@@ -130,14 +132,14 @@ fn id_of(path: &Path) -> Option<u64> {
     u64::from_str_radix(path.file_name()?.to_str()?.strip_prefix(PREFIX)?, 16).ok()
 }
 
-fn create_file(path: &Path, length: usize) -> io::Result<(OwnFile, Mapping)> {
+fn create_file(path: &Path, length: usize) -> io::Result<(File, Mapping)> {
     // Growing a file past the limit would raise SIGXFSZ, which kills.
     if size_limit() < length as u64 {
         return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
     let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
     let mapping = system().reserve(&file, length).and_then(|()| Mapping::of(Backing::File(&file), length));
-    mapping.and_then(|mapping| Ok((OwnFile::new(file, path)?, mapping))).inspect_err(|_| drop(fs::remove_file(path)))
+    mapping.map(|mapping| (file, mapping)).inspect_err(|_| drop(fs::remove_file(path)))
 }
 
 fn open<T>(name: &SegmentName, map: impl FnOnce(Backing, usize) -> io::Result<T>) -> io::Result<T> {

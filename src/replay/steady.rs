@@ -1,23 +1,23 @@
-//! Casts a schedule as jobs or as threads, checks that it replays as it ran, and predicts changes.
+//! Takes a steady schedule as jobs or as threads, checks that it replays as it ran, and predicts changes.
 
 use std::ops::Range;
 
-use super::jobs::{Arrivals, Pool, Rules};
-use super::machine::{Change, Covered};
+use crate::{Nanos, SECOND};
+use crate::model::{Point, PointType, Stacks};
+use crate::model::schedule::Schedule;
+use crate::model::tuning::*;
+use super::{Place, Replayed};
+use super::jobs::{Arrivals, JobPool, Rules};
+use super::places::Speedups;
 use super::prediction::Prediction;
 use super::script::{Places, Script};
 use super::stretches::{Refusal, choose_stretches, mark_times};
 use super::threads::Window;
-use crate::model::cover::{Cover, TargetSet};
-use crate::model::schedule::Schedule;
-use crate::model::tuning::*;
-use crate::model::{Point, PointType, Stacks, Target};
-use crate::{Nanos, SECOND};
 
-enum Casting {
+enum Model {
     /// `visits` and `spans` are the points of the jobs.
     Jobs {
-        pools: Vec<Pool>,
+        pools: Vec<JobPool>,
         visits: u32,
         spans: u32,
         is_saturated: bool,
@@ -28,7 +28,7 @@ enum Casting {
 pub struct Replay {
     points: Vec<Point>,
     places: Places,
-    casting: Casting,
+    model: Model,
     /// For each point and block, the time that the unchanged replay takes.
     unchanged: Vec<Vec<f64>>,
     /// By how many percent that is slower than the recording.
@@ -60,68 +60,56 @@ impl Replay {
         let stretches = choose_stretches(undisturbed, &marks);
         let mut places = Places::default();
         let of_jobs = index(PointType::Throughput).zip(index(PointType::Latency)).filter(|_| primary.is_automatic());
-        let casting = match of_jobs.and_then(|points| cast_jobs(schedule, &stretches, stacks, points, &mut places)) {
-            Some(casting) => casting,
+        let model = match of_jobs.and_then(|points| as_jobs(schedule, &stretches, stacks, points, &mut places)) {
+            Some(model) => model,
             None => {
                 places = Places::default();
-                cast_threads(schedule, &stretches, &marks, stacks, &mut places)?
+                as_threads(schedule, &stretches, &marks, stacks, &mut places)?
             }
         };
         let mut replay =
-            Self { points: schedule.points.clone(), places, casting, unchanged: Vec::new(), error: 0.0, stretches };
-        replay.unchanged = replay.play(&replay.uncovered(), Change::default());
+            Self { points: schedule.points.clone(), places, model, unchanged: Vec::new(), error: 0.0, stretches };
+        replay.unchanged = replay.play(Speedups::default());
         replay.error = replay.compare_with_recording(own, index(PointType::Latency));
         if replay.error.abs() <= FAITHFUL_WITHIN { Ok(replay) } else { Err(Refusal::Unfaithful(replay.error)) }
     }
 
-    /// For changes to the first `Cover::MOST_TARGETS` of `targets`.
-    pub fn predictor(&self, targets: &[Target], stacks: &Stacks) -> Predictor<'_> {
-        let cover = Cover::of(targets, stacks);
-        let covered: Vec<_> =
-            self.places.0.iter().map(|&(stack, state, weight)| (cover.at(stack, state), weight)).collect();
-        Predictor { replay: self, seen: covered.iter().fold(0, |seen, (targets, _)| seen | targets), covered }
-    }
-
     /// Whether threads wait for one another, so that a lock or queue that never filled could matter.
     pub fn has_links(&self) -> bool {
-        matches!(&self.casting, Casting::Threads(windows) if windows.iter().flat_map(|it| &it.0).any(|it| it.signals > 2))
+        matches!(&self.model, Model::Threads(windows) if windows.iter().flat_map(|it| &it.0).any(|it| it.signals > 2))
     }
 
     /// The threads of a process that took requests or jobs, if those had all the work that they could take.
     pub fn busy_threads(&self) -> Option<usize> {
-        let Casting::Jobs { pools, is_saturated: true, .. } = &self.casting else { return None };
+        let Model::Jobs { pools, is_saturated: true, .. } = &self.model else { return None };
         pools.iter().map(|pool| pool.threads).max()
     }
 
     /// `None` unless something outside set the pace.
     pub fn load(&self) -> Option<Load> {
-        let Casting::Jobs { pools, is_saturated: false, .. } = &self.casting else { return None };
+        let Model::Jobs { pools, is_saturated: false, .. } = &self.model else { return None };
         let seconds = self.stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64 / SECOND as f64;
-        let capacity = |pool: &Pool| {
+        let capacity = |pool: &JobPool| {
             let outcome =
-                pool.play(&self.uncovered(), Change::default(), Rules::as_recorded(pool, Arrivals::Saturating));
+                pool.play(Speedups::default(), Rules::as_recorded(pool, Arrivals::Saturating));
             outcome.per_second(pool.threads)
         };
-        let per_second = pools.iter().map(Pool::count).sum::<usize>() as f64 / seconds;
+        let per_second = pools.iter().map(JobPool::count).sum::<usize>() as f64 / seconds;
         Some(Load { per_second, capacity_per_second: pools.iter().map(capacity).sum() })
     }
 
-    fn uncovered(&self) -> Vec<(TargetSet, Nanos)> {
-        vec![(0, 0); self.places.0.len()]
-    }
-
-    fn play(&self, covered: &Covered, change: Change) -> Vec<Vec<f64>> {
+    fn play(&self, speedups: Speedups) -> Vec<Vec<f64>> {
         let points = self.points.len();
-        match &self.casting {
-            Casting::Threads(windows) => {
-                let blocks: Vec<_> = windows.iter().map(|window| window.play(points, covered, change)).collect();
+        match &self.model {
+            Model::Threads(windows) => {
+                let blocks: Vec<_> = windows.iter().map(|window| window.play(points, speedups)).collect();
                 (0..points).map(|point| blocks.iter().map(|block| block[point]).collect()).collect()
             }
-            Casting::Jobs { pools, visits, is_saturated, .. } => {
+            Model::Jobs { pools, visits, is_saturated, .. } => {
                 let mut times = vec![vec![0.0; REPLAY_BLOCKS]; points];
                 for pool in pools {
                     let arrivals = if *is_saturated { Arrivals::AsThreadsAsk } else { Arrivals::AtRecordedTimes };
-                    let outcome = pool.play(covered, change, Rules::as_recorded(pool, arrivals));
+                    let outcome = pool.play(speedups, Rules::as_recorded(pool, arrivals));
                     let cycles =
                         outcome.cycles.iter().zip(0..).filter(|_| *is_saturated).map(|(it, job)| (*visits, job, *it));
                     for (point, job, time) in outcome.spans.iter().copied().chain(cycles) {
@@ -135,13 +123,13 @@ impl Replay {
 
     /// The worse of throughput and latency.
     fn compare_with_recording(&self, own: u32, spans: Option<u32>) -> f64 {
-        let recorded = |point: u32| match &self.casting {
-            Casting::Threads(windows) => {
+        let recorded = |point: u32| match &self.model {
+            Model::Threads(windows) => {
                 windows.iter().map(|it| it.recorded(self.points.len())[point as usize]).sum::<f64>()
             }
-            Casting::Jobs { pools, spans, .. } => pools
+            Model::Jobs { pools, spans, .. } => pools
                 .iter()
-                .map(Pool::recorded)
+                .map(JobPool::recorded)
                 .map(|(cycles, latency)| if point == *spans { latency } else { cycles } as f64)
                 .sum(),
         };
@@ -153,59 +141,55 @@ impl Replay {
     }
 }
 
-pub struct Predictor<'a> {
-    replay: &'a Replay,
-    covered: Vec<(TargetSet, Nanos)>,
-    seen: TargetSet,
-}
+impl Replayed for Replay {
+    fn places(&self) -> &[Place] {
+        &self.places.0
+    }
 
-impl Predictor<'_> {
-    /// For every point that the replay can speak of.
-    pub fn predict(&self, change: Change) -> Vec<(&Point, Prediction)> {
-        let Replay { points, unchanged, error, .. } = self.replay;
-        let changed = (change.targets & self.seen != 0).then(|| self.replay.play(&self.covered, change));
-        let times = unchanged.iter().zip(changed.as_ref().unwrap_or(unchanged));
-        points
-            .iter()
-            .zip(times)
-            .filter_map(|(point, (before, after))| Some((point, Prediction::of_blocks(before, after, *error)?)))
-            .collect()
+    fn predict(&self, percents: &[u8]) -> Vec<(Point, Prediction)> {
+        let speedups = Speedups { places: &self.places.0, percents };
+        let changed = (!speedups.are_none()).then(|| self.play(speedups));
+        let times = self.unchanged.iter().zip(changed.as_ref().unwrap_or(&self.unchanged));
+        let predict = |(point, (before, after)): (&Point, (&Vec<_>, &Vec<_>))| {
+            Some((point.clone(), Prediction::of_blocks(before, after, self.error)?))
+        };
+        self.points.iter().zip(times).filter_map(predict).collect()
     }
 }
 
 /// `None` with too few jobs, or where they wait so much for one another that their order matters.
-fn cast_jobs(
+fn as_jobs(
     schedule: &Schedule,
     stretches: &[Range<Nanos>],
     stacks: &Stacks,
     (visits, spans): (u32, u32),
     places: &mut Places,
-) -> Option<Casting> {
+) -> Option<Model> {
     let mut pools = Vec::new();
     for process in &schedule.processes {
-        let mut pool = Pool::default();
+        let mut pool = JobPool::default();
         stretches.iter().for_each(|stretch| {
             pool.add(Script::of(process, stretch.clone(), stacks, places), spans, |steps, _| steps.to_vec())
         });
         pools.extend((pool.count() >= 2 * pool.threads.max(1)).then_some(pool));
     }
-    let sum = |figure: fn(&Pool) -> Nanos| pools.iter().map(figure).sum::<Nanos>() as f64;
+    let sum = |figure: fn(&JobPool) -> Nanos| pools.iter().map(figure).sum::<Nanos>() as f64;
     let (cycles, in_jobs) = (sum(|pool| pool.recorded().0), sum(|pool| pool.recorded().1));
     let lanes = pools.iter().map(|pool| pool.threads).sum::<usize>() as f64;
     let available = lanes * stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64;
     let is_saturated = in_jobs >= SATURATED_FROM * cycles && cycles >= 0.5 * available;
     let is_fit = sum(|pool| pool.count() as Nanos) >= FEWEST_JOBS as f64
         && sum(|pool| pool.time_blocked) <= MOST_BLOCKED * in_jobs;
-    is_fit.then_some(Casting::Jobs { pools, visits, spans, is_saturated })
+    is_fit.then_some(Model::Jobs { pools, visits, spans, is_saturated })
 }
 
-fn cast_threads(
+fn as_threads(
     schedule: &Schedule,
     stretches: &[Range<Nanos>],
     marks: &[Nanos],
     stacks: &Stacks,
     places: &mut Places,
-) -> Result<Casting, Refusal> {
+) -> Result<Model, Refusal> {
     let within = |it: &Range<Nanos>| {
         &marks[marks.partition_point(|at| *at < it.start)..marks.partition_point(|at| *at <= it.end)]
     };
@@ -224,6 +208,6 @@ fn cast_threads(
     match () {
         () if windows.len() < FEWEST_FOR_VERDICT => Err(Refusal::TooShort),
         () if 4 * foreign_wakes > visits => Err(Refusal::AcrossProcesses),
-        () => Ok(Casting::Threads(windows)),
+        () => Ok(Model::Threads(windows)),
     }
 }

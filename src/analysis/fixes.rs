@@ -1,0 +1,184 @@
+//! Changes that can be named, each with the replayed gain of that very change.
+
+mod batches;
+mod indexes;
+mod preloads;
+mod repeats;
+mod senders;
+
+pub use batches::RepeatedQuery;
+
+
+
+use serde::Serialize;
+
+use crate::model::{Node, Point, Stacks, State};
+use crate::model::tuning::{FIX_ERROR_SHARE, SMALLEST_FIX};
+use crate::replay::{Place, Prediction, Replayed};
+use crate::store::load::Recording;
+use crate::words;
+use super::causal::Effect;
+
+const MOST_LISTED: usize = 20;
+/// A fix with this much of its saving in another's is the same cost.
+const SAME_COST: f64 = 0.7;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Fixes {
+    pub fixes: Vec<Fix>,
+    /// With all of them made, but for those that are ceilings.
+    pub fixes_together: Option<Effect>,
+    pub repeated_queries: Vec<RepeatedQuery>,
+    /// What the gains are of.
+    #[serde(skip)]
+    pub point: Option<Point>,
+    /// What is repeated within: `request`, `job`, `example` or `run`.
+    #[serde(skip)]
+    pub unit: String,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FixKind {
+    Batch,
+    Memoize,
+    Cache,
+    DropPreload,
+    Index,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Fix {
+    pub kind: FixKind,
+    pub name: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    #[serde(flatten)]
+    pub effect: Effect,
+    /// The evidence, in one sentence.
+    pub reason: String,
+    /// Lines of code.
+    pub sketch: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// A fix, and by how much it shortens each of the replay's places.
+struct Proposal {
+    fix: Fix,
+    percents: Vec<u8>,
+}
+
+/// What every kind of fix is found from.
+struct Search<'a> {
+    recording: &'a Recording,
+    places: &'a [Place],
+    unit: &'a str,
+    is_whole_run: bool,
+}
+
+impl Fixes {
+    /// With no replay there are only the repeated queries.
+    pub fn of(recording: &Recording, replay: Option<(&dyn Replayed, &Point)>) -> Self {
+        let unit = recording.profile.units.last().map_or("run", |unit| unit.whole.trim_end_matches('s'));
+        let is_whole_run = replay.is_some_and(|(_, point)| *point == Point::whole_run());
+        let search = Search { recording, places: replay.map_or(&[], |it| it.0.places()), unit, is_whole_run };
+        let predict = |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents)).map(widened);
+        let (repeated_queries, mut proposals) = batches::find(&search, &predict);
+        proposals.extend([repeats::find(&search), preloads::find(&search), indexes::find(&search)].into_iter().flatten());
+        proposals.retain_mut(|it| predict(&it.percents).map(|effect| it.fix.effect = effect).is_some());
+        proposals.retain(|it| it.fix.effect.gain >= SMALLEST_FIX);
+        let proposals = search.without_doubles(proposals);
+        let firm: Vec<_> = proposals.iter().filter(|it| it.fix.kind != FixKind::Index).collect();
+        let most = |place: usize| firm.iter().map(|it| it.percents[place]).max().unwrap_or(0);
+        Self {
+            fixes_together: (firm.len() > 1).then(|| predict(&(0..search.places.len()).map(most).collect::<Vec<_>>())).flatten(),
+            fixes: proposals.into_iter().map(|it| it.fix).collect(),
+            repeated_queries,
+            unit: unit.into(),
+            point: replay.map(|it| it.1.clone()),
+            warnings: repeats::unwatched(&search).into_iter().collect(),
+        }
+    }
+}
+
+fn widened(Prediction { gain, low, high }: Prediction) -> Effect {
+    let widen = |margin: f64| margin.hypot(FIX_ERROR_SHARE * gain);
+    Effect::from(Prediction { gain, low: gain - widen(gain - low), high: (gain + widen(high - gain)).min(100.0) })
+}
+
+impl Fix {
+    fn new(kind: FixKind, name: impl Into<String>, place: Option<(&str, u32)>, reason: String) -> Self {
+        let (file, line) = place.map(|(file, line)| (file.to_owned(), line)).unzip();
+        Self { kind, name: name.into(), file, line, effect: Effect::default(), reason, sketch: Vec::new(), notes: Vec::new() }
+    }
+}
+
+impl Search<'_> {
+    fn stacks(&self) -> &Stacks {
+        &self.recording.profile.stacks
+    }
+
+    fn location(&self, (file, line): (&str, u32)) -> String {
+        words::location(file, line, &self.recording.header.directory)
+    }
+
+    fn line_of(&self, node: &Node) -> (&str, u32) {
+        (&self.stacks().frame(node.frame).file, node.line)
+    }
+
+    /// `share` says how much of a place goes. A wait goes whole or stays whole, so some of them go.
+    fn percents(&self, share: impl Fn(&Place) -> f64) -> Vec<u8> {
+        let mut owed = 0.5;
+        let percent = |place: &Place| {
+            let share = if place.state == State::LockWait { 0.0 } else { share(place).clamp(0.0, 1.0) };
+            if place.is_tick() || place.command.is_some() {
+                return (100.0 * share).round() as u8;
+            }
+            owed += share;
+            let goes = owed >= 1.0;
+            owed -= f64::from(u8::from(goes));
+            100 * u8::from(goes)
+        };
+        self.places.iter().map(percent).collect()
+    }
+
+    /// The share of what `one` saves that `other` saves too.
+    fn overlap(&self, one: &Proposal, other: &Proposal) -> f64 {
+        let savings = self.places.iter().zip(one.percents.iter().zip(&other.percents)).filter(|(_, (own, _))| **own > 0);
+        let (shared, all) = savings.fold((0.0, 0.0), |(shared, all), (place, (own, other))| {
+            let time = place.weight as f64 * f64::from(*own);
+            (if *other > 0 { shared + time } else { shared }, all + time)
+        });
+        shared / all.max(1.0)
+    }
+
+    /// Best first, with each cost once.
+    fn without_doubles(&self, mut proposals: Vec<Proposal>) -> Vec<Proposal> {
+        proposals.sort_by(|one, other| other.fix.effect.gain.total_cmp(&one.fix.effect.gain));
+        proposals.truncate(3 * MOST_LISTED);
+        let owner = |it: &Proposal| it.fix.name.rsplit_once(['#', '.']).map(|it| it.0.to_owned()).filter(|it| it != "Object");
+        // A cache around a whole page would hide what is wrong inside it.
+        let only_wraps = |outer: &Proposal| {
+            let inner = proposals.iter().filter(|it| !std::ptr::eq(*it, outer) && it.fix.kind != FixKind::Index && self.overlap(it, outer) >= SAME_COST);
+            let others = inner.filter(|it| it.fix.kind != FixKind::Cache || (it.fix.effect.gain < outer.fix.effect.gain && (owner(it).is_none() || owner(it) != owner(outer))));
+            outer.fix.kind == FixKind::Cache && others.map(|it| it.fix.effect.gain).sum::<f64>() >= outer.fix.effect.gain / 2.0
+        };
+        let wraps: Vec<_> = proposals.iter().map(only_wraps).collect();
+        let mut kept = Vec::<Proposal>::new();
+        for (proposal, _) in proposals.into_iter().zip(wraps).filter(|(_, wraps)| !wraps) {
+            // A batch or an index is still worth making inside what could be cached.
+            let replaces = |better: &Proposal| match (better.fix.kind, proposal.fix.kind) {
+                (FixKind::Index, _) | (_, FixKind::Index) => false,
+                (FixKind::Cache, kind) => kind == FixKind::Cache,
+                _ => true,
+            };
+            if !kept.iter().any(|better| replaces(better) && self.overlap(&proposal, better) >= SAME_COST) {
+                kept.push(proposal);
+            }
+        }
+        kept.truncate(MOST_LISTED);
+        kept
+    }
+}

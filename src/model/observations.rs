@@ -1,0 +1,113 @@
+//! What watching the program has shown, beyond where its time goes. None of it holds a value of the program's.
+
+
+
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
+
+/// A method or a template, by its frame.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Code {
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+}
+
+/// Recordings store the position, so add new ones at the end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Observation {
+    Calls(Calls),
+    Preload(Preload),
+    Scan(Scan),
+}
+
+/// The calls of one method since the last report of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Calls {
+    pub code: Code,
+    /// The names of its parameters.
+    pub parameters: Vec<String>,
+    pub count: u64,
+    pub time: Nanos,
+    /// The requests, jobs or examples that made any. A run with none of those counts as one.
+    pub units: u64,
+    /// Those with the receiver and arguments of an earlier call: in the same unit, and in any.
+    pub within: Repeats,
+    pub across: Repeats,
+    /// How many different receivers and arguments there have been in all, and how many of those in only one unit.
+    pub keys: u64,
+    pub single_keys: u64,
+    /// Of the repeats within a unit, those on another object that is equal to the first receiver.
+    pub on_equal_receivers: u64,
+    /// Those that returned something other than nil, true or their receiver.
+    pub answers: u64,
+    /// A call that repeated another changed something.
+    pub has_effect: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Repeats {
+    pub count: u64,
+    pub time: Nanos,
+    /// One of them gave another result.
+    pub differs: bool,
+}
+
+/// The loads of one association at one line, in requests or jobs that have ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preload {
+    /// As `Issue#author`.
+    pub association: String,
+    pub loaded_at: (String, u32),
+    /// The line with `includes` or `preload`, if that was seen.
+    pub asked_at: Option<(String, u32)>,
+    pub loads: u64,
+    pub unread: u64,
+    pub time: Nanos,
+}
+
+/// A database's plan reads or sorts a whole table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scan {
+    /// Its fingerprint.
+    pub statement: String,
+    pub table: String,
+    pub rows: u64,
+    pub sorts: bool,
+}
+
+impl Calls {
+    pub fn merge(&mut self, other: &Self) {
+        for (own, other) in [(&mut self.within, other.within), (&mut self.across, other.across)] {
+            own.count = own.count.saturating_add(other.count);
+            own.time = own.time.saturating_add(other.time);
+            own.differs |= other.differs;
+        }
+        for (own, other) in [(&mut self.count, other.count), (&mut self.units, other.units), (&mut self.answers, other.answers)] {
+            *own = own.saturating_add(other);
+        }
+        self.time = self.time.saturating_add(other.time);
+        self.on_equal_receivers = self.on_equal_receivers.saturating_add(other.on_equal_receivers);
+        if other.keys >= self.keys {
+            (self.keys, self.single_keys) = (other.keys, other.single_keys);
+        }
+        self.has_effect |= other.has_effect;
+    }
+}
+
+/// Those of each method, added up.
+pub fn calls(observations: &[Observation]) -> BTreeMap<&str, Calls> {
+    let mut all = BTreeMap::<_, Calls>::new();
+    for observation in observations {
+        if let Observation::Calls(calls) = observation {
+            all.entry(calls.code.name.as_str()).and_modify(|it| it.merge(calls)).or_insert_with(|| calls.clone());
+        }
+    }
+    all
+}
