@@ -1,8 +1,8 @@
 //! Numbers, paths and names as people read them.
 
-use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::model::{Frame, Point, PointType, Target};
 use crate::model::naming::short_path;
+use crate::model::{Frame, Point, PointType, Target};
+use crate::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 /// Escapes control characters, so that a name cannot drive the terminal or break a line.
 pub fn printable(text: &str) -> String {
@@ -117,7 +117,9 @@ pub fn unit(point: &Point) -> String {
 pub fn target(target: &Target, directory: &str) -> String {
     match target {
         Target::Line { file, line } => location(file, *line, directory),
-        Target::Wait { file, line } | Target::Call { file, line } => format!("the wait at {}", location(file, *line, directory)),
+        Target::Wait { file, line } | Target::Call { file, line } => {
+            format!("the wait at {}", location(file, *line, directory))
+        }
         Target::Method { name } | Target::Template { name } => match name.strip_prefix("<top ") {
             Some(file) => format!("loading {}", printable(file.trim_end_matches('>'))),
             None if Frame::synthetic(name).as_section().is_some() => format!("the {}", printable(name)),

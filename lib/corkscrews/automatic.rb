@@ -3,8 +3,11 @@
 require_relative "automatic/admission"
 require_relative "automatic/associations"
 require_relative "automatic/examples"
+require_relative "automatic/explainer"
 require_relative "automatic/links"
+require_relative "automatic/preloads"
 require_relative "automatic/queries"
+require_relative "automatic/repeats"
 require_relative "automatic/scheduler"
 require_relative "automatic/sections"
 require_relative "automatic/units"
@@ -18,10 +21,11 @@ module Corkscrews
       attr_reader :round
 
       # A recording that `may_be_whole` can be replayed from its start to its end.
-      def watch(mode, may_be_whole)
+      def watch(mode, may_be_whole:, explains:)
         release
         @watch ||= Watch.new
         @watchers = watchers(mode)
+        Queries.explainer = (Explainer.new if explains)
         Scheduler.watch(@watch) if %w[causal sample].include?(mode)
         Links.watch_queues(@watch) if may_be_whole
         @watchers.each_key { |name| hook(name, Watch.loaded(name)) }
@@ -35,7 +39,23 @@ module Corkscrews
 
       def after(method, &) = method && @watch.on(:return, target: method, &)
 
+      # From a job, whenever the coordinator has changed what is to be watched for fixes. Watching
+      # discards JIT code, which a run that is being replayed cannot afford.
+      def follow_watch_list
+        is_replayed, methods = Native.watch_list
+        return finish if methods.nil? || (is_replayed && Watch.jitted?)
+
+        (@fixes ||= [Repeats.new, Preloads.new]).each { |watcher| watcher.follow(methods) }
+      end
+
+      # Ends the search for fixes, while the recording can still hear of it.
+      def finish
+        @fixes&.each(&:finish)
+        @fixes = nil
+      end
+
       def release
+        finish
         @watch&.release
         Queries.release
         @round = Object.new

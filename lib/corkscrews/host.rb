@@ -17,9 +17,9 @@ module Corkscrews
       # The profiler `began` to load at that reading of the monotonic clock.
       def attach(request, threads = [], began: nil)
         finish_last
-        mode, progress_methods, thread_names, may_be_whole = Native.set_up_for(request)
+        Native.set_up_for(request) => { mode:, progress_methods:, thread_names:, **wanted }
         threads += ThreadNames.watch(thread_names)
-        Automatic.watch(mode, may_be_whole)
+        Automatic.watch(mode, **wanted)
         # Any call from here on would show in a trace.
         return Native.attach(request, facts(began), Thread.list, threads) if mode == "trace"
 
@@ -43,6 +43,7 @@ module Corkscrews
 
       def detach
         ProgressMethods.release
+        Automatic.finish
         note_jit if Native.sampling?
         Native.detach(Thread.list)
       ensure
@@ -63,8 +64,9 @@ module Corkscrews
         Native.note(MN_WARNING) if ENV["RUBY_MN_THREADS"].to_i.positive?
         ProgressMethods.watch(progress_methods) unless progress_methods.empty?
         note_jit
+        Automatic.follow_watch_list
         # Rails turns it on late in its boot.
-        Automatic.after(defined?(RubyVM::YJIT) && RubyVM::YJIT.method(:enable)) { note_jit } unless Watch.jitted?
+        Automatic.after(defined?(RubyVM::YJIT) && RubyVM::YJIT.method(:enable)) { [note_jit, Automatic.follow_watch_list] } unless Watch.jitted?
       end
 
       # The monitor has to stop before the VM does. A finalizer runs after every `at_exit`, so those

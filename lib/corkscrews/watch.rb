@@ -6,19 +6,25 @@ module Corkscrews
   class Watch
     NAME = Module.instance_method(:name)
     INSTANCE_METHOD = Module.instance_method(:instance_method)
+    DEFINED, AUTOLOAD, CONSTANT = %i[const_defined? autoload? const_get].map { |name| Module.instance_method(name) }
     CLASS = Kernel.instance_method(:class)
     VARIABLE = Kernel.instance_method(:instance_variable_get)
 
     class << self
-      # The class or module of that name. It never sets off an autoload, which would change the order
-      # in which the program loads.
-      def loaded(path)
+      # The constant of that name. It never sets off an autoload, which would change the order in which
+      # the program loads.
+      def constant(path)
         path.split("::").reject(&:empty?).reduce(Object) do |scope, name|
-          break unless scope.const_defined?(name, false) && !scope.autoload?(name, false)
+          break unless module?(scope) && DEFINED.bind_call(scope, name, false) && !AUTOLOAD.bind_call(scope, name, false)
 
-          scope.const_get(name, false).tap { |found| return nil unless Module === found } # rubocop:disable Style/CaseEquality
+          CONSTANT.bind_call(scope, name, false)
         end
       end
+
+      # The class or module of that name.
+      def loaded(path) = [constant(path)].find { |found| module?(found) }
+
+      def module?(object) = Module === object # rubocop:disable Style/CaseEquality
 
       def method_in(owner, name)
         INSTANCE_METHOD.bind_call(owner, name)
@@ -60,10 +66,16 @@ module Corkscrews
     end
 
     # Of the trace point whose event this is. Switching it off again would cost JIT code.
-    def off(event)
+    def off(event, at_once: !Watch.jitted?)
       key = @points.key(event)
       @handlers.delete(key)
-      @points.delete(key).disable unless Watch.jitted?
+      @points.delete(key)&.disable if at_once
+    end
+
+    # For good, under a JIT too.
+    def stop
+      @handlers.clear
+      @points.each_value(&:disable).clear
     end
 
     # Enabling one on a method makes YJIT throw all of its code away, and it never gets that memory back.

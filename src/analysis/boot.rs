@@ -1,20 +1,17 @@
 //! The loading of code: by gem, by initializer and as a tree of files.
 
-
-
-
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::tree::{Cost, Tree, Visit};
 use crate::Nanos;
 use crate::experiment::candidates::is_launcher;
-use crate::model::{Frame, FrameId, Node, StackId, Stacks};
 use crate::model::naming::{COMPILING, gem_of};
+use crate::model::{Frame, FrameId, Node, StackId, Stacks};
 use crate::replay::{Replayed, WholeReplay};
 use crate::store::load::Recording;
-use super::tree::{Cost, Tree, Visit};
 
 /// A run that spends less of its time on loading has no boot to speak of.
 const NOTABLE_SHARE: f64 = 0.15;
@@ -108,8 +105,10 @@ impl Boot {
     }
 
     pub fn of_run(recording: &Recording, replay: &WholeReplay) -> Option<Self> {
-        let (loads, times) = (Loads::of(recording, replay.runs()), replay.places().iter().map(|it| (it.stack, it.weight)));
-        let loading: Nanos = times.clone().filter(|it| loads.by_stack[it.0.index()].phase != Phase::Outside).map(|it| it.1).sum();
+        let (loads, times) =
+            (Loads::of(recording, replay.runs()), replay.places().iter().map(|it| (it.stack, it.weight)));
+        let loading: Nanos =
+            times.clone().filter(|it| loads.by_stack[it.0.index()].phase != Phase::Outside).map(|it| it.1).sum();
         let is_notable = (loading / loads.runs) as f64 >= NOTABLE_SHARE * replay.length() as f64;
         is_notable.then(|| loads.sum_up(&times.collect::<Vec<_>>(), Some(replay), None))
     }
@@ -124,15 +123,19 @@ impl<'a> Loads<'a> {
     fn of(recording: &'a Recording, runs: usize) -> Self {
         let (stacks, mut files) = (&recording.profile.stacks, Stacks::default());
         let phases: Vec<_> = stacks.frames().iter().map(phase_of).collect();
+        let is_initializer =
+            stacks.per_frame(|frame| frame.as_section().is_some_and(|(kind, _)| kind == "initializer"));
         let by_stack = stacks.derive(Loading::default(), |above, _, node| {
             let frame = stacks.frame(node.frame);
             match phases[node.frame.0 as usize] {
-                _ if frame.as_section().is_some_and(|(kind, _)| kind == "initializer") => {
+                _ if is_initializer(node) => {
                     Loading { phase: Phase::Running, initializer: above.initializer.or(Some(node.frame)), ..above }
                 }
                 // A command's own file lasts as long as the program, and so does a suite that one runs.
                 Some(Phase::Running) if is_launcher(frame) => Loading::default(),
-                Some(phase @ (Phase::Running | Phase::Compiling)) if above.phase != Phase::Outside && frame.has_source() && !frame.is_method() => {
+                Some(phase @ (Phase::Running | Phase::Compiling))
+                    if above.phase != Phase::Outside && frame.has_source() && !frame.is_method() =>
+                {
                     let frame = files.intern_frame(Frame { name: String::new(), line: 0, ..frame.clone() });
                     Loading { phase, file: files.intern(Node { parent: above.file, frame, line: 0 }), ..above }
                 }
@@ -153,13 +156,19 @@ impl<'a> Loads<'a> {
         }
         for (id, node) in self.files.nodes().rev() {
             let (own, parent) = (by_file[id.index()], &mut by_file[node.parent.index()]);
-            let phases = [(Phase::Searching, own.searching_ns), (Phase::Compiling, own.compiling_ns), (Phase::Running, own.running_ns)];
+            let phases = [
+                (Phase::Searching, own.searching_ns),
+                (Phase::Compiling, own.compiling_ns),
+                (Phase::Running, own.running_ns),
+            ];
             phases.into_iter().for_each(|(phase, time)| parent.add(phase, time));
         }
-        let saving = |is_in: &dyn Fn(Loading) -> bool| replay?.saving(times.iter().map(|it| is_in(self.by_stack[it.0.index()])));
+        let saving =
+            |is_in: &dyn Fn(Loading) -> bool| replay?.saving(times.iter().map(|it| is_in(self.by_stack[it.0.index()])));
         let initializer = |(id, total_ns): (FrameId, Nanos)| {
             let (frame, saves_ns) = (stacks.frame(id), saving(&|it| it.initializer == Some(id)));
-            let (name, file) = (frame.as_section().map_or("", |it| it.1).into(), Some(frame.file.clone()).filter(|it| !it.is_empty()));
+            let (name, file) =
+                (frame.as_section().map_or("", |it| it.1).into(), Some(frame.file.clone()).filter(|it| !it.is_empty()));
             BootRow { name, line: file.as_ref().map(|_| frame.line), file, total_ns, saves_ns }
         };
         let gem = |((name, file), total_ns): ((&str, &str), Nanos)| {
@@ -185,7 +194,8 @@ impl<'a> Loads<'a> {
         let mut gems = BTreeMap::<&str, (&str, Nanos)>::new();
         for (id, node) in self.files.nodes().filter(|(_, node)| !self.gem(node).starts_with('(')) {
             if self.files.walk(node.parent).all(|above| self.gem(above) != self.gem(node)) {
-                gems.entry(self.gem(node)).or_insert((&self.files.frame(node.frame).file, 0)).1 += by_file[id.index()].total();
+                gems.entry(self.gem(node)).or_insert((&self.files.frame(node.frame).file, 0)).1 +=
+                    by_file[id.index()].total();
             }
         }
         gems.into_iter().map(|(name, (file, time))| ((name, file), time)).collect()
@@ -193,12 +203,19 @@ impl<'a> Loads<'a> {
 
     fn tree(&self, by_file: &[Phases], most: usize) -> Vec<FileRow> {
         let own = |id: StackId| by_file[id.index()].total();
-        let mut costs: Vec<_> = self.files.nodes().map(|(id, _)| (id, Cost { weight: own(id), ..Cost::default() })).collect();
-        self.files.nodes().for_each(|(id, node)| node.parent.index().checked_sub(1).into_iter().for_each(|it| costs[it].1.weight -= own(id)));
+        let mut costs: Vec<_> =
+            self.files.nodes().map(|(id, _)| (id, Cost { weight: own(id), ..Cost::default() })).collect();
+        self.files.nodes().for_each(|(id, node)| {
+            node.parent.index().checked_sub(1).into_iter().for_each(|it| costs[it].1.weight -= own(id))
+        });
         let (tree, mut rows, mut depth) = (Tree::of(&self.files, costs), Vec::new(), 0);
         tree.walk(tree.threshold(most).max(0), |visit| match visit {
             Visit::Enter(id, node) => {
-                rows.push(FileRow { file: self.files.frame(node.frame).file.clone(), depth, time: by_file[id.index()] });
+                rows.push(FileRow {
+                    file: self.files.frame(node.frame).file.clone(),
+                    depth,
+                    time: by_file[id.index()],
+                });
                 depth += 1;
             }
             Visit::Leave(_) => depth -= 1,

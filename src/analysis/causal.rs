@@ -22,20 +22,18 @@ pub use tails::Effect;
 pub use target::{CurvePoint, Evidence, TargetResult};
 pub use waits::{Blocked, Gvl, waits_for};
 
-
-
 use serde::Serialize;
 
-use basis::Basis;
-use crate::{Nanos, Result};
+use super::boot::Boot;
+use super::fixes::Fixes;
+use super::shape::Question;
 use crate::experiment::times::StackTimes;
 use crate::model::Point;
 use crate::model::tuning::THROUGHOUT;
 use crate::replay::{Load, Refusal, Replay, Replayed, WholeReplay};
 use crate::store::load::Recording;
-use super::boot::Boot;
-use super::fixes::Fixes;
-use super::shape::Question;
+use crate::{Nanos, Result};
+use basis::Basis;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Causal {
@@ -103,7 +101,9 @@ impl Causal {
             };
             causal.warnings.append(&mut causal.fixes.warnings);
         }
-        causal.warnings.extend(advice::for_run(recording, &causal.points, causal.lead));
+        if !causal.points.is_empty() || matches!(whole, Err(Refusal::NoSchedule)) {
+            causal.warnings.extend(advice::for_run(recording, &causal.points, causal.lead));
+        }
         if let Some(reason) = grave(recording) {
             causal.withhold_verdicts();
             causal.warnings.push(reason);
@@ -116,15 +116,27 @@ impl Causal {
         self
     }
 
-    fn add_points(&mut self, recording: &Recording, question: &Question, replay: &std::result::Result<Replay, Refusal>, has_whole_run: bool) {
+    fn add_points(
+        &mut self,
+        recording: &Recording,
+        question: &Question,
+        replay: &std::result::Result<Replay, Refusal>,
+        has_whole_run: bool,
+    ) {
         let points = recording.points_by_interest();
         let Some(first) = points.first().cloned() else { return };
-        let basis = Basis::of(recording, question, &recording.stack_times, replay.as_ref().ok().map(|it| it as &dyn Replayed));
+        let basis =
+            Basis::of(recording, question, &recording.stack_times, replay.as_ref().ok().map(|it| it as &dyn Replayed));
         let has_links = replay.as_ref().is_ok_and(Replay::has_links);
         self.points = points.into_iter().map(|point| PointResult::of(point, &basis, has_links)).collect();
         (self.gvl, self.blocked) = (Gvl::of(&basis.times, self.points.first()), Blocked::of(&basis));
         self.replay = replay.as_ref().ok().map(|it| {
-            ReplayFacts::new(it.stretches.iter().map(|it| it.end - it.start).sum(), recording.duration, it.error, it.load())
+            ReplayFacts::new(
+                it.stretches.iter().map(|it| it.end - it.start).sum(),
+                recording.duration,
+                it.error,
+                it.load(),
+            )
         });
         // A recording from before there were schedules is no fault, until it is asked something new.
         let is_news = |refusal: &&Refusal| match refusal {
@@ -133,7 +145,9 @@ impl Causal {
         };
         let refusal = replay.as_ref().err().filter(is_news).map(|refusal| explain(*refusal));
         self.warnings.extend(refusal);
-        if let Some(doubt) = doubts::of(recording, &first, self.gvl.as_ref(), self.replay.as_ref().and_then(|it| it.load)) {
+        if let Some(doubt) =
+            doubts::of(recording, &first, self.gvl.as_ref(), self.replay.as_ref().and_then(|it| it.load))
+        {
             self.points.iter_mut().for_each(|point| point.doubt(&doubt));
             self.warnings.push(doubt.text);
         }
@@ -174,6 +188,11 @@ impl Causal {
 
 impl ReplayFacts {
     fn new(time_ns: Nanos, of: Nanos, error: f64, load: Option<Load>) -> Self {
-        Self { time_ns, covers: (time_ns as f64 / of.max(1) as f64).min(1.0), error: (error * 100.0).round() / 100.0, load }
+        Self {
+            time_ns,
+            covers: (time_ns as f64 / of.max(1) as f64).min(1.0),
+            error: (error * 100.0).round() / 100.0,
+            load,
+        }
     }
 }

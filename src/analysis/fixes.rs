@@ -8,16 +8,14 @@ mod senders;
 
 pub use batches::RepeatedQuery;
 
-
-
 use serde::Serialize;
 
-use crate::model::{Node, Point, Stacks, State};
+use super::causal::Effect;
 use crate::model::tuning::{FIX_ERROR_SHARE, SMALLEST_FIX};
+use crate::model::{Node, Point, Stacks, State};
 use crate::replay::{Place, Prediction, Replayed};
 use crate::store::load::Recording;
 use crate::words;
-use super::causal::Effect;
 
 const MOST_LISTED: usize = 20;
 /// A fix with this much of its saving in another's is the same cost.
@@ -84,16 +82,20 @@ impl Fixes {
         let unit = recording.profile.units.last().map_or("run", |unit| unit.whole.trim_end_matches('s'));
         let is_whole_run = replay.is_some_and(|(_, point)| *point == Point::whole_run());
         let search = Search { recording, places: replay.map_or(&[], |it| it.0.places()), unit, is_whole_run };
-        let predict = |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents)).map(widened);
+        let predict =
+            |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents)).map(widened);
         let (repeated_queries, mut proposals) = batches::find(&search, &predict);
-        proposals.extend([repeats::find(&search), preloads::find(&search), indexes::find(&search)].into_iter().flatten());
+        proposals
+            .extend([repeats::find(&search), preloads::find(&search), indexes::find(&search)].into_iter().flatten());
         proposals.retain_mut(|it| predict(&it.percents).map(|effect| it.fix.effect = effect).is_some());
         proposals.retain(|it| it.fix.effect.gain >= SMALLEST_FIX);
         let proposals = search.without_doubles(proposals);
         let firm: Vec<_> = proposals.iter().filter(|it| it.fix.kind != FixKind::Index).collect();
         let most = |place: usize| firm.iter().map(|it| it.percents[place]).max().unwrap_or(0);
         Self {
-            fixes_together: (firm.len() > 1).then(|| predict(&(0..search.places.len()).map(most).collect::<Vec<_>>())).flatten(),
+            fixes_together: (firm.len() > 1)
+                .then(|| predict(&(0..search.places.len()).map(most).collect::<Vec<_>>()))
+                .flatten(),
             fixes: proposals.into_iter().map(|it| it.fix).collect(),
             repeated_queries,
             unit: unit.into(),
@@ -111,7 +113,16 @@ fn widened(Prediction { gain, low, high }: Prediction) -> Effect {
 impl Fix {
     fn new(kind: FixKind, name: impl Into<String>, place: Option<(&str, u32)>, reason: String) -> Self {
         let (file, line) = place.map(|(file, line)| (file.to_owned(), line)).unzip();
-        Self { kind, name: name.into(), file, line, effect: Effect::default(), reason, sketch: Vec::new(), notes: Vec::new() }
+        Self {
+            kind,
+            name: name.into(),
+            file,
+            line,
+            effect: Effect::default(),
+            reason,
+            sketch: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 }
 
@@ -146,7 +157,8 @@ impl Search<'_> {
 
     /// The share of what `one` saves that `other` saves too.
     fn overlap(&self, one: &Proposal, other: &Proposal) -> f64 {
-        let savings = self.places.iter().zip(one.percents.iter().zip(&other.percents)).filter(|(_, (own, _))| **own > 0);
+        let savings =
+            self.places.iter().zip(one.percents.iter().zip(&other.percents)).filter(|(_, (own, _))| **own > 0);
         let (shared, all) = savings.fold((0.0, 0.0), |(shared, all), (place, (own, other))| {
             let time = place.weight as f64 * f64::from(*own);
             (if *other > 0 { shared + time } else { shared }, all + time)
@@ -158,12 +170,20 @@ impl Search<'_> {
     fn without_doubles(&self, mut proposals: Vec<Proposal>) -> Vec<Proposal> {
         proposals.sort_by(|one, other| other.fix.effect.gain.total_cmp(&one.fix.effect.gain));
         proposals.truncate(3 * MOST_LISTED);
-        let owner = |it: &Proposal| it.fix.name.rsplit_once(['#', '.']).map(|it| it.0.to_owned()).filter(|it| it != "Object");
+        let owner =
+            |it: &Proposal| it.fix.name.rsplit_once(['#', '.']).map(|it| it.0.to_owned()).filter(|it| it != "Object");
         // A cache around a whole page would hide what is wrong inside it.
         let only_wraps = |outer: &Proposal| {
-            let inner = proposals.iter().filter(|it| !std::ptr::eq(*it, outer) && it.fix.kind != FixKind::Index && self.overlap(it, outer) >= SAME_COST);
-            let others = inner.filter(|it| it.fix.kind != FixKind::Cache || (it.fix.effect.gain < outer.fix.effect.gain && (owner(it).is_none() || owner(it) != owner(outer))));
-            outer.fix.kind == FixKind::Cache && others.map(|it| it.fix.effect.gain).sum::<f64>() >= outer.fix.effect.gain / 2.0
+            let inner = proposals.iter().filter(|it| {
+                !std::ptr::eq(*it, outer) && it.fix.kind != FixKind::Index && self.overlap(it, outer) >= SAME_COST
+            });
+            let others = inner.filter(|it| {
+                it.fix.kind != FixKind::Cache
+                    || (it.fix.effect.gain < outer.fix.effect.gain
+                        && (owner(it).is_none() || owner(it) != owner(outer)))
+            });
+            outer.fix.kind == FixKind::Cache
+                && others.map(|it| it.fix.effect.gain).sum::<f64>() >= outer.fix.effect.gain / 2.0
         };
         let wraps: Vec<_> = proposals.iter().map(only_wraps).collect();
         let mut kept = Vec::<Proposal>::new();

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
 use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
+use super::totals;
+use super::tree::Tree;
+use super::units::{self, UnitRow};
 use crate::Nanos;
 use crate::model::{FrameId, Kind, Profile, Sample, StackId, Stacks, State};
 use crate::store::load::Recording;
-use super::totals;
-use super::tree::Tree;
-use super::units::{UnitRow, self};
 
 /// Time in each `State`.
 #[derive(Clone, Copy, Debug, Default)]

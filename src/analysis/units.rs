@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::model::{Profile, State};
 use crate::model::schedule::Unit;
 use crate::model::tuning::MANY_FAILURES;
+use crate::model::{Profile, State};
 use crate::words::count;
 
 /// Times and counts are means over the units.

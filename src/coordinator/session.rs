@@ -59,7 +59,7 @@ impl Coordinator {
             targets: settings.causal.targets.clone(),
             speedups: settings.causal.speedups.clone(),
             choice: settings.causal.choice,
-            watches_calls: settings.watches_calls(),
+            watches_calls: settings.kind == Kind::Causal && settings.causal.watches_calls(),
             cores: settings.cores,
             clock: settings.trace.clock,
             call_cost: settings.trace.call_cost,
@@ -178,6 +178,7 @@ impl Coordinator {
     }
 
     pub fn end_run(&mut self, shared: &SharedState, now: Nanos, by_itself: bool) {
+        let was_slowed = self.director.as_mut().is_some_and(|director| director.end_run(shared, now));
         if let Some(pid) = self.program.take() {
             self.see_family(Vec::new(), now);
             let (began, ended) = (self.run_began - self.origin, now - self.origin);
@@ -185,10 +186,9 @@ impl Coordinator {
                 pid,
                 began,
                 ended,
-                is_whole: by_itself && self.settings.may_be_whole(),
+                is_whole: by_itself && !was_slowed && self.settings.may_be_whole(),
             }));
         }
-        self.director.iter_mut().for_each(|director| director.end_run(shared, now));
         self.ended_at.get_or_insert(now);
     }
 

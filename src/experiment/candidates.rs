@@ -2,19 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FrameId, StackId, Stacks, Target};
+use super::times::{StackTimes, TargetTime, TargetTimes};
 use crate::model::cover::{Cover, TargetSet, members};
 use crate::model::naming::split_block;
 use crate::model::settings::Choice;
 use crate::model::tuning::{MOST_CANDIDATES, SMALLEST_CANDIDATE_SHARE};
+use crate::model::{FrameId, StackId, Stacks, Target};
 use frames::FrameTimes;
-use super::times::{StackTimes, TargetTime, TargetTimes};
 
 mod frames;
 
 pub use frames::{is_launcher, is_plumbing};
-
-
 
 /// A frame under which this much of all running time passes, mostly in other code, wraps the rest.
 const WRAPPER_SHARE: f64 = 0.25;
@@ -77,7 +75,10 @@ impl Overlaps {
 /// Largest first.
 pub fn choose(stack_times: &StackTimes, times: &TargetTimes, stacks: &Stacks, choice: Choice) -> Vec<Target> {
     let is_whole_run = stack_times.measured.is_none();
-    let chooser = Chooser { frames: FrameTimes::of(stack_times, stacks), depths: depths(stacks), stacks, choice, is_whole_run };
+    let chooser =
+        Chooser { frames: FrameTimes::of(stack_times, stacks), depths: depths(stacks), stacks, choice, is_whole_run };
+    // Where things run side by side, it matters for which caller a helper is made faster.
+    let is_parallel = is_whole_run && chooser.frames.all > 1.1 * times.baseline_time;
     let mut sized: Vec<_> = (times.targets.iter())
         .filter(|(_, it)| times.share(&it.presence) >= SMALLEST_CANDIDATE_SHARE)
         .filter_map(|(target, it)| Some((target, chooser.grain(target, it)?, it.presence.undisturbed)))
@@ -94,13 +95,20 @@ pub fn choose(stack_times: &StackTimes, times: &TargetTimes, stacks: &Stacks, ch
     let (overlaps, mut kept) = (Overlaps::of(&targets, stack_times, stacks), Vec::new());
     for (own, &(target, grain, _)) in sized.iter().enumerate() {
         let shares = overlaps.shares(own);
-        let is_shared = |other: usize| is_whole_run && shares[other] * sized[own].2 < INSIDE * sized[other].2 && sized[other].1 != Grain::Query;
+        let is_shared = |other: usize| {
+            is_parallel && shares[other] * sized[own].2 < INSIDE * sized[other].2 && sized[other].1 != Grain::Query
+        };
         let is_part = |other: &usize| {
-            sized[*other].1 > grain && shares[*other] >= LARGE_PART && *sized[*other].0 != Target::Gc && (grain >= Grain::Line || !is_shared(*other))
+            sized[*other].1 > grain
+                && shares[*other] >= LARGE_PART
+                && *sized[*other].0 != Target::Gc
+                && (grain >= Grain::Line || !is_shared(*other))
         };
         let parts = (0..sized.len()).filter(is_part).fold(0, |set, other| set | 1 << other);
-        let is_buried =
-            grain <= Grain::Line && kept.iter().filter(|other: &&usize| shares[**other] >= INSIDE).count() >= 2;
+        let around: Vec<_> =
+            kept.iter().filter(|other: &&usize| shares[**other] >= INSIDE).map(|other| sized[*other].1).collect();
+        let is_in_frame = grain < Grain::Line && is_whole_run && around.iter().any(|it| *it < Grain::Line);
+        let is_buried = grain <= Grain::Line && (around.len() >= 2 || is_in_frame);
         if *target == Target::Gc || (overlaps.share_in(own, parts) < EXPLAINED && !is_buried) {
             kept.push(own);
         }
@@ -144,13 +152,18 @@ impl Chooser<'_> {
         let share_of = |times: &FxHashMap<&str, f64>| times.get(name).map_or(0.0, |part| part / frames.all);
         match () {
             () if time >= WHOLE_PROGRAM * frames.all && (frame.has_source() || frame.as_section().is_some()) => None,
-            () if frame.as_section().is_some() => frame.as_section().is_some_and(|(kind, _)| !["host", "association"].contains(&kind)).then_some(wide),
-            () if frame.is_top_level() => (share_of(&frames.loading) >= NOTABLE_IN_LIBRARY).then_some(Grain::LibraryCall),
+            () if frame.as_section().is_some() => {
+                frame.as_section().is_some_and(|(kind, _)| !["host", "association"].contains(&kind)).then_some(wide)
+            }
+            () if frame.is_top_level() => {
+                (share_of(&frames.loading) >= NOTABLE_IN_LIBRARY).then_some(Grain::LibraryCall)
+            }
             () if frame.in_scope => {
                 let passed_on = frames.passed_on.get(name).map_or(0.0, |part| part / time);
                 let is_entry = name.ends_with("#perform") || name.ends_with("#call");
                 let is_wide = seen.presence.running >= WRAPPER_SHARE * frames.running;
-                let wraps = own < 0.5 && ((!self.is_whole_run && (is_wide || is_entry)) || (passed_on >= PASSED_ON && frame.is_method()));
+                let wraps = own < 0.5
+                    && ((!self.is_whole_run && (is_wide || is_entry)) || (passed_on >= PASSED_ON && frame.is_method()));
                 (!wraps).then_some(wide)
             }
             () if is_plumbing(name) => None,

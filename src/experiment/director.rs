@@ -2,6 +2,7 @@
 
 mod steadiness;
 mod totals;
+mod watcher;
 mod window;
 
 use std::collections::BTreeMap;
@@ -12,10 +13,14 @@ use super::times::{StackTimes, TargetTimes};
 use super::{candidates, screening};
 use crate::model::schedule::Schedule;
 use crate::model::settings::CausalSettings;
-use crate::model::tuning::{LONGEST_REPLAY_WATCH, REPLAY_AGAIN_AT, SHORTEST_REPLAY_WATCH, VISITS_FOR_REPLAY, WATCH};
+use crate::model::tuning::{
+    LONGEST_REPLAY_WATCH, REPLAY_AGAIN_AT, SHORTEST_REPLAY_WATCH, VISITS_FOR_REPLAY, VISITS_FOR_WATCH, WATCH,
+    WATCH_TIMES,
+};
 use crate::model::{Measurement, Point, Stacks, Stage, Target, Trial};
 use crate::runtime::shared::SharedState;
 use crate::runtime::treatment::Treatment;
+use crate::runtime::watch_list::Watching;
 use crate::wire::decoder::{Decoder, Item};
 use crate::wire::event::Event;
 use crate::wire::record::Record;
@@ -23,6 +28,7 @@ use crate::wire::schedule::ScheduleReader;
 use crate::{Nanos, Result, SECOND};
 use steadiness::Steadiness;
 use totals::Totals;
+use watcher::Watcher;
 use window::{Moment, Pace, Window};
 
 enum Step {
@@ -31,10 +37,14 @@ enum Step {
         since: Option<Moment>,
     },
     /// A plain baseline, to find targets or to stay under the cap on slowdown.
-    Watching {
+    Resting {
         since: Moment,
         length: Nanos,
         for_replay: bool,
+    },
+    /// For repeated calls.
+    Watching {
+        since: Moment,
     },
     Trying {
         arm: Option<Arm>,
@@ -76,11 +86,13 @@ pub struct Director {
     /// Real time that experiments have cost the program.
     lost: Nanos,
     steadiness: Steadiness,
+    watcher: Watcher,
     records: Vec<Record>,
 }
 
 impl Director {
     pub fn new(settings: CausalSettings, origin: Nanos, seed: u64) -> Self {
+        let watcher = Watcher::new(&settings);
         Self {
             planner: Planner::new(settings.clone(), seed),
             settings,
@@ -103,24 +115,30 @@ impl Director {
             experiments: 0,
             lost: 0,
             steadiness: Steadiness::default(),
+            watcher,
             records: Vec::new(),
         }
     }
 
     pub fn observe(&mut self, process: u32, item: &Item, decoder: &Decoder) -> Result<()> {
-        if let Item::Sample(sample) = item {
-            self.stack_times.add(sample, 0);
-            self.steadiness.add(sample, &self.stacks);
+        match item {
+            Item::Sample(sample) => {
+                self.stack_times.add(sample, 0);
+                self.steadiness.add(sample, &self.stacks);
+            }
+            Item::Other(Event::Server) => self.watcher.is_server = true,
+            Item::Other(Event::Yjit(state)) => self.watcher.is_jitted |= !["off", "not built"].contains(state),
+            _ => {}
         }
         // Points are announced only once, so those are always followed.
-        if self.is_watching_for_replay() || matches!(item, Item::Other(Event::Point { .. })) {
+        if self.is_resting_for_replay() || matches!(item, Item::Other(Event::Point { .. })) {
             self.readers.entry(process).or_default().follow(item, decoder, 0, &mut self.points)?;
         }
         Ok(())
     }
 
-    fn is_watching_for_replay(&self) -> bool {
-        matches!(self.step, Step::Watching { for_replay: true, .. })
+    fn is_resting_for_replay(&self) -> bool {
+        matches!(self.step, Step::Resting { for_replay: true, .. })
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
@@ -142,20 +160,26 @@ impl Director {
 
     pub fn poll(&mut self, shared: &SharedState, now: Nanos) {
         let moment = self.look(shared, now);
+        self.watcher.follow_run(&shared.watch_list, &self.stack_times, &self.stacks, now - self.origin);
         self.step = match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
             Step::Waiting { since } => self.await_progress(shared, since, moment),
-            Step::Watching { since, length, for_replay } => self.watch(shared, since, length, for_replay, moment),
+            Step::Resting { since, length, for_replay } => {
+                self.go_on_resting(shared, since, length, for_replay, moment)
+            }
+            Step::Watching { since } => self.watch(shared, since, moment),
             Step::Trying { arm, window } => self.try_arm(shared, arm, window, moment),
         };
     }
 
     /// The run, or the recording, is over. A trial in progress saw the shutdown, and is dropped.
-    pub fn end_run(&mut self, shared: &SharedState, now: Nanos) {
+    /// Returns whether the run was slowed too much to be replayed whole.
+    pub fn end_run(&mut self, shared: &SharedState, now: Nanos) -> bool {
         self.look(shared, now);
         self.step = Step::Waiting { since: None };
         self.planned.clear();
         self.totals.end_run();
         self.rest(shared, Stage::Idle, now);
+        self.watcher.end_run(&shared.watch_list, &self.stack_times, &self.stacks)
     }
 
     fn look(&mut self, shared: &SharedState, now: Nanos) -> Moment {
@@ -168,7 +192,7 @@ impl Director {
         match since {
             Some(since) if self.busiest(&since, &now).is_some() => {
                 self.rest(shared, Stage::Baseline, now.real);
-                self.begin_watch(now, WATCH)
+                self.begin_rest(now, WATCH)
             }
             since => Step::Waiting { since: since.or(Some(now)) },
         }
@@ -183,28 +207,33 @@ impl Director {
     }
 
     fn is_replay_due(&self, now: Nanos) -> bool {
-        self.planner.chooses() && now >= self.next_replay
+        self.planner.chooses() && now >= self.next_replay && !self.watcher.has_spent_jit()
     }
 
-    fn begin_watch(&self, since: Moment, length: Nanos) -> Step {
+    fn begin_rest(&self, since: Moment, length: Nanos) -> Step {
         let for_replay = self.is_replay_due(since.real);
-        Step::Watching {
-            since,
-            length: if for_replay { length.max(SHORTEST_REPLAY_WATCH) } else { length },
-            for_replay,
-        }
+        Step::Resting { since, length: if for_replay { length.max(SHORTEST_REPLAY_WATCH) } else { length }, for_replay }
     }
 
-    fn watch(&mut self, shared: &SharedState, since: Moment, length: Nanos, for_replay: bool, now: Moment) -> Step {
+    fn go_on_resting(
+        &mut self,
+        shared: &SharedState,
+        since: Moment,
+        length: Nanos,
+        for_replay: bool,
+        now: Moment,
+    ) -> Step {
         let watched = now.real - since.real;
         let has_enough = |point: &Point| {
-            !for_replay || watched >= LONGEST_REPLAY_WATCH || now.visits_since(&since, point) >= VISITS_FOR_REPLAY
+            let is_long_enough =
+                now.visits_since(&since, point) >= VISITS_FOR_REPLAY && watched >= self.watcher.replay_first();
+            !for_replay || watched >= LONGEST_REPLAY_WATCH || is_long_enough
         };
         let busiest = self.busiest(&since, &now).filter(|point| watched >= length && has_enough(point));
         if length == 0 {
             return self.next_trial(shared, now);
         }
-        let Some(busiest) = busiest else { return Step::Watching { since, length, for_replay } };
+        let Some(busiest) = busiest else { return Step::Resting { since, length, for_replay } };
         let still_visited = |point: &Point| now.visits_since(&since, point) > 0;
         let primary = self.primary.take().filter(still_visited).unwrap_or(busiest);
         self.pace = Pace::between(&since, &now, &primary);
@@ -215,8 +244,23 @@ impl Director {
         let first = self.stack_times.measured.map_or(since.real, |(first, _)| self.origin + first);
         self.next_replay = first + (now.real - first) * REPLAY_AGAIN_AT;
         self.count_times(now.real, true);
+        if self.watcher.is_due_in_server() {
+            self.enter(Stage::Watching, now.real);
+            self.watcher.begin_in_server(&shared.watch_list, &self.stack_times, &self.stacks);
+            return Step::Watching { since: now };
+        }
         // The replay has taken a while, so the first trial starts from a new look.
-        Step::Watching { since: now, length: 0, for_replay: false }
+        Step::Resting { since: now, length: 0, for_replay: false }
+    }
+
+    fn watch(&mut self, shared: &SharedState, since: Moment, now: Moment) -> Step {
+        let (watched, [shortest, longest]) = (now.real - since.real, WATCH_TIMES);
+        let has_enough = self.primary.as_ref().is_some_and(|point| now.visits_since(&since, point) >= VISITS_FOR_WATCH);
+        if watched < if has_enough { shortest } else { longest } {
+            return Step::Watching { since };
+        }
+        shared.watch_list.set(Watching::Off);
+        Step::Resting { since: now, length: WATCH, for_replay: false }
     }
 
     fn try_arm(&mut self, shared: &SharedState, arm: Option<Arm>, mut window: Box<Window>, now: Moment) -> Step {
@@ -248,7 +292,7 @@ impl Director {
             || self.finished.iter().any(|trial| is_of_threads(trial.target.as_ref()));
         let (Some(arm), Some(primary)) = (self.planned.pop(), self.primary.clone()) else {
             self.rest(shared, Stage::Baseline, now.real);
-            return self.begin_watch(now, if rest > 0 { rest } else { WATCH });
+            return self.begin_rest(now, if rest > 0 { rest } else { WATCH });
         };
         self.switch(shared, arm.as_ref(), now.real);
         // Waits that were under way at the switch are not sped up, and have to end first.
@@ -331,6 +375,7 @@ impl Director {
     }
 
     fn enter(&mut self, stage: Stage, now: Nanos) {
+        let stage = if stage == Stage::Baseline && self.watcher.has_spent_jit() { Stage::Watching } else { stage };
         if std::mem::replace(&mut self.stage, stage) != stage {
             self.stack_times.enter(stage, now - self.origin);
             self.records.push(Record::Stage { stage, at: now - self.origin });

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::model::{Measurement, Point, Target, Trial};
 use crate::model::tuning::{FEWEST_FOR_VERDICT, LEAST_PAYING, NO_GAIN_BELOW, PAYS_ABOVE};
+use crate::model::{Measurement, Point, Target, Trial};
 use crate::stats::{MISS, Ratio, student_t};
 
 /// An experiment beside its baseline, each as time scaled by the other's share of their visits.
@@ -129,7 +129,11 @@ impl Estimate {
     }
 
     pub fn verdict(&self) -> Verdict {
-        if self.experiments < FEWEST_FOR_VERDICT { Verdict::CantTell } else { Verdict::of(self.gain, self.low, self.high) }
+        if self.experiments < FEWEST_FOR_VERDICT {
+            Verdict::CantTell
+        } else {
+            Verdict::of(self.gain, self.low, self.high)
+        }
     }
 
     /// How many experiments in all should reach a verdict, if gain and spread stay as they are.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use crate::model::{Point, Target, Trial};
-use crate::model::settings::{CausalSettings, Choice};
-use crate::model::tuning::*;
 use super::estimate::{Estimate, Measure, Pairs, Verdict, add_pairs};
 use super::screening::Screening;
 use super::times::TargetTimes;
+use crate::model::settings::{CausalSettings, Choice};
+use crate::model::tuning::*;
+use crate::model::{Point, Target, Trial};
 
 /// A target at one speedup.
 pub type Arm = (Target, u8);
@@ -82,7 +82,8 @@ impl Planner {
     /// The next experiments and their baseline (`None`), in random order. Empty with no candidate.
     pub fn next_block(&mut self) -> Vec<Option<Arm>> {
         self.rounds += 1;
-        let is_due = |arm: &Arm| self.rounds.is_multiple_of(FEWER_THREADS_EVERY) && self.tries(arm) < MOST_THREAD_TRIALS;
+        let is_due =
+            |arm: &Arm| self.rounds.is_multiple_of(FEWER_THREADS_EVERY) && self.tries(arm) < MOST_THREAD_TRIALS;
         if let Some(arm) = self.fewer_threads.clone().filter(is_due) {
             *self.tried.entry(arm.clone()).or_default() += 1;
             let mut block = vec![Some(arm), None];
@@ -157,7 +158,8 @@ impl Planner {
     /// Its interval allows for being looked at after each experiment.
     fn is_settled(&self, target: &Target) -> bool {
         let has_verdict = |it: Estimate| it.experiments >= 2 * FEWEST_FOR_VERDICT && it.verdict() != Verdict::CantTell;
-        self.tries(&(target.clone(), self.ranking_speedup())) >= MOST_EXPERIMENTS || self.estimate(target).is_some_and(has_verdict)
+        self.tries(&(target.clone(), self.ranking_speedup())) >= MOST_EXPERIMENTS
+            || self.estimate(target).is_some_and(has_verdict)
     }
 
     /// Arms get experiments in proportion to their weights.

@@ -141,7 +141,12 @@ fn simulate(seed: u64, speedup: u8, max_slowdown: Option<f64>) -> Estimate {
     let trial = |record| if let Record::Trial(trial) = record { Some(trial) } else { None };
     let trials: Vec<_> = director.take_records().into_iter().filter_map(trial).collect();
     let mut pairs = Pairs::new();
-    add_pairs(&mut pairs, &trials, &Point { name: "default".into(), kind: PointType::Throughput }, Measure::WorkOrVisits);
+    add_pairs(
+        &mut pairs,
+        &trials,
+        &Point { name: "default".into(), kind: PointType::Throughput },
+        Measure::WorkOrVisits,
+    );
     Estimate::of(&pairs[&Target::Gc][&speedup]).unwrap()
 }
 

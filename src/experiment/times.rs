@@ -12,8 +12,8 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Nanos;
-use crate::model::{FrameId, Sample, StackId, Stacks, Stage, State, Target};
 use crate::model::cover::{Cover, members};
+use crate::model::{FrameId, Sample, StackId, Stacks, Stage, State, Target};
 use crate::replay::Place;
 
 pub const LONG_WAIT: Nanos = crate::SECOND;
@@ -25,6 +25,8 @@ pub struct Presence {
     /// Of that, with the GVL.
     pub running: f64,
     pub total: f64,
+    /// Of that, while the program made progress.
+    pub measured: f64,
     samples: f64,
     /// Separate waits during baselines.
     pub waits: f64,
@@ -37,6 +39,7 @@ impl Presence {
         self.undisturbed += other.undisturbed;
         self.running += other.running;
         self.total += other.total;
+        self.measured += other.measured;
         self.samples += other.samples;
         self.waits += other.waits;
         self.seen = match (self.seen, other.seen) {
@@ -115,7 +118,6 @@ impl TargetTimes {
             }
         }
     }
-
 }
 
 impl StackTimes {
@@ -136,7 +138,8 @@ impl StackTimes {
         for place in places {
             let (time, is_tick) = (place.weight as f64, place.is_tick());
             let (running, waits) = if is_tick { (time, 0.0) } else { (0.0, 1.0) };
-            let presence = Presence { undisturbed: time, running, total: time, samples: 1.0, waits, seen: None };
+            let presence =
+                Presence { undisturbed: time, running, total: time, measured: time, samples: 1.0, waits, seen: None };
             times.by_stack.entry((place.stack, place.state)).or_default().merge(&presence);
         }
         times
@@ -174,10 +177,30 @@ impl StackTimes {
             undisturbed,
             running: if matches!(sample.state, State::OutsideWait | State::Native) { 0.0 } else { undisturbed },
             total: sample.weight as f64,
+            measured: if self.stage == Stage::Idle { 0.0 } else { measured as f64 },
             samples: 1.0,
             waits: if is_baseline { sample.count as f64 } else { 0.0 },
             seen: (self.stage != Stage::Idle).then_some((sample.at - measured, sample.at)),
         });
+    }
+
+    /// The time under each name, with the first frame of that name.
+    pub fn by_frame(&self, stacks: &Stacks) -> FxHashMap<FrameId, Presence> {
+        let mut firsts = FxHashMap::default();
+        let names: Vec<_> =
+            stacks.frames().iter().zip(0..).map(|(frame, id)| *firsts.entry(&frame.name).or_insert(id)).collect();
+        // With the last stack that each was counted for, so that recursion counts once.
+        let mut found = vec![(Presence::default(), usize::MAX); names.len()];
+        let own = self.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait));
+        for (place, (stack, _, presence)) in own.enumerate() {
+            for node in stacks.walk(stack) {
+                let (sum, last) = &mut found[names[node.frame.0 as usize] as usize];
+                if std::mem::replace(last, place) != place {
+                    sum.merge(presence);
+                }
+            }
+        }
+        (0..).map(FrameId).zip(found).filter(|(_, it)| it.1 != usize::MAX).map(|(frame, it)| (frame, it.0)).collect()
     }
 
     pub fn by_target(&self, stacks: &Stacks) -> TargetTimes {
@@ -186,8 +209,7 @@ impl StackTimes {
         let working = self.running.values().filter(|time| **time >= most / 5.0);
         times.working_processes = (most > 0.0).then(|| (working.clone().count(), working.sum()));
         let mut sites = FxHashMap::<_, Presence>::default();
-        let (mut by_stack, mut senders) =
-            (vec![Presence::default(); stacks.id_count()], FxHashMap::<_, f64>::default());
+        let mut senders = FxHashMap::<_, f64>::default();
         let innermost_sites = stacks.derive(None, |above, _, node| {
             if node.line > 0 && stacks.frame(node.frame).in_scope { Some((node.frame, node.line)) } else { above }
         });
@@ -207,7 +229,6 @@ impl StackTimes {
                 State::GvlWait => times.queued += presence.undisturbed,
                 State::LockWait => {}
                 State::Running | State::Collecting | State::OutsideWait | State::Native => {
-                    by_stack[stack.index()].merge(presence);
                     let query = stacks.node(stack).map(|top| top.frame).filter(|top| stacks.frame(*top).is_query());
                     query.zip(site).into_iter().for_each(|key| *senders.entry(key).or_default() += presence.total);
                 }
@@ -230,7 +251,7 @@ impl StackTimes {
             };
             note(seen, frame, &presence);
         }
-        for (frame, presence) in by_name(stacks, by_stack) {
+        for (frame, presence) in self.by_frame(stacks) {
             if let Some(target) = Target::of_frame(stacks.frame(frame)) {
                 note(times.targets.entry(target).or_default(), frame, &presence);
             }
@@ -244,32 +265,4 @@ impl StackTimes {
         times.holders = holders::find(&self.by_stack, stacks, &times);
         times
     }
-}
-
-/// The time under each name, counted once however deep it recurses, with the first frame of that name.
-fn by_name(stacks: &Stacks, mut totals: Vec<Presence>) -> FxHashMap<FrameId, Presence> {
-    stacks.nodes().rev().for_each(|(id, node)| {
-        let below = totals[id.index()];
-        totals[node.parent.index()].merge(&below);
-    });
-    let mut firsts = FxHashMap::default();
-    let names: Vec<_> =
-        stacks.frames().iter().zip(0..).map(|(frame, id)| *firsts.entry(&frame.name).or_insert(FrameId(id))).collect();
-    let order = stacks.depth_first_order();
-    let mut nodes: Vec<_> = stacks.nodes().filter(|(id, _)| totals[id.index()].samples > 0.0).collect();
-    nodes.sort_unstable_by_key(|(id, _)| order[id.index()]);
-    let (mut open, mut depths, mut found) =
-        (Vec::<(StackId, FrameId)>::new(), vec![0_u32; names.len()], FxHashMap::<_, Presence>::default());
-    for (id, node) in nodes {
-        while let Some((_, name)) = open.pop_if(|(id, _)| *id != node.parent) {
-            depths[name.0 as usize] -= 1;
-        }
-        let name = names[node.frame.0 as usize];
-        if depths[name.0 as usize] == 0 {
-            found.entry(name).or_default().merge(&totals[id.index()]);
-        }
-        depths[name.0 as usize] += 1;
-        open.push((id, name));
-    }
-    found
 }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Node;
 use super::stacks::{StackId, Stacks};
 use super::state::State;
 use super::target::{FrameKeys, Matcher, Target};
@@ -24,12 +25,23 @@ impl Cover {
         let those = |test: &dyn Fn(&Matcher) -> bool| {
             matchers.iter().enumerate().fold(0, |set, (bit, matcher)| set | TargetSet::from(test(matcher)) << bit)
         };
-        let (mut keys, mut verdicts) = (FxHashMap::default(), FxHashMap::default());
-        let by_stack = stacks.derive(those(&Matcher::holds_any_stack), |above, _, node| {
-            let [inside, outside] = *verdicts.entry((node.frame, node.line)).or_insert_with(|| {
-                let keys = keys.entry(node.frame).or_insert_with(|| FrameKeys::of(stacks.frame(node.frame), targets));
-                [true, false].map(|verdict| those(&|matcher| matcher.verdict_of(keys, node.line) == Some(verdict)))
+        let (mut keys, mut at_lines) = (vec![None; stacks.frames().len()], FxHashMap::default());
+        let mut verdicts = |node: &Node| {
+            let of = |keys: &FrameKeys, line| {
+                [true, false].map(|verdict| those(&|matcher| matcher.verdict_of(keys, line) == Some(verdict)))
+            };
+            let (keys, at_any_line) = keys[node.frame.0 as usize].get_or_insert_with(|| {
+                let keys = FrameKeys::of(stacks.frame(node.frame), targets);
+                (keys.clone(), of(&keys, 0))
             });
+            if keys.site(node.line).is_none() {
+                *at_any_line
+            } else {
+                *at_lines.entry((node.frame, node.line)).or_insert_with(|| of(keys, node.line))
+            }
+        };
+        let by_stack = stacks.derive(those(&Matcher::holds_any_stack), |above, _, node| {
+            let [inside, outside] = verdicts(node);
             above & !outside | inside
         });
         Self { by_stack, by_state: State::ALL.map(|state| those(&|matcher| matcher.admits(state))) }

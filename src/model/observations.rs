@@ -1,8 +1,5 @@
 //! What watching the program has shown, beyond where its time goes. None of it holds a value of the program's.
 
-
-
-
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -25,7 +22,7 @@ pub enum Observation {
     Scan(Scan),
 }
 
-/// The calls of one method since the last report of it.
+/// The calls of one method in one process. A later report of it replaces an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Calls {
     pub code: Code,
@@ -33,20 +30,23 @@ pub struct Calls {
     pub parameters: Vec<String>,
     pub count: u64,
     pub time: Nanos,
-    /// The requests, jobs or examples that made any. A run with none of those counts as one.
+    /// The requests, jobs or examples that made any. With none, the run is the unit.
     pub units: u64,
+    /// It was watched from the start of the run, and still is.
+    pub is_complete: bool,
     /// Those with the receiver and arguments of an earlier call: in the same unit, and in any.
     pub within: Repeats,
     pub across: Repeats,
-    /// How many different receivers and arguments there have been in all, and how many of those in only one unit.
+    /// How many different receivers and arguments there have been in all, and how many of those in only one
+    /// unit, or with no units in only one call.
     pub keys: u64,
     pub single_keys: u64,
-    /// Of the repeats within a unit, those on another object that is equal to the first receiver.
-    pub on_equal_receivers: u64,
     /// Those that returned something other than nil, true or their receiver.
     pub answers: u64,
-    /// A call that repeated another changed something.
-    pub has_effect: bool,
+    /// Of the repeats on the very same receiver: those within a unit, all, and those during which something changed.
+    pub on_same_receiver_within: u64,
+    pub on_same_receiver: u64,
+    pub effects: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,20 +84,42 @@ pub struct Scan {
 
 impl Calls {
     pub fn merge(&mut self, other: &Self) {
+        // What a server did as it booted says nothing of its requests.
+        if (self.units == 0) != (other.units == 0) {
+            return self.clone_from(&if other.units > 0 { other.clone() } else { self.clone() });
+        }
         for (own, other) in [(&mut self.within, other.within), (&mut self.across, other.across)] {
             own.count = own.count.saturating_add(other.count);
             own.time = own.time.saturating_add(other.time);
             own.differs |= other.differs;
         }
-        for (own, other) in [(&mut self.count, other.count), (&mut self.units, other.units), (&mut self.answers, other.answers)] {
+        let counts = [
+            &mut self.count,
+            &mut self.units,
+            &mut self.answers,
+            &mut self.on_same_receiver,
+            &mut self.effects,
+            &mut self.on_same_receiver_within,
+        ];
+        for (own, other) in counts.into_iter().zip([
+            other.count,
+            other.units,
+            other.answers,
+            other.on_same_receiver,
+            other.effects,
+            other.on_same_receiver_within,
+        ]) {
             *own = own.saturating_add(other);
         }
-        self.time = self.time.saturating_add(other.time);
-        self.on_equal_receivers = self.on_equal_receivers.saturating_add(other.on_equal_receivers);
+        (self.time, self.is_complete) = (self.time.saturating_add(other.time), self.is_complete && other.is_complete);
         if other.keys >= self.keys {
             (self.keys, self.single_keys) = (other.keys, other.single_keys);
         }
-        self.has_effect |= other.has_effect;
+    }
+
+    /// Other threads change things too, so it takes more than a few.
+    pub fn has_effect(&self) -> bool {
+        self.effects * 4 > self.on_same_receiver
     }
 }
 

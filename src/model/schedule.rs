@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Nanos;
 use super::State;
 use super::experiments::Point;
 use super::stacks::StackId;
+use crate::Nanos;
 
 /// What ended a wait. Recordings store the position, so add new ones at the end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,7 +195,10 @@ impl Unit {
 
     /// An example's own name, or else its route, its class or its kind.
     pub fn name(&self) -> &str {
-        [&self.detail.name, &self.part].into_iter().find(|it| !it.is_empty()).map_or(self.whole.trim_end_matches('s'), |it| it)
+        [&self.detail.name, &self.part]
+            .into_iter()
+            .find(|it| !it.is_empty())
+            .map_or(self.whole.trim_end_matches('s'), |it| it)
     }
 
     /// The keys that `tag` gives.

@@ -57,7 +57,8 @@ impl Scope {
             under(folder) && !self.roots.first().is_some_and(|root| Path::new(root).starts_with(folder))
         };
         let is_of_tool = |gem: &String| {
-            matches(&format!("/**/gems/{gem}-[0-9]*/**")) || matches(&format!("/**/ruby/{{[0-9].*,vendor_ruby}}/{gem}{{.rb,/**}}"))
+            matches(&format!("/**/gems/{gem}-[0-9]*/**"))
+                || matches(&format!("/**/ruby/{{[0-9].*,vendor_ruby}}/{gem}{{.rb,/**}}"))
         };
         ["-e", "-"].contains(&file)
             || self.tools.iter().any(is_of_tool)

@@ -33,6 +33,18 @@ pub struct CausalSettings {
     /// Leaves out the schedule, which only a replay needs.
     pub only_counts: bool,
     pub max_slowdown: Option<f64>,
+    /// Asks the database for the plans of the dearest reads.
+    pub explains: bool,
+    /// How often the command runs, and for how long it is recorded, if that is known.
+    pub runs: u32,
+    pub duration: Option<Nanos>,
+}
+
+impl CausalSettings {
+    /// A run that names its targets asks about those alone.
+    pub fn watches_calls(&self) -> bool {
+        !self.is_replay_only && self.targets.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -124,11 +136,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// A run that names its targets asks about those alone.
-    pub fn watches_calls(&self) -> bool {
-        self.kind == Kind::Causal && !self.causal.is_replay_only && self.causal.targets.is_empty()
-    }
-
     /// Whether it could hold a run from its start to its end.
     pub fn may_be_whole(&self) -> bool {
         let is_cut = self.warmup > 0 || self.warms_up_from_progress || self.role == Role::Attacher;

@@ -4,8 +4,8 @@ mod lexer;
 mod statement;
 
 pub use lexer::Dialect;
-pub use statement::Statement;
 use lexer::Token;
+pub use statement::Statement;
 
 /// Longer fingerprints keep their start and end.
 pub const LONGEST_FINGERPRINT: usize = 1000;

@@ -145,7 +145,9 @@ pub struct Stacks {
     frames: Vec<Frame>,
     frame_ids: FxHashMap<Frame, FrameId>,
     nodes: Vec<Node>,
-    node_ids: FxHashMap<Node, StackId>,
+    /// Most stacks have one child or none, so only later children are hashed.
+    first_children: Vec<StackId>,
+    later_children: FxHashMap<Node, StackId>,
 }
 
 impl Stacks {
@@ -157,10 +159,21 @@ impl Stacks {
     }
 
     pub fn intern(&mut self, node: Node) -> StackId {
-        *self.node_ids.entry(node).or_insert_with(|| {
-            self.nodes.push(node);
-            StackId(self.nodes.len() as u32)
-        })
+        let new = StackId(self.nodes.len() as u32 + 1);
+        self.first_children.resize(self.id_count(), StackId::EMPTY);
+        let id = match self.first_children[node.parent.index()] {
+            StackId::EMPTY => (self.first_children[node.parent.index()] = new, new).1,
+            first if self.node(first) == Some(&node) => first,
+            _ => *self.later_children.entry(node).or_insert(new),
+        };
+        self.nodes.extend((id == new).then_some(node));
+        id
+    }
+
+    /// What `judge` makes of each frame, for a walk that would otherwise ask again and again.
+    pub fn per_frame<'a, T: Copy>(&'a self, judge: impl FnMut(&'a Frame) -> T) -> impl Fn(&Node) -> T {
+        let values: Vec<_> = self.frames.iter().map(judge).collect();
+        move |node| values[node.frame.0 as usize]
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
@@ -200,7 +213,6 @@ impl Stacks {
         let mut merged = Self { frames: self.frames.clone(), ..Self::default() };
         let ids =
             self.derive(StackId::EMPTY, |parent, _, node| merged.intern(Node { parent, frame: node.frame, line: 0 }));
-        merged.node_ids = FxHashMap::default();
         (merged, ids)
     }
 

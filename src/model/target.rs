@@ -52,7 +52,8 @@ impl Target {
         match () {
             () if frame.is_query() => Some(Self::Query { name, is_pattern: false }),
             () if frame.is_template() => Some(Self::Template { name }),
-            () => (frame.is_method() || frame.as_section().is_some() || name.starts_with("<top ")).then_some(Self::Method { name }),
+            () => (frame.is_method() || frame.as_section().is_some() || name.starts_with("<top "))
+                .then_some(Self::Method { name }),
         }
     }
 
@@ -210,7 +211,9 @@ impl Matcher {
         match state {
             State::Running => matches!(self.kind, TargetKind::Line | TargetKind::Frame),
             State::Collecting => matches!(self.kind, TargetKind::Line | TargetKind::Frame | TargetKind::Gc),
-            State::OutsideWait | State::Native => matches!(self.kind, TargetKind::Wait | TargetKind::Call | TargetKind::Frame),
+            State::OutsideWait | State::Native => {
+                matches!(self.kind, TargetKind::Wait | TargetKind::Call | TargetKind::Frame)
+            }
             State::GvlWait | State::LockWait => false,
         }
     }

@@ -134,3 +134,14 @@ pub const SMALLEST_FIX: f64 = 0.25;
 pub const FIX_ERROR_SHARE: f64 = 0.15;
 /// A smaller table needs no index.
 pub const LARGE_TABLE: u64 = 2000;
+/// The share of a process's time that watching for repeated calls may take: in a run that is replayed, and outside the replay.
+pub const LIGHT_WATCH_SHARE: f64 = 0.01;
+pub const CLOSE_WATCH_SHARE: f64 = 0.2;
+/// A method with less of the time is not watched, and no more than so many are.
+pub const SMALLEST_WATCHED_SHARE: f64 = 0.003;
+pub const MOST_WATCHED: usize = 160;
+/// A server is watched for this many requests or jobs, and within these times.
+pub const VISITS_FOR_WATCH: u64 = 100;
+pub const WATCH_TIMES: [Nanos; 2] = [2 * SECOND, 15 * SECOND];
+/// Watching discards JIT code, and nothing after that is replayed. So under a JIT the replay first gets this much.
+pub const REPLAY_BEFORE_WATCH: Nanos = 8 * SECOND;

@@ -98,6 +98,11 @@ impl Recorder {
         self.pending.len()
     }
 
+    /// How many call paths it has announced.
+    pub fn paths(&self) -> u32 {
+        self.stacks.tree.stack_count
+    }
+
     pub fn has_questions(&self) -> bool {
         self.steps.has_questions()
     }

@@ -45,7 +45,7 @@ pub struct Tree {
     /// a large application's map would miss the cache at each frame.
     branches: FxHashMap<Edge, Path>,
     frame_count: u32,
-    stack_count: u32,
+    pub stack_count: u32,
 }
 
 impl Tree {

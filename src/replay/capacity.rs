@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use crate::{MICROSECOND, Nanos, SECOND};
-use crate::model::{Point, PointType, Stacks};
-use crate::model::schedule::Schedule;
-use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS};
 use super::jobs::{Arrivals, JobPool, Outcome, Rules};
 use super::places::Speedups;
 use super::resources::Resources;
 use super::script::{Places, Script};
 use super::stretches::{Refusal, choose_stretches, mark_times};
+use crate::model::schedule::Schedule;
+use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS};
+use crate::model::{Point, PointType, Stacks};
+use crate::{MICROSECOND, Nanos, SECOND};
 
 pub struct Capacity {
     pool: JobPool,
@@ -61,14 +61,8 @@ impl Capacity {
         let (pool, mut resources) = busiest.ok_or(Refusal::TooShort)?;
         let (cycles, in_jobs) = pool.recorded();
         resources.size(None, in_jobs);
-        let mut it = Self {
-            pool,
-            resources,
-            spans,
-            processes,
-            recorded_per_second: finished as f64 / seconds,
-            error: 0.0,
-        };
+        let mut it =
+            Self { pool, resources, spans, processes, recorded_per_second: finished as f64 / seconds, error: 0.0 };
         let replayed = it.play(it.threads(), Arrivals::AsThreadsAsk, 0).cycles.iter().sum::<Nanos>();
         it.error = 100.0 * (replayed as f64 / cycles.max(1) as f64 - 1.0);
         it.resources.size(pool_size, in_jobs);

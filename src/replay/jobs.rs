@@ -1,10 +1,10 @@
 //! Each recorded request or job is a list of steps, and threads take them from a pool.
 
-use crate::{Nanos, SECOND};
 use super::machine::{Background, Machine, Steps};
 use super::places::Speedups;
 use super::resources::most_at_once;
 use super::script::{Gaps, Places, Script, Step};
+use crate::{Nanos, SECOND};
 
 struct Job {
     /// From the end of its thread's job before.
@@ -143,11 +143,7 @@ impl JobPool {
             self.cut_jobs(&actor.steps, &actor.times, point, &mut adapt);
             workers += usize::from(self.jobs.len() > before);
             // A thread with no whole job may have been in one throughout.
-            if !actor
-                .steps
-                .iter()
-                .any(|step| matches!(step, Step::Visit { .. } | Step::EndSpan { .. } | Step::Query))
-            {
+            if !actor.steps.iter().any(|step| matches!(step, Step::Visit { .. } | Step::EndSpan { .. } | Step::Query)) {
                 others.push((actor.steps, script.length - actor.times.last().copied().unwrap_or(0)));
             }
         }
@@ -183,8 +179,7 @@ impl JobPool {
             outcome: Outcome { cycles: vec![0; self.jobs.len()], ..Outcome::default() },
         };
         let recorded_switch_cost = (switch_cost as f64 * self.gaps.switch_share) as Nanos;
-        let machine =
-            Machine { gaps: self.gaps, speedups, signals: 0, switch_cost, recorded_switch_cost, capacities };
+        let machine = Machine { gaps: self.gaps, speedups, signals: 0, switch_cost, recorded_switch_cost, capacities };
         let (gvl_held, length) = machine.play(threads + self.others.len(), &mut workers);
         Outcome { gvl_held, length, ..workers.outcome }
     }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use crate::{MICROSECOND, MILLISECOND, Nanos};
-use crate::model::tuning::TIME_SLICE;
 use super::places::Speedups;
 use super::script::{Gaps, Step};
+use crate::model::tuning::TIME_SLICE;
+use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// Gives actors their steps, and hears of their marks.
 pub trait Steps<'a> {

@@ -1,13 +1,11 @@
 //! Where a replay's time is spent, and what is made faster.
 
-
-
 use std::ops::Range;
 
-use crate::Nanos;
-use crate::model::{Point, StackId, State};
-use crate::model::cover::{Cover, TargetSet};
 use super::Prediction;
+use crate::Nanos;
+use crate::model::cover::{Cover, TargetSet};
+use crate::model::{Point, StackId, State};
 
 /// A tick or a wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

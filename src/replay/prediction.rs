@@ -41,6 +41,11 @@ impl Prediction {
         }
     }
 
+    /// A loss comes from threads that fall into step, which the least jitter undoes.
+    pub(super) fn without_loss(self) -> Self {
+        Self { gain: self.gain.max(0.0), high: self.high - self.gain.min(0.0), ..self }
+    }
+
     fn around(gain: f64, margin: f64) -> Self {
         Self { gain, low: gain - margin, high: (gain + margin).min(100.0) }
     }

@@ -1,9 +1,9 @@
 //! Locks and pools as resources with a capacity, so that a ceiling that the recording never reached
 //! still shows. Who holds one is read from the stacks.
 
+use super::script::{Places, Step};
 use crate::Nanos;
 use crate::model::{FrameId, Stacks};
-use super::script::{Places, Step};
 
 /// A pool goes by its method, and a lock by the application line that takes it.
 type Identity = (FrameId, Option<(FrameId, u32)>);

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{MICROSECOND, MILLISECOND, Nanos};
-use crate::model::{Stacks, State};
-use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
-use crate::stats::percentile;
 use super::Place;
 use super::exchanges::Exchanges;
+use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
+use crate::model::{Stacks, State};
+use crate::stats::percentile;
+use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// A turn this long, with next to no wait after it, ended with its time slice.
 const SHORTEST_PREEMPTED: Nanos = 90 * MILLISECOND;
@@ -129,8 +129,14 @@ impl Script {
         let mut cuts = script.marks(process, &within);
         let Exchanges { sends, replies } = Exchanges::of(turns, &process.marks, stacks);
         cuts.extend(sends.into_iter().map(|at| (at, Step::Send)));
-        let place = |turn: &Turn, stack, state, weight, at| {
-            Place { stack, state, weight, at, pid: process.pid, actor: turn.actor, command: None }
+        let place = |turn: &Turn, stack, state, weight, at| Place {
+            stack,
+            state,
+            weight,
+            at,
+            pid: process.pid,
+            actor: turn.actor,
+            command: None,
         };
         let mut waits = Vec::with_capacity(turns.len());
         for (index, turn) in turns.iter().enumerate() {

@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use crate::{Nanos, SECOND};
-use crate::model::{Point, PointType, Stacks};
-use crate::model::schedule::Schedule;
-use crate::model::tuning::*;
-use super::{Place, Replayed};
 use super::jobs::{Arrivals, JobPool, Rules};
 use super::places::Speedups;
 use super::prediction::Prediction;
 use super::script::{Places, Script};
 use super::stretches::{Refusal, choose_stretches, mark_times};
 use super::threads::Window;
+use super::{Place, Replayed};
+use crate::model::schedule::Schedule;
+use crate::model::tuning::*;
+use crate::model::{Point, PointType, Stacks};
+use crate::{Nanos, SECOND};
 
 enum Model {
     /// `visits` and `spans` are the points of the jobs.
@@ -90,8 +90,7 @@ impl Replay {
         let Model::Jobs { pools, is_saturated: false, .. } = &self.model else { return None };
         let seconds = self.stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64 / SECOND as f64;
         let capacity = |pool: &JobPool| {
-            let outcome =
-                pool.play(Speedups::default(), Rules::as_recorded(pool, Arrivals::Saturating));
+            let outcome = pool.play(Speedups::default(), Rules::as_recorded(pool, Arrivals::Saturating));
             outcome.per_second(pool.threads)
         };
         let per_second = pools.iter().map(JobPool::count).sum::<usize>() as f64 / seconds;

@@ -1,9 +1,9 @@
 //! Each thread repeats its own turns, and a wait that a peer ended lasts until the peer's signal.
 
-use crate::Nanos;
 use super::machine::{Background, Machine, Steps};
 use super::places::Speedups;
 use super::script::{Script, Step};
+use crate::Nanos;
 
 /// One stretch of the recording, in every process.
 pub struct Window(pub Vec<Script>);

@@ -1,10 +1,12 @@
 //! A program that ends, replayed from its command's start to its end: every thread of every process,
 //! and the commands that they wait for.
 
+mod children;
 mod graph;
 mod machine;
 mod pipes;
 mod polls;
+mod pools;
 mod processes;
 mod suite;
 mod threads;
@@ -16,17 +18,17 @@ pub use suite::Test;
 
 use std::ops::Range;
 
-use crate::Nanos;
-use crate::model::{Point, StackId, Stacks};
-use crate::model::runs::{Command, Run};
-use crate::model::schedule::Schedule;
-use crate::model::tuning::FAITHFUL_WITHIN;
-use graph::Graph;
-use machine::{Outcome, Rules};
-use super::{Place, Replayed};
 use super::places::Speedups;
 use super::prediction::Prediction;
 use super::stretches::Refusal;
+use super::{Place, Replayed};
+use crate::Nanos;
+use crate::model::runs::{Command, Run};
+use crate::model::schedule::Schedule;
+use crate::model::tuning::FAITHFUL_WITHIN;
+use crate::model::{Point, StackId, Stacks};
+use graph::Graph;
+use machine::{Outcome, Rules};
 
 pub struct WholeReplay {
     /// Each with its part of the places.
@@ -133,7 +135,9 @@ impl WholeReplay {
             let speedups = Speedups { places: &self.places[own.clone()], percents: percents.get(own.clone())? };
             let play = |skips_guesses| match speedups.are_none() {
                 true => Some(unchanged[usize::from(skips_guesses)]),
-                false => Some(machine::play(graph, self.cores, Rules { speedups, skips_guesses, ..Rules::default() })?.length),
+                false => Some(
+                    machine::play(graph, self.cores, Rules { speedups, skips_guesses, ..Rules::default() })?.length,
+                ),
             };
             let length = play(false)?;
             before.push(unchanged[0] as f64);
@@ -143,7 +147,7 @@ impl WholeReplay {
             variance += speedups.sampling_variance();
         }
         let prediction = Prediction::of_runs(&before, &after, variance.sqrt(), self.error);
-        Some(prediction.including(100.0 * (1.0 - unguessed[1] / unguessed[0].max(1.0))))
+        Some(prediction.including(100.0 * (1.0 - unguessed[1] / unguessed[0].max(1.0))).without_loss())
     }
 }
 

@@ -1,23 +1,21 @@
 //! A finding to a line, each after a `path:line` that opens, for editors and coding assistants.
 
-
-
 use std::collections::BTreeMap;
 use std::io;
 use std::io::Write;
 
-use crate::{Nanos, Result};
+use super::{Report, findings};
 use crate::analysis::causal::Causal;
 use crate::analysis::gc::Gc;
 use crate::analysis::memory::Memory;
 use crate::analysis::totals;
 use crate::analysis::tree::Tree;
 use crate::experiment::estimate::Verdict;
-use crate::model::{FrameId, Kind};
 use crate::model::naming::unwrapped;
+use crate::model::{FrameId, Kind};
 use crate::store::load::Recording;
 use crate::words::{bytes, counted, duration, printable};
-use super::{Report, findings};
+use crate::{Nanos, Result};
 
 const DEFAULT_ROWS: usize = 15;
 
@@ -33,7 +31,8 @@ struct Lines<'a> {
 
 pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let Report { recording, options, .. } = report;
-    let mut lines = Lines { recording, out, directory: &options.working_directory, rows: options.limit.unwrap_or(DEFAULT_ROWS) };
+    let mut lines =
+        Lines { recording, out, directory: &options.working_directory, rows: options.limit.unwrap_or(DEFAULT_ROWS) };
     let warnings = match report.kind() {
         Kind::Causal => lines.causal(report.causal()?)?,
         Kind::Memory => lines.memory(Memory::of(recording))?,
@@ -47,7 +46,8 @@ impl Lines<'_> {
     /// What has no place in the source stands at the recording's own file.
     fn write(&mut self, place: Place, kind: &str, text: &str) -> io::Result<()> {
         let own = self.recording.path.to_string_lossy();
-        let (file, line) = place.map(|(file, line)| (unwrapped(file), line)).filter(|it| it.0.starts_with('/')).unwrap_or((&own, 1));
+        let (file, line) =
+            place.map(|(file, line)| (unwrapped(file), line)).filter(|it| it.0.starts_with('/')).unwrap_or((&own, 1));
         let file = file.strip_prefix(self.directory).and_then(|rest| rest.strip_prefix('/')).unwrap_or(file);
         writeln!(self.out, "{}:{}: {kind}: {}", printable(file), line.max(1), printable(text))
     }
@@ -62,10 +62,17 @@ impl Lines<'_> {
             }
         }
         let lead = causal.points.get(causal.lead..).unwrap_or_default().iter();
-        let Some(result) = lead.clone().find(|it| it.targets.iter().any(|it| it.verdict == Verdict::Pays)).or(lead.clone().next()) else {
+        let Some(result) =
+            lead.clone().find(|it| it.targets.iter().any(|it| it.verdict == Verdict::Pays)).or(lead.clone().next())
+        else {
             return Ok(causal.warnings);
         };
-        for target in result.targets.iter().filter(|it| it.verdict != Verdict::NoGain || it.share >= findings::HOT_SHARE || result.targets.len() < 4).take(self.rows) {
+        for target in result
+            .targets
+            .iter()
+            .filter(|it| it.verdict != Verdict::NoGain || it.share >= findings::HOT_SHARE || result.targets.len() < 4)
+            .take(self.rows)
+        {
             let caller = target.reasons.callers.first().and_then(|it| it.file.as_deref().zip(it.line));
             let kind = ["pays", "cant_tell", "no_gain"][target.verdict as usize];
             let text = [findings::claim(result, target, directory), findings::why(&result.point, target, directory)];
@@ -73,14 +80,21 @@ impl Lines<'_> {
             self.write(place, kind, [&text[..], &target.warnings].concat().join(" ").trim_end())?;
         }
         if let Some(suite) = &causal.suite {
-            for (kind, rows) in [("test", &suite.tests), ("hook", &suite.hooks), ("let", &suite.lets), ("factory", &suite.factories)] {
+            for (kind, rows) in
+                [("test", &suite.tests), ("hook", &suite.hooks), ("let", &suite.lets), ("factory", &suite.factories)]
+            {
                 for (row, saves) in rows.iter().take(self.rows.min(3)).filter_map(|it| Some((it, it.saves_ns?))) {
-                    let text = format!("without the {kind} {} the run is {} shorter [replayed]", row.name, duration(saves));
+                    let text =
+                        format!("without the {kind} {} the run is {} shorter [replayed]", row.name, duration(saves));
                     self.write(row.file.as_deref().zip(row.line), "time", &text)?;
                 }
             }
         }
-        self.write(None, "note", &format!("{}: {}; {}", result.point.title(), findings::pace(result), findings::method(&causal)))?;
+        self.write(
+            None,
+            "note",
+            &format!("{}: {}; {}", result.point.title(), findings::pace(result), findings::method(&causal)),
+        )?;
         Ok(causal.warnings)
     }
 
@@ -89,7 +103,10 @@ impl Lines<'_> {
         let Recording { profile, header, warnings, .. } = self.recording;
         let (stacks, tree) = (&profile.stacks, Tree::of_samples(&profile.stacks, &profile.samples));
         let sites = stacks.derive(None, |above, _, node| match stacks.frame(node.frame) {
-            frame if frame.in_scope || (frame.has_source() && above.is_none_or(|it: (FrameId, u32)| !stacks.frame(it.0).in_scope)) => {
+            frame
+                if frame.in_scope
+                    || (frame.has_source() && above.is_none_or(|it: (FrameId, u32)| !stacks.frame(it.0).in_scope)) =>
+            {
                 Some((node.frame, if node.line > 0 { node.line } else { frame.line }))
             }
             _ => above,
@@ -98,8 +115,13 @@ impl Lines<'_> {
             let mut lines = BTreeMap::<_, Nanos>::new();
             let own = stacks.nodes().filter(|(_, node)| node.frame == method.frame);
             own.for_each(|(id, _)| *lines.entry(sites[id.index()]).or_default() += tree.own(id).weight);
-            let place = lines.into_iter().max_by_key(|it| it.1).and_then(|it| it.0).map(|(frame, line)| (stacks.frame(frame).file.as_str(), line));
-            let (share, name) = (100.0 * method.own.weight as f64 / tree.whole().weight as f64, &stacks.frame(method.frame).name);
+            let place = lines
+                .into_iter()
+                .max_by_key(|it| it.1)
+                .and_then(|it| it.0)
+                .map(|(frame, line)| (stacks.frame(frame).file.as_str(), line));
+            let (share, name) =
+                (100.0 * method.own.weight as f64 / tree.whole().weight as f64, &stacks.frame(method.frame).name);
             let amount = report.options.quantity(header.kind).amount(method.own.weight);
             self.write(place, "time", &format!("{share:.1}% ({amount}) in {name} itself"))?;
         }
@@ -108,7 +130,13 @@ impl Lines<'_> {
 
     fn memory(&mut self, memory: Memory) -> io::Result<Vec<String>> {
         for it in memory.retained.iter().take(self.rows) {
-            let text = format!("{} in {} of {}{}", bytes(it.bytes), counted(it.objects, "object"), it.class, if it.growing { ", growing" } else { "" });
+            let text = format!(
+                "{} in {} of {}{}",
+                bytes(it.bytes),
+                counted(it.objects, "object"),
+                it.class,
+                if it.growing { ", growing" } else { "" }
+            );
             self.write(it.file.map(|file| (file, it.line)), "retained", &text)?;
         }
         Ok(memory.warnings)
@@ -117,9 +145,17 @@ impl Lines<'_> {
     fn allocations(&mut self) -> io::Result<Vec<String>> {
         let gc = Gc::of(self.recording);
         for it in gc.allocations.iter().take(self.rows) {
-            self.write(it.file.map(|file| (file, it.line)), "note", &format!("makes {} of {}", counted(it.count, "object"), it.class))?;
+            self.write(
+                it.file.map(|file| (file, it.line)),
+                "note",
+                &format!("makes {} of {}", counted(it.count, "object"), it.class),
+            )?;
         }
-        self.write(None, "note", &format!("{} took {}", counted(gc.collections.len() as u64, "collection"), duration(gc.total_ns)))?;
+        self.write(
+            None,
+            "note",
+            &format!("{} took {}", counted(gc.collections.len() as u64, "collection"), duration(gc.total_ns)),
+        )?;
         Ok(self.recording.warnings.clone())
     }
 }

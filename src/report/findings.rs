@@ -1,12 +1,12 @@
 //! Causal results in sentences, for text and HTML alike.
 
-use crate::{Nanos, SECOND};
 use crate::analysis::causal::{Blocked, Causal, CurvePoint, Effect, Evidence, Gvl, Part, PointResult, TargetResult};
 use crate::analysis::fixes::{Fix, FixKind, RepeatedQuery};
 use crate::analysis::plan::{Plan, Row};
 use crate::experiment::estimate::Verdict;
 use crate::model::{Point, PointType, Target};
-use crate::words::{change, counted, duration, self};
+use crate::words::{self, change, counted, duration};
+use crate::{Nanos, SECOND};
 
 /// A target that takes this share of the time would stand out in an ordinary profile.
 pub const HOT_SHARE: f64 = 0.15;
@@ -27,7 +27,12 @@ pub fn pace(result: &PointResult) -> String {
     });
     let tail =
         result.p50_ns.zip(result.p99_ns).map(|(p50, p99)| format!(", p50 {}, p99 {}", duration(p50), duration(p99)));
-    format!("{}{}{}", counted(result.visits, words::visit(&result.point)), pace.unwrap_or_default(), tail.unwrap_or_default())
+    format!(
+        "{}{}{}",
+        counted(result.visits, words::visit(&result.point)),
+        pace.unwrap_or_default(),
+        tail.unwrap_or_default()
+    )
 }
 
 fn run_length(result: &PointResult) -> Option<Nanos> {
@@ -99,14 +104,18 @@ pub fn method(causal: &Causal) -> String {
         };
         format!("{part}, replayed to within {:.1}%", it.error.abs())
     });
-    let experiments = (causal.experiments > 0 || replay.is_none()).then(|| counted(causal.experiments as u64, "experiment"));
+    let experiments =
+        (causal.experiments > 0 || replay.is_none()).then(|| counted(causal.experiments as u64, "experiment"));
     [replay, experiments].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// What follows a point's list.
 pub fn conclusions(result: &PointResult) -> Vec<String> {
     let point = &result.point;
-    let together = result.together.as_ref().map(|it| format!("The first {} together: {} [replayed].", it.count, outcome(result, it.effect)));
+    let together = result
+        .together
+        .as_ref()
+        .map(|it| format!("The first {} together: {} [replayed].", it.count, outcome(result, it.effect)));
     let is_small = |it: &TargetResult| {
         it.headline().is_some_and(|at| at.is_estimate() && at.high < 2.0 * SMALL_GAIN && at.gain < SMALL_GAIN)
     };
@@ -129,9 +138,8 @@ pub fn repeated(point: &Point, unit: &str, query: &RepeatedQuery, directory: &st
         .as_ref()
         .zip(query.line)
         .map(|(file, line)| format!(" at {}", words::location(file, line, directory)));
-    let batched = query.batched.map(|it| {
-        format!(" Batched: {} {} [replayed].", change(point, it.gain), words::unit(point))
-    });
+    let batched =
+        query.batched.map(|it| format!(" Batched: {} {} [replayed].", change(point, it.gain), words::unit(point)));
     let share = 100.0 * query.share_of_requests;
     let count = format!("{times:.0} times a {unit}{cached}, in {share:.0}% of {unit}s{}.", place.unwrap_or_default());
     [words::short_sql(&query.name), count + &batched.unwrap_or_default()]
@@ -148,16 +156,24 @@ pub fn notes(point: &Point, target: &TargetResult, directory: &str) -> Vec<Strin
         format!("It holds the {} taken at {} ({}).", it.kind, words::location(&it.file, it.line, directory), it.name)
     });
     // An experiment that cannot tell adds nothing to a replay that can.
-    let adds = |it: &CurvePoint| it.verdict() != Verdict::CantTell || target.replayed.is_some_and(|other| it.contradicts(&other));
-    let other = target.headline().and_then(|at| if at.evidence == Evidence::Replay { target.tested.filter(adds) } else { target.replayed });
+    let adds = |it: &CurvePoint| {
+        it.verdict() != Verdict::CantTell || target.replayed.is_some_and(|other| it.contradicts(&other))
+    };
+    let other = target
+        .headline()
+        .and_then(|at| if at.evidence == Evidence::Replay { target.tested.filter(adds) } else { target.replayed });
     let other = other.map(|at| {
-        let how = if at.evidence == Evidence::Replay { "Replayed".into() } else { format!("Tested {} times", at.experiments) };
+        let how = if at.evidence == Evidence::Replay {
+            "Replayed".into()
+        } else {
+            format!("Tested {} times", at.experiments)
+        };
         format!("{how}: {} {}.", change(point, at.gain), words::interval(point, at.low, at.high))
     });
     let why = (target.verdict != Verdict::NoGain).then(|| why(point, target, directory)).filter(|it| !it.is_empty());
     let ranks: Vec<_> = target.overlaps.iter().map(|place| (place + 1).to_string()).collect();
     let overlaps =
-        (!ranks.is_empty()).then(|| format!("It overlaps {}, so their gains do not add up.", ranks.join(" and ")));
+        (!ranks.is_empty()).then(|| format!("It overlaps {}, so their gains do not add up.", words::list(&ranks)));
     [why, outlook(point, target), other, overlaps, percentiles, holder].into_iter().flatten().collect()
 }
 
@@ -166,29 +182,54 @@ pub fn why(point: &Point, target: &TargetResult, directory: &str) -> String {
     let (reasons, unit) = (&target.reasons, if *point == Point::whole_run() { "run" } else { words::visit(point) });
     let times = |count: f64| if count < 9.95 { format!("{count:.1}") } else { words::count(count.round() as u64) };
     let calls = reasons.calls_per_visit.map(|count| format!("{} calls a {unit}.", times(count)));
-    let waits = reasons.waits_per_visit.filter(|it| *it >= 1.5 && target.kind == "wait").map(|it| format!("{} waits a {unit}.", times(it)));
-    let database = reasons.database_share.map(|share| format!("{:.0}% of its time is the database's, and the rest Ruby's.", 100.0 * share));
-    let cause = reasons.waits_for.as_ref().filter(|_| !["wait", "query"].contains(&target.kind)).map(|it| format!("It mostly waits for {it}."));
+    let waits = reasons
+        .waits_per_visit
+        .filter(|it| *it >= 1.5 && target.kind == "wait")
+        .map(|it| format!("{} waits a {unit}.", times(it)));
+    let database = reasons
+        .database_share
+        .map(|share| format!("{:.0}% of its time is the database's, and the rest Ruby's.", 100.0 * share));
+    let cause = reasons
+        .waits_for
+        .as_ref()
+        .filter(|_| !["wait", "query"].contains(&target.kind))
+        .map(|it| format!("It mostly waits for {it}."));
     let part = |it: &Part| {
-        let place = it.file.as_ref().zip(it.line).map(|(file, line)| match target.file.as_ref() == Some(file) && target.kind != "query" {
-            true => format!("line {line}"),
-            false => words::location(file, line, directory),
+        let place = it.file.as_ref().zip(it.line).map(|(file, line)| {
+            match target.file.as_ref() == Some(file) && target.kind != "query" {
+                true => format!("line {line}"),
+                false => words::location(file, line, directory),
+            }
         });
         let name = it.name.as_ref().map(|name| words::short_sql(name));
         format!("{} {:.0}%", [place, name].into_iter().flatten().collect::<Vec<_>>().join(" "), 100.0 * it.share)
     };
-    let listed = |lead: &str, parts: &[Part]| (!parts.is_empty()).then(|| format!("{lead}: {}.", parts.iter().map(part).collect::<Vec<_>>().join(", ")));
+    let listed = |lead: &str, parts: &[Part]| {
+        (!parts.is_empty()).then(|| format!("{lead}: {}.", parts.iter().map(part).collect::<Vec<_>>().join(", ")))
+    };
     let callers = listed(if target.kind == "gc" { "Set off at" } else { "Called from" }, &reasons.callers);
-    [calls.or(waits), database, cause, listed("Dearest", &reasons.parts), callers].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    [calls.or(waits), database, cause, listed("Dearest", &reasons.parts), callers]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A route's own code comes first.
 pub fn best_change(result: &PointResult, directory: &str) -> Vec<String> {
-    let best = |in_other_routes| result.targets.iter().find(|it| it.verdict == Verdict::Pays && it.in_other_routes == in_other_routes);
+    let best = |in_other_routes| {
+        result.targets.iter().find(|it| it.verdict == Verdict::Pays && it.in_other_routes == in_other_routes)
+    };
     let gain = |it: Option<&TargetResult>| it.and_then(TargetResult::headline).map_or(0.0, |at| at.gain);
-    let own = best(false).map_or_else(|| format!("No change{} is known to pay.", if best(true).is_some() { " to its own code" } else { "" }), |it| claim(result, it, directory));
+    let own = best(false).map_or_else(
+        || format!("No change{} is known to pay.", if best(true).is_some() { " to its own code" } else { "" }),
+        |it| claim(result, it, directory),
+    );
     let other = best(true).filter(|_| gain(best(true)) > gain(best(false)));
-    [Some(own), other.map(|it| format!("Other routes' work delays it: {}", claim(result, it, directory)))].into_iter().flatten().collect()
+    [Some(own), other.map(|it| format!("Other routes' work delays it: {}", claim(result, it, directory)))]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn outlook(point: &Point, target: &TargetResult) -> Option<String> {
@@ -200,12 +241,18 @@ fn outlook(point: &Point, target: &TargetResult) -> Option<String> {
                 100 => format!("removed: {}", change(point, at.gain)),
                 speedup => format!("{speedup}% less: {}", change(point, at.gain)),
             });
+            let steps: Vec<_> = steps.collect();
+            // A straight line needs only its end.
+            let slope = |at: &CurvePoint| at.gain / f64::from(at.speedup);
+            if last.speedup == 100 && curve.iter().all(|at| (slope(at) - slope(last)).abs() <= 0.1 * slope(last)) {
+                return Some(format!("Removed: {}.", change(point, last.gain)));
+            }
             let shape = match target.flattens_at {
                 Some(speedup) => format!(" Flattens by {speedup}%."),
                 None if target.keeps_rising && last.speedup < 100 => format!(" No flattening up to {}%.", last.speedup),
                 None => String::new(),
             };
-            Some(format!("{}.{shape}", steps.collect::<Vec<_>>().join(", ")))
+            Some(format!("{}.{shape}", steps.join(", ")))
         }
         Verdict::CantTell => {
             let seconds = target.more_ns?.div_euclid(SECOND) + 1;

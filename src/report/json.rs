@@ -4,13 +4,13 @@ use std::io::{Result, Write};
 
 use serde::Serialize;
 
+use super::{Report, View};
 use crate::Nanos;
 use crate::analysis::boot::Boot;
 use crate::analysis::gc::Gc;
 use crate::analysis::memory::Memory;
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
-use super::{Report, View};
 
 #[derive(Serialize)]
 pub struct Document<'a, T> {

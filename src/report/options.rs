@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::{Error, Nanos, Result, words};
 use crate::analysis::shape::{Shape, Weight};
 use crate::model::{Kind, Target};
+use crate::{Error, Nanos, Result, words};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -160,8 +160,10 @@ impl Options {
 
     /// Whether it asks where a causal recording's time went, and not what would pay.
     pub(super) fn asks_for_samples(&self) -> bool {
-        let selects = !(self.thread.is_empty() && self.process.is_empty() && self.tag.is_empty() && self.state.is_empty());
-        let shapes = self.fold || self.idle || self.group_by.is_some() || self.weight != Weight::Wall || self.sort.is_some();
+        let selects =
+            !(self.thread.is_empty() && self.process.is_empty() && self.tag.is_empty() && self.state.is_empty());
+        let shapes =
+            self.fold || self.idle || self.group_by.is_some() || self.weight != Weight::Wall || self.sort.is_some();
         let is_export = [Format::Callgrind, Format::Speedscope, Format::Pprof, Format::Folded].contains(&self.format);
         selects || shapes || is_export || self.view.is_some() || self.request.is_some()
     }

@@ -1,6 +1,7 @@
 //! A recording, narrowed and reshaped as the options ask, which every format starts from.
 
-use crate::{Error, Nanos, Result};
+use super::findings;
+use super::options::{Format, Options, Sort, SourceShown, View};
 use crate::analysis::causal::Causal;
 use crate::analysis::plan::{Grid, Plan};
 use crate::analysis::shape::{Question, Shape, Weight};
@@ -8,11 +9,10 @@ use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
 use crate::analysis::units::Failures;
 use crate::analysis::unrecorded;
-use crate::model::{Kind, Point, Sample};
 use crate::model::source::ReadSource;
+use crate::model::{Kind, Point, Sample};
 use crate::store::load::Recording;
-use super::findings;
-use super::options::{Format, Options, Sort, SourceShown, View};
+use crate::{Error, Nanos, Result};
 
 /// A recording, shaped as the options ask.
 pub struct Report<'a> {
@@ -50,7 +50,9 @@ impl Options {
             return Ok(());
         }
         if !self.targets.is_empty() || !self.speedups.is_empty() || self.format == Format::Coz {
-            return Err(Error::Usage("a gain is that of the whole program, so a target takes no view, filter or export of samples".into()));
+            return Err(Error::Usage(
+                "a gain is that of the whole program, so a target takes no view, filter or export of samples".into(),
+            ));
         }
         recording.header.kind = Kind::Sample;
         Ok(())
@@ -121,9 +123,12 @@ impl<'a> Report<'a> {
 
     pub(super) fn causal(&self) -> Result<Causal> {
         let mut causal = Causal::of(&self.recording, &self.question)?;
-        let has_pool = self.recording.is_server || causal.points.last().is_some_and(|it| it.point != Point::whole_run());
+        let has_pool =
+            self.recording.is_server || causal.points.last().is_some_and(|it| it.point != Point::whole_run());
         if let Some(gvl) = causal.gvl.as_mut().filter(|_| has_pool && !self.question.is_asked()) {
-            gvl.advice = Plan::of(&self.recording, &Grid::default()).map(|plan| findings::recommendation(&plan)).unwrap_or_default();
+            gvl.advice = Plan::of(&self.recording, &Grid::default())
+                .map(|plan| findings::recommendation(&plan))
+                .unwrap_or_default();
         }
         Ok(causal)
     }

@@ -2,18 +2,18 @@
 
 use std::io::Write;
 
-use crate::{Error, Result};
+use super::options::{Format, Options};
+use super::shaped::Report;
+use super::{brief, callgrind, coz, firefox, folded, html, json, pprof, speedscope, text};
 use crate::analysis::causal::explain;
 use crate::analysis::compare::Comparison;
 use crate::analysis::diff::{Diff, Overlay};
 use crate::analysis::plan::{Grid, Plan};
-use crate::model::{Kind, Node};
 use crate::model::tuning::FEWEST_JOBS;
+use crate::model::{Kind, Node};
 use crate::replay::Refusal;
 use crate::store::load::Recording;
-use super::{brief, callgrind, coz, firefox, folded, html, json, pprof, speedscope, text};
-use super::options::{Format, Options};
-use super::shaped::Report;
+use crate::{Error, Result};
 
 const MOST_BYTES_SPELT_OUT: u64 = 1 << 30;
 /// About what a frame takes in a format that gives its number.

@@ -9,17 +9,21 @@ const PERIOD_PER_COST: Nanos = 5;
 /// The period follows the median cost of this many, which a preemption does not move.
 const BATCH: usize = 31;
 
-/// A causal recording is replayed many times, so a long one samples ever less often.
+/// A causal recording is replayed many times, so it samples half as often after each so many samples or call paths.
 const SAMPLES_PER_DOUBLING: u32 = 100_000;
-const LONGEST_THINNED: Nanos = 10 * crate::MILLISECOND;
+const PATHS_PER_DOUBLING: u32 = 500_000;
+const LONGEST_THINNED: Nanos = 16 * crate::MILLISECOND;
+
+const THINNED: &str = "The run was long, so its later part has fewer samples, each standing for more time. \
+    All of its time counts, but short calls there are known less exactly.";
 
 pub struct Backoff {
     asked_for: Nanos,
     period: Nanos,
     costs: Vec<Nanos>,
     has_warned: bool,
-    /// Of those at the current period, if a long run is to be thinned.
-    samples: Option<u32>,
+    /// If a long run is to be thinned: the samples at the current period, and the call paths before it.
+    thinning: Option<(u32, u32)>,
 }
 
 impl Backoff {
@@ -29,16 +33,19 @@ impl Backoff {
             period,
             costs: Vec::with_capacity(BATCH),
             has_warned: false,
-            samples: thins.then_some(0),
+            thinning: thins.then_some((0, 0)),
         }
     }
 
-    /// Returns the new period, when it changes.
-    pub fn observe(&mut self, cost: Nanos, events: &mut EventBuffer) -> Option<Nanos> {
+    /// Returns the new period, when it changes. `paths` is how many call paths have been recorded.
+    pub fn observe(&mut self, cost: Nanos, paths: u32, events: &mut EventBuffer) -> Option<Nanos> {
         self.costs.push(cost);
-        self.samples = self.samples.map(|count| (count + 1) % SAMPLES_PER_DOUBLING);
-        if self.samples == Some(0) && self.asked_for < LONGEST_THINNED {
-            self.asked_for *= 2;
+        if let Some((samples, paths_before)) = self.thinning.as_mut().filter(|_| self.asked_for < LONGEST_THINNED) {
+            *samples += 1;
+            if *samples >= SAMPLES_PER_DOUBLING || paths - *paths_before >= PATHS_PER_DOUBLING {
+                (*samples, *paths_before, self.asked_for) = (0, paths, 2 * self.asked_for);
+                events.push(&Event::Warning(THINNED));
+            }
         }
         if self.costs.len() < BATCH {
             return None;
@@ -65,7 +72,7 @@ mod tests {
     fn the_period_follows_the_usual_cost_and_comes_back() {
         let (mut backoff, mut events) = (Backoff::new(1000, false), EventBuffer::default());
         let mut batch = |costs: [Nanos; 3]| {
-            costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, &mut events)).last()
+            costs.into_iter().cycle().take(BATCH).filter_map(|it| backoff.observe(it, 0, &mut events)).last()
         };
         assert_eq!(batch([10, 10, 90_000]), None);
         assert_eq!(batch([600, 600, 10]), Some(3000));

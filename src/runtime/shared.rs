@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::channels::Channels;
 use super::points::Points;
 use super::treatment::{CurrentExperiment, Treatment};
+use super::watch_list::WatchList;
 use crate::{Nanos, SECOND, Tally};
 
 /// Processes drop the experiment when the coordinator has been silent for this long.
@@ -49,6 +50,7 @@ pub struct SharedState {
     pub warm_since: Tally,
     pub channels: Channels,
     pub points: Points,
+    pub watch_list: WatchList,
 }
 
 impl SharedState {

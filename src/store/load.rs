@@ -14,22 +14,22 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Error, Nanos, Result};
+use super::cork::{self, Chunk};
+use super::tch;
 use crate::experiment::times::StackTimes;
-use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::model::heap::Heap;
 use crate::model::observations::Observation;
 use crate::model::runs::{Command, Run};
 use crate::model::schedule::{Schedule, Usage};
 use crate::model::source::{ReadSource, Redactor, Source};
+use crate::model::{Collection, Kind, Point, Profile, Trial};
 use crate::replay::{Refusal, Replay, WholeReplay};
 use crate::store::call_tree::{CallTree, MOST_PATHS};
 use crate::wire::decoder::LONGEST_TIME;
 use crate::wire::record::{Header, Record};
 use crate::words::duration;
+use crate::{Error, Nanos, Result};
 use part::{Ending, Part};
-use super::cork::{Chunk, self};
-use super::tch;
 
 const MOST_WARNINGS: usize = 100;
 /// Of all threads together: about 36 years. With this bound, no sum of times overflows.
@@ -168,7 +168,8 @@ impl Recording {
 
     /// `NoSchedule` for a server, and for a program that did not end by itself.
     pub fn whole_replay(&self) -> std::result::Result<WholeReplay, Refusal> {
-        let runs: Vec<_> = self.runs.iter().filter(|run| run.is_whole && (!self.is_server || self.is_suite())).copied().collect();
+        let runs: Vec<_> =
+            self.runs.iter().filter(|run| run.is_whole && (!self.is_server || self.is_suite())).copied().collect();
         let native = self.stack_times.native_stacks();
         let is_native = |stack| native.contains(&stack);
         WholeReplay::of(&self.schedule, &runs, &self.commands, &self.profile.stacks, &is_native, self.header.cores)

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Nanos, Result};
-use crate::model::{Collection, Frame, State, Tags};
 use crate::model::heap::{Census, Size};
 use crate::model::observations::Observation;
 use crate::model::schedule::{Cause, Channel, Link, Usage};
+use crate::model::{Collection, Frame, State, Tags};
+use crate::{Error, Nanos, Result};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;

@@ -7,17 +7,27 @@ module Corkscrews
     module Links
       SENDERS = { "BasicSocket" => %i[write_nonblock], "OpenSSL::Buffering" => %i[do_write write_nonblock] }.freeze
 
+      # The parallel gem hands its jobs out from this, and not from a queue.
+      JOBS = "Parallel::JobFactory"
+
       class << self
-        def names = SENDERS.keys
+        def names = [*SENDERS.keys, JOBS]
 
         def watch(watch, name, owner)
+          return watch_takes(watch, Watch.method_in(owner, :next)) if name == JOBS
+
           SENDERS.fetch(name).each do |method|
             Watch.method_in(owner, method)&.then { |target| watch.on(:return, target:) { Native.note_send } }
           end
         end
 
-        def watch_queues(watch)
-          target = Watch.method_in(Thread::Queue, :pop)
+        def watch_queues(watch) = watch_takes(watch, Watch.method_in(Thread::Queue, :pop))
+
+        private
+
+        def watch_takes(watch, target)
+          return unless target
+
           watch.on(:return, target:) { |event| Native.note_take(event.self) || watch.off(event) }
         end
       end

@@ -10,6 +10,8 @@ module Corkscrews
       EVENT = "sql.active_record"
 
       class << self
+        attr_accessor :explainer
+
         def names = [NOTIFIER]
 
         def watch(*)
@@ -25,12 +27,25 @@ module Corkscrews
 
         def start(_name, _id, payload)
           Native.begin_query(payload[:sql], payload[:cached] ? true : false, Watch.class_name(payload[:connection]))
+          Thread.current[:corkscrews_query] = Native.now if explainer
         end
 
-        def finish(_name, _id, _payload) = Native.end_query
+        def finish(_name, _id, payload)
+          Native.end_query
+          explain(payload) if explainer && !payload[:exception]
+        end
 
         # A query that ran in the background is published later, with no work inside.
         def publish(*) = nil
+
+        private
+
+        def explain(payload)
+          adapter = payload[:connection]
+          explainer.consider(payload[:sql], Watch.class_name(adapter), Native.now - (Thread.current[:corkscrews_query] || Native.now)) do
+            [Watch.variable(adapter, :@raw_connection) || Watch.variable(adapter, :@connection), payload[:type_casted_binds].to_a]
+          end
+        end
       end
     end
   end

@@ -26,7 +26,8 @@ module Corkscrews
           "--method NAME" => "try all time under 'Owner#name' (repeats)",
           "--query PATTERN" => "try the SQL statements that match (repeats)",
           "--template PATH" => "try a view or partial, with what it renders (repeats)",
-          "--replay-only" => "run no experiment, so that the program is not slowed",
+          "--replay-only" => "run no experiment and watch no calls, so that the program is hardly slowed",
+          "--explain" => "ask the database for the plans of the dearest reads, to find missing indexes",
           "--gc" => "try garbage collection",
           "--speedup PERCENTS" => "speedups to try, such as 25,50 (repeats)",
           "--targets KINDS" => "choose only among lines, waits or both",
@@ -79,7 +80,7 @@ module Corkscrews
         @runs = Options::Checks.whole_number(:repeat, given.delete(:repeat) || 1, 1..100_000)
         @quiet, @load = %i[quiet load].map { |name| given.delete(name) }
         @summary = given.delete(:table) ? { view: :detail } : {}
-        @options = Options.new(mode, @command, :launcher, **given)
+        @options = Options.new(mode, @command, :launcher, **given, **({ runs: @runs } if mode == :causal).to_h)
       end
 
       def call

@@ -26,14 +26,19 @@ pub(super) fn for_run(recording: &Recording, points: &[PointResult], lead: usize
     }
     let (seconds, name) = (recording.duration as f64 / SECOND as f64, &leading.point.name);
     Some(match () {
-        () if leading.point == Point::whole_run() => "The run is too short for a verdict. Pool several with --repeat.".into(),
+        () if leading.point == Point::whole_run() => {
+            "The run is too short for a verdict. Pool several with --repeat.".into()
+        }
         () if leading.visits < VISITS_FOR_A_VERDICT => format!(
             "Too few visits to \"{name}\" for a verdict: {} in {seconds:.1} s. Run for longer, pool \
              runs with --repeat, or put the progress point where it is reached more often.",
             leading.visits
         ),
-        () if leading.targets.is_empty() && seconds > 3.0 => "No application code was busy enough to try. Say what your code is \
-             with --scope, or name a target with --line, --wait, --method or --gc.".into(),
+        () if leading.targets.is_empty() && seconds > 3.0 => {
+            "No application code was busy enough to try. Say what your code is \
+             with --scope, or name a target with --line, --wait, --method or --gc."
+                .into()
+        }
         () => format!("No verdict after {seconds:.1} s. Run for longer, or pool runs with --repeat."),
     })
 }
@@ -43,7 +48,9 @@ fn no_point(recording: &Recording) -> String {
     let times = recording.stack_times.by_target(stacks);
     // The busiest method that is not busy all of the time is likely one that returns often.
     let methods = times.targets.iter().filter_map(|(target, seen)| match target {
-        Target::Method { name } if stacks.frame(seen.frame?).in_scope && stacks.frame(seen.frame?).is_method() => Some((name, seen.presence.total)),
+        Target::Method { name } if stacks.frame(seen.frame?).in_scope && stacks.frame(seen.frame?).is_method() => {
+            Some((name, seen.presence.total))
+        }
         _ => None,
     });
     let most = methods.clone().map(|(_, time)| time).fold(0.0, f64::max);
@@ -75,7 +82,9 @@ pub(super) fn for_target(target: &Target, times: &TargetTimes) -> Option<String>
             "No time was seen at this line. If it calls other application code, the time belongs to \
              that code's lines; --method counts it all."
         }
-        Target::Method { .. } | Target::Query { .. } | Target::Template { .. } => "It was seen, but took no time of its own.",
+        Target::Method { .. } | Target::Query { .. } | Target::Template { .. } => {
+            "It was seen, but took no time of its own."
+        }
         Target::Gc => "No garbage collection was seen.",
         Target::Threads { .. } | Target::Control => return None,
     };

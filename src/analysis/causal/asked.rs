@@ -1,16 +1,14 @@
 //! Finds what the user has named in the recording, or says what comes nearest.
 
-
-
 use std::collections::BTreeSet;
 
-use crate::{Error, Result};
 use crate::analysis::shape::Question;
 use crate::experiment::times::patches;
-use crate::model::{Frame, StackId, Stacks, Target};
 use crate::model::naming::short_path;
+use crate::model::{Frame, StackId, Stacks, Target};
 use crate::store::load::Recording;
 use crate::words::{printable, short_sql};
+use crate::{Error, Result};
 
 const MOST_OFFERED: usize = 3;
 
@@ -47,7 +45,8 @@ fn find(target: &Target, recording: &Recording) -> std::result::Result<Target, S
         return mismatch(target, stacks).map_or_else(|| Ok(target.clone()), Err);
     };
     let file = find_file(given, recording)?;
-    let is_caller = |id: &StackId| stacks.node(*id).is_some_and(|it| it.line == line && stacks.frame(it.frame).file == file);
+    let is_caller =
+        |id: &StackId| stacks.node(*id).is_some_and(|it| it.line == line && stacks.frame(it.frame).file == file);
     Ok(match target {
         Target::Line { .. } => Target::Line { file, line },
         _ if patches::callers(stacks).iter().any(is_caller) => Target::Call { file, line },
@@ -58,8 +57,10 @@ fn find(target: &Target, recording: &Recording) -> std::result::Result<Target, S
 /// A file goes by its whole path, by its path in the application, or by the end of that.
 fn find_file(given: &str, recording: &Recording) -> std::result::Result<String, String> {
     let (directory, given) = (&recording.header.directory, given.trim_start_matches("./"));
-    let frames = recording.profile.stacks.frames().iter().filter(|frame| frame.in_scope).map(|frame| frame.file.as_str());
-    let files: BTreeSet<_> = frames.chain(recording.header.targets.iter().filter_map(|it| Some(it.location()?.0))).collect();
+    let frames =
+        recording.profile.stacks.frames().iter().filter(|frame| frame.in_scope).map(|frame| frame.file.as_str());
+    let files: BTreeSet<_> =
+        frames.chain(recording.header.targets.iter().filter_map(|it| Some(it.location()?.0))).collect();
     let short = |file| short_path(file, directory);
     let rules: [&dyn Fn(&str) -> bool; 3] = [
         &|file| file == given || short_path(file, directory) == given,
@@ -75,12 +76,16 @@ fn find_file(given: &str, recording: &Recording) -> std::result::Result<String, 
             printable(given),
             offer(given, files.iter().map(|file| short(file).into()))
         )),
-        many => Err(printable(&format!("{given} could be {}", many.iter().map(|it| short(it)).collect::<Vec<_>>().join(" or ")))),
+        many => Err(printable(&format!(
+            "{given} could be {}",
+            many.iter().map(|it| short(it)).collect::<Vec<_>>().join(" or ")
+        ))),
     }
 }
 
 fn offer(given: &str, names: impl Iterator<Item = String>) -> String {
-    let mut names: Vec<_> = names.collect::<BTreeSet<_>>().into_iter().map(|it| (strsim::sorensen_dice(given, &it), it)).collect();
+    let mut names: Vec<_> =
+        names.collect::<BTreeSet<_>>().into_iter().map(|it| (strsim::sorensen_dice(given, &it), it)).collect();
     names.sort_by(|one, other| other.0.total_cmp(&one.0));
     let nearest: Vec<_> = names.iter().take(MOST_OFFERED).map(|(_, name)| printable(name)).collect();
     if nearest.is_empty() { String::new() } else { format!(" The nearest: {}", nearest.join(", ")) }

@@ -1,16 +1,14 @@
 //! The targets of one replay, and what it predicts for each of them at each point and speedup.
 
-
-
 use std::collections::BTreeMap;
 
 use crate::analysis::shape::Question;
 use crate::experiment::candidates;
 use crate::experiment::estimate::Verdict;
 use crate::experiment::times::{StackTimes, TargetTimes};
-use crate::model::{Point, Stacks, Target};
 use crate::model::cover::Cover;
 use crate::model::tuning::{FAITHFUL_WITHIN, RANKING_SPEEDUP, REPLAYED_SPEEDUPS};
+use crate::model::{Point, Stacks, Target};
 use crate::replay::{Prediction, Refusal, Replayed};
 use crate::store::load::Recording;
 
@@ -28,9 +26,15 @@ pub struct Basis<'a> {
 }
 
 impl<'a> Basis<'a> {
-    pub fn of(recording: &'a Recording, question: &'a Question, stack_times: &'a StackTimes, replay: Option<&'a dyn Replayed>) -> Self {
+    pub fn of(
+        recording: &'a Recording,
+        question: &'a Question,
+        stack_times: &'a StackTimes,
+        replay: Option<&'a dyn Replayed>,
+    ) -> Self {
         let times = stack_times.by_target(&recording.profile.stacks);
-        let mut basis = Self { recording, question, replay, stack_times, times, targets: Vec::new(), curves: BTreeMap::new() };
+        let mut basis =
+            Self { recording, question, replay, stack_times, times, targets: Vec::new(), curves: BTreeMap::new() };
         basis.choose_targets();
         replay.into_iter().for_each(|replay| basis.draw_curves(replay));
         basis
@@ -52,7 +56,10 @@ impl<'a> Basis<'a> {
         let mut targets = self.question.targets.clone();
         if targets.is_empty() {
             let tried = trials.iter().filter(|trial| trial.is_experiment()).filter_map(|trial| trial.target.clone());
-            let stand_out = header.targets.is_empty().then(|| candidates::choose(self.stack_times, &self.times, stacks, header.choice));
+            let stand_out = header
+                .targets
+                .is_empty()
+                .then(|| candidates::choose(self.stack_times, &self.times, stacks, header.choice));
             targets.extend(header.targets.iter().cloned().chain(tried).chain(stand_out.into_iter().flatten()));
         }
         targets.sort();
@@ -66,7 +73,8 @@ impl<'a> Basis<'a> {
     /// With none asked for, it is empty.
     fn speedups(&self) -> Vec<u8> {
         let header = &self.recording.header;
-        let mut speedups = if self.question.speedups.is_empty() { &header.speedups } else { &self.question.speedups }.clone();
+        let mut speedups =
+            if self.question.speedups.is_empty() { &header.speedups } else { &self.question.speedups }.clone();
         if !speedups.is_empty() && !self.question.is_asked() && header.targets.is_empty() {
             speedups.extend(Some(RANKING_SPEEDUP).filter(|it| !speedups.contains(it)));
         }
@@ -81,7 +89,9 @@ impl<'a> Basis<'a> {
             for (bit, target) in targets.iter().enumerate().filter(|(_, it)| !matches!(it, Target::Threads { .. })) {
                 let (mut is_cleared, is_in) = (true, replay.percents(&cover, 1 << bit, 1));
                 for &speedup in if asked_for.is_empty() { &REPLAYED_SPEEDUPS[..] } else { &asked_for } {
-                    if speedup == 0 || (asked_for.is_empty() && is_cleared && ![RANKING_SPEEDUP, 100].contains(&speedup)) {
+                    if speedup == 0
+                        || (asked_for.is_empty() && is_cleared && ![RANKING_SPEEDUP, 100].contains(&speedup))
+                    {
                         continue;
                     }
                     for (point, it) in replay.predict(&is_in.iter().map(|it| it * speedup).collect::<Vec<_>>()) {
@@ -101,8 +111,7 @@ pub fn explain(refusal: Refusal) -> String {
             "Too little of the run was free of experiments to replay it. Run for longer, or with --replay-only.".into()
         }
         Refusal::AcrossProcesses => {
-            "Its processes wait for one another, so only experiments give verdicts at its progress points."
-                .into()
+            "Its processes wait for one another, so only experiments give verdicts at its progress points.".into()
         }
         Refusal::Tangled => {
             "Replay could not tell what its threads and processes waited for, so it gives no verdict.".into()

@@ -1,14 +1,14 @@
 //! When experiments cannot know: the program's pace is set by something that pauses do not reach.
 
+use super::Gvl;
 use crate::analysis::units::Failures;
 use crate::experiment::estimate::{Estimate, Measure, Pairs, add_pairs};
-use crate::model::{Point, PointType, Target};
 use crate::model::schedule::Usage;
 use crate::model::tuning::{CONTROL_PAUSE, CONTROL_TOLERANCE, FAIR_SHARE, FEWEST_FOR_VERDICT, IDLE_BELOW};
+use crate::model::{Point, PointType, Target};
 use crate::replay::Load;
 use crate::stats::percentile;
 use crate::store::load::Recording;
-use super::Gvl;
 
 pub struct Doubt {
     pub text: String,

@@ -1,22 +1,18 @@
 //! The chain of work and waits that the end of a run waited for.
 
-
-
 use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::analysis::totals;
-use crate::analysis::tree::{Cost, Tree};
-use crate::model::StackId;
+use crate::model::{Node, StackId};
 use crate::replay::{CriticalPath, WholeReplay};
 use crate::store::load::Recording;
 use crate::words::location;
 
 /// A smaller share of the run is left out.
 const SMALLEST_STEP: f64 = 0.02;
-/// A method with this share of its thread's part of the path only wraps the rest.
+/// A method with this share of the path only wraps the rest.
 const WRAPS: f64 = 0.9;
 
 #[derive(Debug, Serialize)]
@@ -38,22 +34,33 @@ pub struct Step {
 
 impl Path {
     pub(super) fn of(recording: &Recording, replay: &WholeReplay) -> Option<Self> {
-        let (CriticalPath { steps: parts, serial, length }, stacks) = (replay.critical_path()?, &recording.profile.stacks);
+        let (CriticalPath { steps: parts, serial, length }, stacks) =
+            (replay.critical_path()?, &recording.profile.stacks);
         let places = || parts.iter().flat_map(|part| part.places.iter().map(move |place| (part, place)));
-        let tree = Tree::of(stacks, places().map(|(_, it)| (it.stack, Cost { weight: it.weight, ..Cost::default() })));
-        let wraps: FxHashSet<_> = (totals::methods(&tree).into_iter())
-            .filter(|it| it.total.weight as f64 >= WRAPS * length as f64)
-            .map(|it| it.frame)
-            .collect();
+        let is_named = stacks.per_frame(|frame| frame.as_section().is_some() || (frame.in_scope && frame.is_method()));
+        let (mut by_stack, mut totals) =
+            (FxHashMap::<_, Nanos>::default(), FxHashMap::<_, (Nanos, StackId)>::default());
+        places().for_each(|(_, it)| *by_stack.entry(it.stack).or_default() += it.weight);
+        for (&stack, time) in &by_stack {
+            for node in stacks.walk(stack).filter(|node| is_named(node)) {
+                let (total, last) = totals.entry(node.frame).or_default();
+                *total += if std::mem::replace(last, stack) == stack { 0 } else { *time };
+            }
+        }
+        let wraps = |node: &Node| totals.get(&node.frame).is_some_and(|it| it.0 as f64 >= WRAPS * length as f64);
         // The outermost of the application's methods, or else its innermost line.
-        let names = stacks.derive((StackId::EMPTY, false), |(above, is_final), id, node| match stacks.frame(node.frame) {
-            _ if is_final || wraps.contains(&node.frame) && !stacks.frame(node.frame).is_top_level() => (above, is_final),
-            frame if frame.as_section().is_some() || (frame.in_scope && frame.is_method()) => (id, true),
-            frame => (if frame.in_scope { id } else { above }, false),
+        let names = stacks.derive((StackId::EMPTY, false), |(above, is_final), id, node| match is_named(node) {
+            is_named if is_final || (is_named && wraps(node)) => (above, is_final),
+            true => (id, true),
+            false => (if stacks.frame(node.frame).in_scope { id } else { above }, false),
         });
         let mut steps = IndexMap::<_, Nanos>::default();
         for (part, place) in places() {
-            let key = if place.stack == StackId::EMPTY && place.command.is_none() { None } else { Some(names[place.stack.index()]) };
+            let key = if place.stack == StackId::EMPTY && place.command.is_none() {
+                None
+            } else {
+                Some(names[place.stack.index()])
+            };
             *steps.entry((part.pid, part.actor, place.command, key)).or_default() += place.weight;
         }
         let mut named = IndexMap::<_, Nanos>::default();
@@ -61,7 +68,11 @@ impl Path {
             *named.entry((name(command, key, recording), who(pid, actor, command, recording))).or_default() += time;
         }
         let notable = named.into_iter().filter(|(_, time)| *time as f64 >= SMALLEST_STEP * length as f64);
-        Some(Self { serial_ns: serial, length_ns: length, steps: notable.map(|((name, by), time_ns)| Step { name, by, time_ns }).collect() })
+        Some(Self {
+            serial_ns: serial,
+            length_ns: length,
+            steps: notable.map(|((name, by), time_ns)| Step { name, by, time_ns }).collect(),
+        })
     }
 }
 
@@ -72,7 +83,9 @@ fn name(command: Option<u32>, key: Option<(StackId, bool)>, recording: &Recordin
         (None, None) => "starting and ending Ruby".into(),
         (None, Some((None, _))) => "libraries".into(),
         (None, Some((Some(node), true))) => stacks.frame(node.frame).name.clone(),
-        (None, Some((Some(node), false))) => location(&stacks.frame(node.frame).file, node.line, &recording.header.directory),
+        (None, Some((Some(node), false))) => {
+            location(&stacks.frame(node.frame).file, node.line, &recording.header.directory)
+        }
     }
 }
 

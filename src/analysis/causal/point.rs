@@ -1,22 +1,20 @@
 //! The targets of one progress point, ranked.
 
-
-
 use serde::Serialize;
 
+use super::doubts::Doubt;
+use super::target::Findings;
+use super::{Basis, Effect, Evidence, TargetResult, reasons, tails};
 use crate::Nanos;
 use crate::analysis::pace::Pace;
 use crate::experiment::candidates::Overlaps;
 use crate::experiment::estimate::{Measure, Pairs, Verdict, add_pairs};
-use crate::model::{Point, PointType, Tags, Target};
 use crate::model::cover::Cover;
 use crate::model::schedule::Unit;
 use crate::model::tuning::LARGE_GAIN;
+use crate::model::{Point, PointType, Tags, Target};
 use crate::replay::WholeReplay;
 use crate::store::load::Recording;
-use super::{Basis, Effect, Evidence, TargetResult, reasons, tails};
-use super::doubts::Doubt;
-use super::target::Findings;
 
 /// Two targets overlap when one has this much of its time in the other.
 const NOTABLE_OVERLAP: f64 = 0.25;
@@ -70,7 +68,8 @@ impl PointResult {
             };
             let mut it = TargetResult::of(target, &findings, basis)?;
             if point.kind == PointType::Latency {
-                (it.p50, it.p99) = tails::effects(&recording.trials, &point, target, it.speedup).map(<(_, _)>::from).unzip();
+                (it.p50, it.p99) =
+                    tails::effects(&recording.trials, &point, target, it.speedup).map(<(_, _)>::from).unzip();
             }
             let is_bold = it.headline().is_some_and(|at| at.evidence == Evidence::Replay && at.gain > LARGE_GAIN);
             if is_bold && has_links && it.tested.is_none() {
@@ -90,7 +89,8 @@ impl PointResult {
             TargetResult::of(target, &Findings { pairs: [None; 2], replayed, rivals: 0 }, basis)
         };
         let (targets, baseline_ns) = (basis.targets.iter().filter_map(result).collect(), Some(replay.length()));
-        Self { point, visits: runs as u64, baseline_ns, p50_ns: None, p99_ns: None, targets, together: None }.ranked(basis, runs as f64)
+        Self { point, visits: runs as u64, baseline_ns, p50_ns: None, p99_ns: None, targets, together: None }
+            .ranked(basis, runs as f64)
     }
 
     /// `visits` is how many fell in the time that the basis has.
@@ -132,10 +132,13 @@ impl PointResult {
         let overlaps = Overlaps::of(&targets, basis.stack_times, basis.stacks());
         let shares: Vec<_> = (0..targets.len()).map(|own| overlaps.shares(own)).collect();
         for (own, result) in self.targets.iter_mut().enumerate().take(targets.len()) {
-            result.overlaps = (0..own).filter(|&other| shares[own][other].max(shares[other][own]) >= NOTABLE_OVERLAP).collect();
+            result.overlaps =
+                (0..own).filter(|&other| shares[own][other].max(shares[other][own]) >= NOTABLE_OVERLAP).collect();
         }
         let (count, speedup) = (targets.len().min(MOST_TOGETHER), self.targets[0].speedup);
-        let agrees = self.targets[..count].iter().all(|it| it.speedup == speedup && it.curve.iter().any(|at| at.evidence == Evidence::Replay));
+        let agrees = self.targets[..count]
+            .iter()
+            .all(|it| it.speedup == speedup && it.curve.iter().any(|at| at.evidence == Evidence::Replay));
         let prediction = agrees.then(|| basis.together(&self.point, &targets[..count], speedup)).flatten();
         self.together = prediction.map(|it| Together { count, effect: it.into() });
     }

@@ -1,19 +1,16 @@
 //! Why a target is slow: how often it runs, what it spends its time in, and who calls it.
 
-
-
-
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::{Basis, TargetResult, waits, waits_for};
 use crate::Nanos;
 use crate::experiment::candidates::is_plumbing;
-use crate::model::{Frame, FrameId, Node, StackId, Stacks, State, Target, observations};
 use crate::model::cover::{Cover, members};
 use crate::model::naming::split_block;
 use crate::model::schedule::{Mark, Marked};
-use super::{Basis, TargetResult, waits, waits_for};
+use crate::model::{Frame, FrameId, Node, StackId, Stacks, State, Target, observations};
 
 const MOST_PARTS: usize = 3;
 /// A smaller part of a target is not worth a word.
@@ -87,7 +84,9 @@ pub(super) fn explain(results: &mut [TargetResult], basis: &Basis, visits: f64) 
 impl Reasons {
     fn of(target: &Target, frame: Option<&Frame>, times: &[(StackId, State, f64)], stacks: &Stacks) -> Self {
         let (trails, all) = (trails(target, stacks), times.iter().map(|it| it.2).sum::<f64>());
-        let share = |test: &dyn Fn(StackId, State) -> bool| times.iter().filter(|it| test(it.0, it.1)).map(|it| it.2).sum::<f64>() / all;
+        let share = |test: &dyn Fn(StackId, State) -> bool| {
+            times.iter().filter(|it| test(it.0, it.1)).map(|it| it.2).sum::<f64>() / all
+        };
         let waits = times.iter().filter(|it| it.1 == State::OutsideWait).max_by(|one, other| one.2.total_cmp(&other.2));
         let is_a_wait = share(&|_, state| state == State::OutsideWait) >= 0.5;
         let waits_for = waits.filter(|_| is_a_wait).and_then(|it| waits_for(it.0, stacks));
@@ -97,8 +96,11 @@ impl Reasons {
             let line = line_of(trail.line).filter(|_| is_own && target.location().is_none());
             (line, trail.callee.filter(|_| state != State::Collecting))
         };
-        let callers = |trail: Trail, _| (line_of(if trail.line == StackId::EMPTY { trail.site } else { trail.caller }), None);
-        let largest = |key: &dyn Fn(Trail, State) -> Key| largest(times.iter().map(|it| (key(trails[it.0.index()], it.1), it.2 / all)), stacks);
+        let callers =
+            |trail: Trail, _| (line_of(if trail.line == StackId::EMPTY { trail.site } else { trail.caller }), None);
+        let largest = |key: &dyn Fn(Trail, State) -> Key| {
+            largest(times.iter().map(|it| (key(trails[it.0.index()], it.1), it.2 / all)), stacks)
+        };
         let is_query = matches!(target, Target::Query { .. });
         let explains_itself = is_query || *target == Target::Gc || (is_a_wait && target.location().is_some());
         Self {
@@ -115,18 +117,26 @@ impl Reasons {
 
 /// SQLite works in the program's own process.
 pub fn is_in_database(stack: StackId, state: State, stacks: &Stacks) -> bool {
-    let is_sqlite = |node: &Node| stacks.frame(node.frame).name.starts_with("SQLite3::") && !stacks.frame(node.frame).has_source();
-    matches!(state, State::OutsideWait | State::Native) || (state == State::Running && stacks.walk(stack).take(2).any(is_sqlite))
+    let is_sqlite =
+        |node: &Node| stacks.frame(node.frame).name.starts_with("SQLite3::") && !stacks.frame(node.frame).has_source();
+    matches!(state, State::OutsideWait | State::Native)
+        || (state == State::Running && stacks.walk(stack).take(2).any(is_sqlite))
 }
 
 fn trails(target: &Target, stacks: &Stacks) -> Vec<Trail> {
     let is_own: Vec<_> = (stacks.frames().iter())
         .map(|frame| match target {
-            Target::Method { name } | Target::Template { name } => split_block(&frame.name).1 == name || target.stands_for(frame),
+            Target::Method { name } | Target::Template { name } => {
+                split_block(&frame.name).1 == name || target.stands_for(frame)
+            }
             _ => target.location().is_some_and(|(file, _)| frame.file == file),
         })
         .collect();
-    let is_telling: Vec<_> = stacks.frames().iter().map(|it| Target::of_frame(it).is_some() && !is_plumbing(&it.name) && !it.file.starts_with('<')).collect();
+    let is_telling: Vec<_> = stacks
+        .frames()
+        .iter()
+        .map(|it| Target::of_frame(it).is_some() && !is_plumbing(&it.name) && !it.file.starts_with('<'))
+        .collect();
     stacks.derive(Trail::default(), |above, id, node| {
         let site = if node.line > 0 && stacks.frame(node.frame).in_scope { id } else { above.site };
         if is_own[node.frame.0 as usize] && target.location().is_none_or(|(_, line)| line == node.line) {
@@ -145,7 +155,8 @@ type Key = (Option<(FrameId, u32)>, Option<FrameId>);
 fn largest(shares: impl Iterator<Item = (Key, f64)>, stacks: &Stacks) -> Vec<Part> {
     let mut groups = BTreeMap::<_, BTreeMap<_, f64>>::new();
     for ((line, callee), share) in shares.filter(|(key, _)| *key != (None, None)) {
-        let (line, callee) = (line.map(|(frame, line)| (&stacks.frame(frame).file, line)), callee.map(|it| &stacks.frame(it).name));
+        let (line, callee) =
+            (line.map(|(frame, line)| (&stacks.frame(frame).file, line)), callee.map(|it| &stacks.frame(it).name));
         *groups.entry((line, callee.filter(|_| line.is_none()))).or_default().entry(callee).or_default() += share;
     }
     let part = |((line, _), callees): ((Option<(&String, u32)>, _), BTreeMap<Option<&String>, f64>)| {
@@ -161,10 +172,16 @@ fn largest(shares: impl Iterator<Item = (Key, f64)>, stacks: &Stacks) -> Vec<Par
 
 fn queries_per_visit(target: &Target, basis: &Basis, visits: f64) -> Option<f64> {
     let (stacks, stretches) = (basis.stacks(), &basis.stack_times.undisturbed);
-    let is_own: Vec<_> = stacks.frames().iter().map(|it| it.is_query() && (it.name == target.label() || target.stands_for(it))).collect();
+    let is_own: Vec<_> = stacks
+        .frames()
+        .iter()
+        .map(|it| it.is_query() && (it.name == target.label() || target.stands_for(it)))
+        .collect();
     let is_counted = |at: Nanos| stretches.is_empty() || stretches.iter().any(|it| it.contains(&at));
     let is_sent = |mark: &&Mark| match mark.what {
-        Marked::Query { stack, .. } => stacks.node(stack).is_some_and(|top| is_own[top.frame.0 as usize]) && is_counted(mark.at),
+        Marked::Query { stack, .. } => {
+            stacks.node(stack).is_some_and(|top| is_own[top.frame.0 as usize]) && is_counted(mark.at)
+        }
         _ => false,
     };
     let count = basis.recording.schedule.processes.iter().flat_map(|process| &process.marks).filter(is_sent).count();

@@ -1,15 +1,12 @@
 //! A test suite: what it loads, and its slowest tests, files, hooks, `let`s and factories.
 
-
-
-
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::{Basis, PointResult, TargetResult};
 use crate::Nanos;
 use crate::analysis::units::Index;
 use crate::model::Frame;
@@ -19,11 +16,11 @@ use crate::model::runs::Run;
 use crate::model::schedule::Unit;
 use crate::replay::{Place, Replayed, WholeReplay};
 use crate::store::load::Recording;
-use super::{Basis, PointResult, TargetResult};
 
 /// Of each kind.
 const MOST_ROWS: usize = 10;
-const HOOK_METHODS: [&str; 6] = ["setup", "teardown", "before_setup", "after_setup", "before_teardown", "after_teardown"];
+const HOOK_METHODS: [&str; 6] =
+    ["setup", "teardown", "before_setup", "after_setup", "before_teardown", "after_teardown"];
 
 #[derive(Debug, Serialize)]
 pub struct Suite {
@@ -64,19 +61,23 @@ pub(super) fn points(basis: &Basis, replay: &WholeReplay, whole_run: &PointResul
     let recording = basis.recording;
     let spans: Vec<_> = spans(recording).map(|(_, span)| span).collect();
     let in_tests: Vec<_> = replay.places().iter().filter(|it| spans.iter().any(|span| span.contains(&it.at))).collect();
-    let factor = (replay.length() * replay.runs() as Nanos) as f64 / spans.iter().map(|it| it.end - it.start).sum::<Nanos>().max(1) as f64;
+    let factor = (replay.length() * replay.runs() as Nanos) as f64
+        / spans.iter().map(|it| it.end - it.start).sum::<Nanos>().max(1) as f64;
     let mut scaled = Vec::new();
     for results in whole_run.targets.chunks(Cover::MOST_TARGETS) {
         let cover = Cover::of(&results.iter().map(|it| it.target.clone()).collect::<Vec<_>>(), basis.stacks());
         let mut times = vec![0.0; results.len()];
-        in_tests.iter().for_each(|it| members(cover.at(it.stack, it.state)).for_each(|bit| times[bit] += it.weight as f64));
+        in_tests
+            .iter()
+            .for_each(|it| members(cover.at(it.stack, it.state)).for_each(|bit| times[bit] += it.weight as f64));
         for (result, time) in results.iter().zip(times) {
             let all = basis.times.targets.get(&result.target).map_or(0.0, |it| it.presence.total);
             scaled.push(TargetResult { overlaps: Vec::new(), ..result.scaled(factor * time / all.max(1.0)) });
         }
     }
     scaled.sort_by(TargetResult::rank);
-    let mut points: Vec<_> = recording.points_by_interest().into_iter().map(|it| PointResult::without_targets(it, recording)).collect();
+    let mut points: Vec<_> =
+        recording.points_by_interest().into_iter().map(|it| PointResult::without_targets(it, recording)).collect();
     points.sort_by_key(|it| it.point.name != "examples");
     points.first_mut().into_iter().for_each(|it| it.targets = std::mem::take(&mut scaled));
     points
@@ -110,7 +111,7 @@ impl Suite {
         };
         let [hooks, lets, factories] = [Role::Hook, Role::Let, Role::Factory].map(|role| {
             let (names, by_stack) = parts(recording, role);
-            rows(replay, &names, |_, place| by_stack[place.stack.index()])
+            rows(replay, &names, |_, place| by_stack[place.stack.index()].map(|it| it as usize))
         });
         Some(Self {
             count: tests(recording).count() / recording.runs.len().max(1),
@@ -134,26 +135,37 @@ impl Suite {
 fn rows(replay: &WholeReplay, names: &IndexSet<Name>, owner: impl Fn(usize, &Place) -> Option<usize>) -> Vec<SuiteRow> {
     let owners: Vec<_> = replay.places().iter().enumerate().map(|(index, place)| owner(index, place)).collect();
     let mut times: Vec<_> = (0..names.len()).map(|name| (0, name)).collect();
-    replay.places().iter().zip(&owners).for_each(|(place, owner)| owner.iter().for_each(|it| times[*it].0 += place.weight));
+    replay
+        .places()
+        .iter()
+        .zip(&owners)
+        .for_each(|(place, owner)| owner.iter().for_each(|it| times[*it].0 += place.weight));
     times.sort_by_key(|(time, name)| (Reverse(*time), *name));
     let row = |(time, place): (Nanos, usize)| {
         let (name, file, line) = &names[place];
         let file = Some((*file).to_owned()).filter(|it| !it.is_empty());
         let saves_ns = replay.saving(owners.iter().map(|owner| *owner == Some(place)));
-        SuiteRow { name: name.clone(), line: file.as_ref().map(|_| *line), file, time_ns: time / replay.runs() as Nanos, saves_ns }
+        SuiteRow {
+            name: name.clone(),
+            line: file.as_ref().map(|_| *line),
+            file,
+            time_ns: time / replay.runs() as Nanos,
+            saves_ns,
+        }
     };
     times.into_iter().filter(|(time, name)| *time > 0 && !names[*name].0.is_empty()).take(MOST_ROWS).map(row).collect()
 }
 
 /// For each stack, the outermost hook, `let` or factory that it is in.
-fn parts(recording: &Recording, role: Role) -> (IndexSet<Name<'_>>, Vec<Option<usize>>) {
+fn parts(recording: &Recording, role: Role) -> (IndexSet<Name<'_>>, Vec<Option<u32>>) {
     #[derive(Clone, Copy, Default)]
     struct Above {
-        part: Option<usize>,
+        part: Option<u32>,
         /// The framework is about to run one.
         is_announced: bool,
     }
-    let (stacks, mut names, mut known) = (&recording.profile.stacks, IndexSet::default(), FxHashMap::default());
+    let (stacks, mut names, mut known) = (&recording.profile.stacks, IndexSet::default(), Vec::new());
+    known.resize(stacks.frames().len(), [None; 2]);
     let announces: Vec<_> = stacks.frames().iter().map(|frame| announces(frame) == Some(role)).collect();
     // An `around` hook is not to blame for the test inside it.
     let leaves: Vec<_> = stacks.frames().iter().map(|it| it.name == "RSpec::Core::Example::Procsy#call").collect();
@@ -163,8 +175,11 @@ fn parts(recording: &Recording, role: Role) -> (IndexSet<Name<'_>>, Vec<Option<u
             return if leaves[place] { Above::default() } else { above };
         }
         let is_announced = above.is_announced && frame.in_scope;
-        let name = || name(frame, role, is_announced, recording).map(|it| names.insert_full((it, frame.file.as_str(), frame.line)).0);
-        let part = *known.entry((node.frame, is_announced)).or_insert_with(name);
+        let name = || {
+            name(frame, role, is_announced, recording)
+                .map(|it| names.insert_full((it, frame.file.as_str(), frame.line)).0 as u32)
+        };
+        let part = *known[place][usize::from(is_announced)].get_or_insert_with(name);
         Above { part, is_announced: announces[place] || (above.is_announced && !frame.in_scope) }
     });
     (names, found.into_iter().map(|it| it.part).collect())
@@ -172,7 +187,9 @@ fn parts(recording: &Recording, role: Role) -> (IndexSet<Name<'_>>, Vec<Option<u
 
 fn announces(frame: &Frame) -> Option<Role> {
     match frame.owner_and_method() {
-        (owner, "run" | "execute_with") if owner.starts_with("RSpec::Core::Hooks::") && owner.ends_with("Hook") => Some(Role::Hook),
+        (owner, "run" | "execute_with") if owner.starts_with("RSpec::Core::Hooks::") && owner.ends_with("Hook") => {
+            Some(Role::Hook)
+        }
         (owner, "fetch_or_store") if owner.starts_with("RSpec::Core::MemoizedHelpers") => Some(Role::Let),
         _ => None,
     }
@@ -194,5 +211,8 @@ fn name(frame: &Frame, role: Role, is_announced: bool, recording: &Recording) ->
         let call = heading.split(['(', ' ']).next().unwrap_or_default();
         starts.contains(&call.rsplit('.').next().unwrap_or(call))
     };
-    heading.filter(is_fitting).or(is_announced.then_some(if role == Role::Hook { "hook" } else { "let" })).map(String::from)
+    heading
+        .filter(is_fitting)
+        .or(is_announced.then_some(if role == Role::Hook { "hook" } else { "let" }))
+        .map(String::from)
 }

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::basis::Curve;
+use super::tails::Effect;
+use super::{Basis, Reasons, advice, asked};
 use crate::Nanos;
 use crate::experiment::estimate::{Estimate, Pair, Verdict};
 use crate::experiment::planner::ranking_speedup;
@@ -12,9 +15,6 @@ use crate::model::Target;
 use crate::model::tuning::{FEWEST_FOR_VERDICT, ONE_PHASE_BELOW, RANKING_SPEEDUP, SMALLEST_TESTED_SHARE};
 use crate::replay::Prediction;
 use crate::store::load::Recording;
-use super::{Basis, Reasons, advice, asked};
-use super::basis::Curve;
-use super::tails::Effect;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct TargetResult {
@@ -91,9 +91,18 @@ impl TargetResult {
     /// With every gain in proportion, for a point that has only a part of the run.
     pub(super) fn scaled(&self, factor: f64) -> Self {
         let scale = |at: &CurvePoint| {
-            CurvePoint::rounded(at.speedup, [at.gain, at.low, at.high].map(|it| (it * factor).min(100.0)), 0, at.evidence)
+            CurvePoint::rounded(
+                at.speedup,
+                [at.gain, at.low, at.high].map(|it| (it * factor).min(100.0)),
+                0,
+                at.evidence,
+            )
         };
-        let mut it = Self { curve: self.curve.iter().map(scale).collect(), replayed: self.replayed.as_ref().map(scale), ..self.clone() };
+        let mut it = Self {
+            curve: self.curve.iter().map(scale).collect(),
+            replayed: self.replayed.as_ref().map(scale),
+            ..self.clone()
+        };
         it.verdict = it.headline().map_or(self.verdict, CurvePoint::verdict);
         it
     }
@@ -122,7 +131,7 @@ impl TargetResult {
         let (mut verdict, mut curve) = (curve.get(&speedup)?.verdict(), curve.into_values().collect::<Vec<_>>());
         let is_hidden = !tested.contains_key(&speedup) && seen.is_some_and(|it| is_hidden(&it.presence, basis));
         if is_hidden {
-            warnings.push("It ran mostly while the program was slowed or made no progress, so replay has not seen it.".into());
+            warnings.push("It ran mostly while the program was slowed, so replay has not seen it.".into());
         }
         if is_hidden || mismatch.is_some() {
             (verdict, curve) = (Verdict::CantTell, Vec::new());
@@ -176,8 +185,9 @@ impl TargetResult {
 
 /// Whether the stretches that were replayed have far less of it than the recording has.
 fn is_hidden(presence: &Presence, basis: &Basis) -> bool {
-    let overall = presence.total / basis.recording.duration.max(1) as f64;
-    presence.seen.is_some() && overall >= SMALLEST_TESTED_SHARE && basis.times.share(presence) < overall / 4.0
+    let overall =
+        basis.stack_times.measured.map_or(0.0, |(first, last)| presence.measured / (last - first).max(1) as f64);
+    overall >= SMALLEST_TESTED_SHARE && basis.times.share(presence) < overall / 4.0
 }
 
 /// More speed cannot gain less, but for a wait that goes: then its thread keeps the GVL, and others queue.
@@ -212,7 +222,9 @@ fn decide(
         warnings.push("An experiment contradicts the replay, so the experiment's figure stands.".into());
     }
     let choose = |speedup: &u8| match (tested.get(speedup), replayed.get(speedup)) {
-        (Some(it), Some(other)) if is_disputed => Some(CurvePoint { low: it.low.min(other.low), high: it.high.max(other.high), ..*it }),
+        (Some(it), Some(other)) if is_disputed => {
+            Some(CurvePoint { low: it.low.min(other.low), high: it.high.max(other.high), ..*it })
+        }
         (it, _) if is_disputed || is_contradicted => it.copied(),
         (Some(it), Some(other)) => Some(*if it.prevails_over(other, is_named) { it } else { other }),
         (it, other) => it.or(other).copied(),

@@ -1,25 +1,41 @@
 //! What threads wait for: something outside, one another, or the GVL.
 
-
-
 use serde::Serialize;
 
-use crate::Nanos;
-use crate::experiment::times::{LONG_WAIT, TargetTime, TargetTimes};
-use crate::model::{Frame, PointType, StackId, Stacks, State};
 use super::{Basis, PointResult};
+use crate::Nanos;
+use crate::experiment::times::{TargetTime, TargetTimes};
+use crate::model::{Frame, PointType, StackId, Stacks, State};
 
 /// Lock and queue waits that take less of the time than this go unmentioned.
 const NOTABLE_SHARE: f64 = 0.05;
 /// By the start of a frame's name. The innermost frame that fits names the wait.
 const NAMES: [(&str, &str); 25] = [
-    ("Redis", "Redis"), ("Hiredis", "Redis"), ("PG::", "PostgreSQL"), ("Mysql2::", "MySQL"), ("Trilogy", "MySQL"),
-    ("SQLite3::", "SQLite"), ("Mongo::", "MongoDB"), ("Dalli::", "Memcached"), ("Net::SMTP", "the mail server"),
-    ("Net::HTTP", "an HTTP call"), ("Excon", "an HTTP call"), ("HTTP::", "an HTTP call"), ("Ethon::", "an HTTP call"),
-    ("Addrinfo.getaddrinfo", "a DNS lookup"), ("Resolv", "a DNS lookup"), ("Logger", "the logger"),
-    ("ActiveRecord::ConnectionAdapters::ConnectionPool", "the connection pool"), ("ConnectionPool", "the connection pool"),
-    ("Kernel#sleep", "a sleep"), ("Kernel#system", "a command"), ("Kernel#`", "a command"), ("Open3", "a command"),
-    ("Process.wait", "a command"), ("IO#fsync", "the disk"), ("File", "the disk"),
+    ("Redis", "Redis"),
+    ("Hiredis", "Redis"),
+    ("PG::", "PostgreSQL"),
+    ("Mysql2::", "MySQL"),
+    ("Trilogy", "MySQL"),
+    ("SQLite3::", "SQLite"),
+    ("Mongo::", "MongoDB"),
+    ("Dalli::", "Memcached"),
+    ("Net::SMTP", "the mail server"),
+    ("Net::HTTP", "an HTTP call"),
+    ("Excon", "an HTTP call"),
+    ("HTTP::", "an HTTP call"),
+    ("Ethon::", "an HTTP call"),
+    ("Addrinfo.getaddrinfo", "a DNS lookup"),
+    ("Resolv", "a DNS lookup"),
+    ("Logger", "the logger"),
+    ("ActiveRecord::ConnectionAdapters::ConnectionPool", "the connection pool"),
+    ("ConnectionPool", "the connection pool"),
+    ("Kernel#sleep", "a sleep"),
+    ("Kernel#system", "a command"),
+    ("Kernel#`", "a command"),
+    ("Open3", "a command"),
+    ("Process.wait", "a command"),
+    ("IO#fsync", "the disk"),
+    ("File", "the disk"),
 ];
 /// These are the program's own waits, and no service's.
 const NO_SERVICES: [&str; 4] = ["a sleep", "the logger", "the connection pool", "the disk"];
@@ -62,8 +78,11 @@ impl Blocked {
     pub(super) fn of(basis: &Basis) -> Vec<Self> {
         let (times, stacks) = (&basis.times, basis.stacks());
         let row = |((file, line), it): (&(String, u32), &TargetTime)| {
-            let share = Some(times.share(&it.presence)).filter(|share| *share >= NOTABLE_SHARE && it.presence.mean_sample() < LONG_WAIT)?;
-            let is_here = |stack| stacks.sites(stack).next().is_some_and(|it| it.line == *line && stacks.frame(it.frame).file == *file);
+            let share =
+                Some(times.share(&it.presence)).filter(|share| *share >= NOTABLE_SHARE && it.presence.waits > 2.0)?;
+            let is_here = |stack| {
+                stacks.sites(stack).next().is_some_and(|it| it.line == *line && stacks.frame(it.frame).file == *file)
+            };
             let own = basis.stack_times.each().filter(|(stack, state, _)| *state == State::LockWait && is_here(*stack));
             let usual = own.max_by(|one, other| one.2.total.total_cmp(&other.2.total))?;
             Some(Self { file: file.clone(), line: *line, share, waits_for: waits_for(usual.0, stacks) })

@@ -1,23 +1,21 @@
 //! N+1 queries: one statement that one line sends again and again.
 
-
-
-
 use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use crate::{Nanos, words};
+use super::senders::{Sender, Senders, Sends};
+use super::{Fix, FixKind, Proposal, Search};
 use crate::analysis::causal::Effect;
 use crate::model::naming::split_block;
 use crate::model::sql::Statement;
 use crate::model::tuning::{BATCH_COST, BATCH_COST_PER_RECORD};
-use super::{Fix, FixKind, Proposal, Search};
-use super::senders::{Sender, Senders, Sends};
+use crate::{Nanos, words};
 
 const MOST_LISTED: usize = 16;
 /// What a line calls in these builds or runs a query.
-const MAPPERS: [&str; 8] = ["ActiveRecord::", "Arel", "GeneratedRelationMethods", "Sequel::", "PG::", "Mysql2::", "Trilogy", "SQLite3::"];
+const MAPPERS: [&str; 8] =
+    ["ActiveRecord::", "Arel", "GeneratedRelationMethods", "Sequel::", "PG::", "Mysql2::", "Trilogy", "SQLite3::"];
 /// A batch still makes every record.
 const MAKERS: [&str; 2] = ["instantiate", "instantiate_instance_of"];
 
@@ -56,7 +54,8 @@ struct Repetition<'a> {
 /// All that are repeated, and a fix for each read among them. Those that batching would help most come first.
 pub(super) fn find(search: &Search, predict: &dyn Fn(&[u8]) -> Option<Effect>) -> (Vec<RepeatedQuery>, Vec<Proposal>) {
     let senders = Senders::count(search.recording, search.is_whole_run);
-    let mut found: Vec<_> = senders.sends.iter().filter_map(|(sender, sends)| Repetition::of(search, *sender, sends)).collect();
+    let mut found: Vec<_> =
+        senders.sends.iter().filter_map(|(sender, sends)| Repetition::of(search, *sender, sends)).collect();
     found.sort_by_key(|it| Reverse(it.sends.repeated - it.sends.cached / 2));
     let (mut rows, mut proposals) = (Vec::new(), Vec::new());
     for it in found.iter().take(MOST_LISTED) {
@@ -85,9 +84,12 @@ impl<'a> Repetition<'a> {
         let (stacks, stack) = (search.stacks(), *sends.stacks.first()?);
         let statement = Statement::of(&stacks.frame(sender.0).name);
         let below_line = || stacks.walk(stack).map(|node| stacks.frame(node.frame)).take_while(|frame| !frame.in_scope);
-        let is_batched = statement.is_page() || below_line().any(|it| it.name.contains("Preloader") || it.name.contains("ActiveRecord::Batches"));
-        let association = below_line().find_map(|frame| frame.as_section().filter(|(kind, _)| *kind == "association")).map(|it| it.1);
-        let is_one_of_many = !statement.is_of_schema() && !is_batched && (statement.key().is_some() || !statement.is_read());
+        let is_batched = statement.is_page()
+            || below_line().any(|it| it.name.contains("Preloader") || it.name.contains("ActiveRecord::Batches"));
+        let association =
+            below_line().find_map(|frame| frame.as_section().filter(|(kind, _)| *kind == "association")).map(|it| it.1);
+        let is_one_of_many =
+            !statement.is_of_schema() && !is_batched && (statement.key().is_some() || !statement.is_read());
         is_one_of_many.then_some(Self { search, sender, sends, statement, association })
     }
 
@@ -98,7 +100,9 @@ impl<'a> Repetition<'a> {
     /// Building the relation, the statement and making the records, less the query that replaces them.
     fn percents(&self) -> Vec<u8> {
         let (search, parts) = (self.search, self.parts());
-        let time_in = |part| search.places.iter().filter(|it| parts[it.stack.index()] == part).map(|it| it.weight).sum::<Nanos>() as f64;
+        let time_in = |part| {
+            search.places.iter().filter(|it| parts[it.stack.index()] == part).map(|it| it.weight).sum::<Nanos>() as f64
+        };
         let spared = BATCH_COST * f64::from(self.sends.batches) / f64::from(self.sends.all);
         let handing_over = BATCH_COST_PER_RECORD * time_in(Part::MakesRecords) / time_in(Part::Goes).max(1.0);
         search.percents(|place| match parts[place.stack.index()] {
@@ -118,18 +122,31 @@ impl<'a> Repetition<'a> {
                 None => !frame.in_scope && self.statement.is_read() && MAPPERS.iter().any(|it| frame.name.contains(it)),
             })
             .collect();
+        let makes = stacks.per_frame(|frame| MAKERS.contains(&frame.owner_and_method().1));
         stacks.derive(if line.is_some() { Part::Outside } else { Part::AtLine }, |above, _, node| {
             let frame = stacks.frame(node.frame);
             match above {
                 _ if Some((node.frame, node.line)) == line => Part::AtLine,
                 Part::Outside => above,
-                _ if frame.is_query() => if node.frame == query { Part::Goes } else { Part::Outside },
+                _ if frame.is_query() => {
+                    if node.frame == query {
+                        Part::Goes
+                    } else {
+                        Part::Outside
+                    }
+                }
                 Part::AtLine if begins[node.frame.0 as usize] && line.is_some() => Part::Goes,
-                Part::AtLine => if frame.in_scope { Part::Outside } else { above },
+                Part::AtLine => {
+                    if frame.in_scope {
+                        Part::Outside
+                    } else {
+                        above
+                    }
+                }
                 // The line's own block, which a relation calls for each record.
                 _ if frame.in_scope && Some((&frame.file, split_block(&frame.name).1)) == method => Part::Outside,
                 _ if self.association.is_none() && frame.as_section().is_some() => Part::Outside,
-                _ if MAKERS.contains(&frame.owner_and_method().1) => Part::MakesRecords,
+                _ if makes(node) => Part::MakesRecords,
                 _ => above,
             }
         })
@@ -140,28 +157,40 @@ impl<'a> Repetition<'a> {
         let (search, statement) = (self.search, &self.statement);
         let (unit, table, key) = (search.unit, statement.table().unwrap_or_default(), statement.key().unwrap_or("id"));
         let what = self.association.map_or_else(|| format!("{table} is read"), |name| format!("{name} is loaded"));
-        let share = if unit == "run" { String::new() } else { format!(", in {:.0}% of {unit}s", 100.0 * row.share_of_requests) };
+        let share = if unit == "run" {
+            String::new()
+        } else {
+            format!(", in {:.0}% of {unit}s", 100.0 * row.share_of_requests)
+        };
         let reason = format!("{what} by a query of its own {:.0} times in a {unit}{share}", row.per_request);
         let mut fix = Fix::new(FixKind::Batch, self.association.unwrap_or(&row.name), self.line(), reason);
-        let parent = self.sends.parents.iter().max_by_key(|it| it.1).and_then(|(stack, _)| search.stacks().sites(*stack).next());
+        let parent =
+            self.sends.parents.iter().max_by_key(|it| it.1).and_then(|(stack, _)| search.stacks().sites(*stack).next());
         let parent = parent.map(|node| search.location(search.line_of(node)));
         fix.sketch = match self.association.and_then(|it| it.rsplit_once('#')) {
             Some((owner, name)) => {
-                let place = parent.map_or_else(|| format!("# where each {owner} is loaded"), |it| format!("# {it} loads each {owner}"));
+                let place = parent.map_or_else(
+                    || format!("# where each {owner} is loaded"),
+                    |it| format!("# {it} loads each {owner}"),
+                );
                 vec![place, format!("{owner}.preload(:{name})")]
             }
             None => {
                 let (variable, keys) = (format!("{table}_by_{key}"), format!("{key}s"));
                 let load = match statement.is_count() {
                     true => format!("where({key}: {keys}).group(:{key}).count"),
-                    false => format!("where({key}: {keys}).{}(&:{key})", if key == "id" { "index_by" } else { "group_by" }),
+                    false => {
+                        format!("where({key}: {keys}).{}(&:{key})", if key == "id" { "index_by" } else { "group_by" })
+                    }
                 };
                 let place = parent.map_or_else(|| "# once, before the loop".into(), |it| format!("# once, after {it}"));
                 vec![place, format!("{variable} = {table}.{load}")]
             }
         };
         fix.notes.extend(self.association.map(|_| row.name.clone()));
-        fix.notes.extend((!others.is_empty()).then(|| format!("The same statement is repeated at {}.", words::list(others))));
+        fix.notes.extend(
+            (!others.is_empty()).then(|| format!("The same statement is repeated at {}.", words::list(others))),
+        );
         fix
     }
 }

@@ -1,17 +1,15 @@
 //! Methods and partials that are called again with the same receiver and arguments, and give the same result.
 
-
-
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Nanos, words};
-use crate::model::{Frame, StackId, Stacks, Target, observations};
+use super::{Fix, FixKind, Proposal, Search};
 use crate::model::cover::Cover;
 use crate::model::observations::Calls;
 use crate::model::sql::Statement;
 use crate::model::tuning::{CACHE_LOOKUP, FEWEST_REPEATS, MEMO_LOOKUP};
+use crate::model::{Frame, StackId, Stacks, Target, observations};
 use crate::replay::Place;
-use super::{Fix, FixKind, Proposal, Search};
+use crate::{Nanos, words};
 
 /// With this share of its time in repeats within a unit, a method is memoized, which needs no expiry.
 const MOSTLY: f64 = 0.5;
@@ -23,14 +21,16 @@ pub(super) fn find(search: &Search) -> Vec<Proposal> {
     let judged: Vec<_> = all.iter().filter_map(|calls| Some((calls, judge(calls, search)?))).collect();
     let mut proposals = Vec::new();
     for judged in judged.chunks(Cover::MOST_TARGETS) {
-        let targets: Vec<_> = judged.iter().map(|(calls, _)| Target::Method { name: calls.code.name.clone() }).collect();
+        let targets: Vec<_> =
+            judged.iter().map(|(calls, _)| Target::Method { name: calls.code.name.clone() }).collect();
         let cover = Cover::of(&targets, search.stacks());
         for (bit, &(calls, (kind, share))) in judged.iter().enumerate() {
             let is_in = |place: &Place| cover.at(place.stack, place.state) >> bit & 1 == 1;
             let stacks: BTreeSet<_> = search.places.iter().filter(|it| is_in(it)).map(|it| it.stack).collect();
             if !stacks.iter().any(|stack| writes(*stack, &calls.code.name, search.stacks())) {
                 let fix = if kind == FixKind::Memoize { memoize(calls, search) } else { cache(calls, &stacks, search) };
-                proposals.push(Proposal { fix, percents: search.percents(|place| if is_in(place) { share } else { 0.0 }) });
+                proposals
+                    .push(Proposal { fix, percents: search.percents(|place| if is_in(place) { share } else { 0.0 }) });
             }
         }
     }
@@ -39,30 +39,45 @@ pub(super) fn find(search: &Search) -> Vec<Proposal> {
 
 /// The kind of fix, and the share of the method's time that it saves.
 fn judge(calls: &Calls, search: &Search) -> Option<(FixKind, f64)> {
-    if calls.has_effect || calls.answers == 0 || calls.within.differs {
+    if calls.has_effect() || calls.answers == 0 || calls.within.differs {
         return None;
     }
     let net = |saved: f64, lookup: Nanos| (saved - calls.count as f64 * lookup as f64) / calls.time.max(1) as f64;
-    let memoized = Some(net(calls.within.time as f64, MEMO_LOOKUP)).filter(|_| calls.within.count >= FEWEST_REPEATS);
-    // A server's cache stays warm, and misses only on keys like those that were seen once (Good and Turing).
-    let misses = (calls.time - calls.across.time) as f64;
-    let lasting = if search.is_whole_run { 1.0 } else { calls.single_keys as f64 / calls.keys.max(1) as f64 };
+    // Later calls miss only on keys like those that were seen once (Good and Turing).
+    let lasting = if calls.is_complete && search.is_whole_run {
+        1.0
+    } else {
+        calls.single_keys as f64 / calls.keys.max(1) as f64
+    };
+    let once_warm = calls.time as f64 - (calls.time - calls.across.time) as f64 * lasting;
+    let saved = if calls.units == 0 { once_warm } else { calls.within.time as f64 };
+    let memoized = Some(net(saved, MEMO_LOOKUP)).filter(|_| calls.within.count >= FEWEST_REPEATS);
     let is_shared = calls.across.count.saturating_sub(calls.within.count) >= FEWEST_REPEATS.max(calls.keys / 2);
-    let cached = Some(net(calls.time as f64 - misses * lasting, CACHE_LOOKUP)).filter(|_| is_shared && !calls.across.differs);
+    let cached = Some(net(once_warm, CACHE_LOOKUP)).filter(|_| is_shared && !calls.across.differs);
     match (memoized, cached) {
-        (memoized, Some(cached)) if memoized.is_none_or(|it| it < MOSTLY) && cached >= MOSTLY => Some((FixKind::Cache, cached)),
+        (memoized, Some(cached)) if memoized.is_none_or(|it| it < MOSTLY) && cached >= MOSTLY => {
+            Some((FixKind::Cache, cached))
+        }
         (memoized, _) => Some((FixKind::Memoize, memoized.filter(|share| *share >= 0.1)?)),
     }
 }
 
 /// Whether the part of the stack below the method writes. Rails' log of a query does not count.
 fn writes(stack: StackId, name: &str, stacks: &Stacks) -> bool {
-    let below: Vec<_> = stacks.walk(stack).map(|node| stacks.frame(node.frame)).take_while(|frame| frame.name != name).collect();
+    let below: Vec<_> =
+        stacks.walk(stack).map(|node| stacks.frame(node.frame)).take_while(|frame| frame.name != name).collect();
     match below.first() {
-        Some(top) if top.is_query() => Some(Statement::of(&top.name)).is_some_and(|it| !it.is_read() && !it.is_of_schema()),
+        Some(top) if top.is_query() => {
+            Some(Statement::of(&top.name)).is_some_and(|it| !it.is_read() && !it.is_of_schema())
+        }
         _ => {
-            let is_output = |it: &&Frame| it.name.starts_with("Logger#") || (it.sends() && ["IO#", "File.", "Kernel#"].iter().any(|owner| it.name.starts_with(owner)));
-            let is_excused = |it: &&Frame| ["Notifications", "Subscriber", "Net::", "Redis"].iter().any(|part| it.name.contains(part));
+            let is_output = |it: &&Frame| {
+                it.name.starts_with("Logger#")
+                    || (it.sends() && ["IO#", "File.", "Kernel#"].iter().any(|owner| it.name.starts_with(owner)))
+            };
+            let is_excused = |it: &&Frame| {
+                ["Notifications", "Subscriber", "Net::", "Redis"].iter().any(|part| it.name.contains(part))
+            };
             below.iter().any(is_output) && !below.iter().any(is_excused)
         }
     }
@@ -77,28 +92,40 @@ fn is_template(calls: &Calls) -> bool {
 }
 
 fn memoize(calls: &Calls, search: &Search) -> Fix {
-    let (unit, name, units) = (search.unit, &calls.code.name, calls.units.max(1) as f64);
+    let (unit, name, units) =
+        (if calls.units == 0 { "run" } else { search.unit }, &calls.code.name, calls.units.max(1) as f64);
     let [repeats, all] = [calls.within.count, calls.count].map(|it| it as f64 / units).map(|it| match it {
         ..3.0 => format!("{it:.1}").replace(".0", ""),
         _ => words::count(it.round() as u64),
     });
-    let reason = format!("{repeats} of {all} calls in a {unit} repeat an earlier call's arguments and result");
+    let calls_are = if calls.units == 0 && !calls.is_complete { "watched calls" } else { "calls" };
+    let reason = format!("{repeats} of {all} {calls_are} in a {unit} repeat an earlier call's arguments and result");
     let mut fix = Fix::new(FixKind::Memoize, name, place(calls), reason);
     let method = name.rsplit(['#', '.']).next().unwrap_or(name).trim_end_matches(['?', '!']);
-    let method = if method.chars().all(|it| it.is_alphanumeric() || it == '_') && !is_template(calls) { method } else { "results" };
-    let is_on_one_object = calls.on_equal_receivers * 4 < calls.within.count && (name.contains('#') || unit == "run");
+    let method = if method.chars().all(|it| it.is_alphanumeric() || it == '_') && !is_template(calls) {
+        method
+    } else {
+        "results"
+    };
+    let is_on_one_object =
+        calls.on_same_receiver_within * 4 >= calls.within.count * 3 && (name.contains('#') || unit == "run");
     let mut key = calls.parameters.clone();
     key.splice(..0, (!is_on_one_object && name.contains('#')).then(|| "self".into()));
-    let store = if is_on_one_object { format!("@{method}") } else { format!("Current.{method}") };
+    let store = if is_on_one_object || unit == "run" {
+        format!("@{}{method}", if is_on_one_object { "" } else { "@" })
+    } else {
+        format!("Current.{method}")
+    };
     fix.sketch = vec![match &key[..] {
         [] => format!("{store} ||= begin … end"),
         [one] => format!("({store} ||= {{}})[{one}] ||= begin … end"),
         many => format!("({store} ||= {{}})[[{}]] ||= begin … end", many.join(", ")),
     }];
-    if !is_on_one_object {
+    if store.starts_with("Current") {
         fix.sketch.insert(0, format!("# Current is emptied after each {unit}, as ActiveSupport::CurrentAttributes is"));
     }
-    fix.notes.extend((calls.answers < calls.count).then(|| "It can return nil, which ||= does not keep: use fetch.".into()));
+    fix.notes
+        .extend((calls.answers < calls.count).then(|| "It can return nil, which ||= does not keep: use fetch.".into()));
     fix
 }
 
@@ -115,13 +142,27 @@ fn cache(calls: &Calls, stacks: &BTreeSet<StackId>, search: &Search) -> Fix {
     let has_receiver = name.contains('#') && !is_template(calls) && !name.starts_with("Object#") && calls.keys > 1;
     let key: Vec<_> = has_receiver.then(|| "self".into()).into_iter().chain(calls.parameters.iter().cloned()).collect();
     fix.sketch = vec![match is_template(calls) {
+        true if key.is_empty() => "<% cache do %> … <% end %>".into(),
         true => format!("<% cache [{}] do %> … <% end %>", key.join(", ")),
-        false => format!("Rails.cache.fetch([{}]) do … end", [vec![format!("{name:?}")], key.clone()].concat().join(", ")),
+        false => {
+            format!("Rails.cache.fetch([{}]) do … end", [vec![format!("{name:?}")], key.clone()].concat().join(", "))
+        }
     }];
-    let queries = stacks.iter().filter_map(|stack| Some(search.stacks().frame(search.stacks().node(*stack)?.frame))).filter(|it| it.is_query());
-    let tables: BTreeSet<_> = queries.map(|it| Statement::of(&it.name)).filter(|it| !it.is_of_schema()).filter_map(|it| it.table().map(String::from)).collect();
-    let includes = if key.is_empty() { "One key is enough.".into() } else { format!("The key must include {}.", words::list(&key)) };
-    let source = if tables.is_empty() { "a record in its key, or anything else that it reads,".into() } else { words::list(&tables) };
+    let queries = stacks
+        .iter()
+        .filter_map(|stack| Some(search.stacks().frame(search.stacks().node(*stack)?.frame)))
+        .filter(|it| it.is_query());
+    let tables: BTreeSet<_> = queries
+        .map(|it| Statement::of(&it.name))
+        .filter(|it| !it.is_of_schema())
+        .filter_map(|it| it.table().map(String::from))
+        .collect();
+    let includes = if key.is_empty() {
+        "One key is enough.".into()
+    } else {
+        format!("The key must include {}.", words::list(&key))
+    };
+    let source = if tables.is_empty() { "anything that it reads".into() } else { words::list(&tables) };
     fix.notes.push(format!("{includes} Expire it when {source} changes."));
     if unit == "request" {
         fix.notes.push("A load with one user makes private results look shareable: if it depends on the user or the locale, add those to the key.".into());
@@ -133,19 +174,24 @@ fn cache(calls: &Calls, stacks: &BTreeSet<StackId>, search: &Search) -> Fix {
 pub(super) fn unwatched(search: &Search) -> Option<String> {
     let (recording, stacks) = (search.recording, search.stacks());
     let watched = observations::calls(&recording.observations);
-    let methods = stacks.derive(None, |above, _, node| match stacks.frame(node.frame) {
-        frame if frame.in_scope && frame.is_method() => Some(frame.name.as_str()),
-        _ => above,
-    });
+    let method = stacks.per_frame(|frame| (frame.in_scope && frame.is_method()).then_some(frame.name.as_str()));
     let (mut times, all) = (BTreeMap::<_, Nanos>::new(), search.places.iter().map(|it| it.weight).sum::<Nanos>());
     for place in search.places {
-        methods[place.stack.index()].into_iter().for_each(|name| *times.entry(name).or_default() += place.weight);
+        stacks
+            .walk(place.stack)
+            .find_map(&method)
+            .into_iter()
+            .for_each(|name| *times.entry(name).or_default() += place.weight);
     }
-    let is_missed = |name: &&str| watched.get(name).is_none_or(|it| it.count < FEWEST_REPEATS);
-    let missed: Nanos = times.into_iter().filter(|it| is_missed(&it.0)).map(|it| it.1).sum();
+    let missed: Nanos = times.into_iter().filter(|(name, _)| !watched.contains_key(name)).map(|it| it.1).sum();
     let is_first_run = recording.header.watches_calls && recording.runs.len() <= 1;
-    let is_notable = if search.is_whole_run { missed as f64 >= WORTH_WATCHING * all as f64 } else { watched.is_empty() && missed > 0 };
-    let advice = if search.is_whole_run { "--repeat 2 watches a second run" } else { "Run for longer, or use --repeat 2" };
+    let is_notable = if search.is_whole_run {
+        missed as f64 >= WORTH_WATCHING * all as f64
+    } else {
+        watched.is_empty() && missed > 0
+    };
+    let advice =
+        if search.is_whole_run { "--repeat 2 watches a second run" } else { "Run for longer, or use --repeat 2" };
     (is_first_run && is_notable && all > 0).then(|| {
         format!("Some of the work was over before it could be watched for repeated calls, so a memoize or cache fix may be missing. {advice}.")
     })

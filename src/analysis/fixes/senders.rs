@@ -1,17 +1,15 @@
 //! Counts how often each line sends each statement, in each request, job, example or run.
 
-
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Nanos;
-use crate::model::{FrameId, StackId, Stacks};
 use crate::model::schedule::Marked;
 use crate::model::sql::{Statement, is_transaction};
 use crate::model::tuning::MANY_QUERIES;
+use crate::model::{FrameId, StackId, Stacks};
 use crate::store::load::Recording;
 
 /// The statement, and the application line that sent it.
@@ -54,7 +52,9 @@ impl<'a> Senders<'a> {
             let mut by_actor = BTreeMap::<u32, Vec<Sent>>::new();
             for mark in process.marks.iter().filter(|mark| !matches!(mark.what, Marked::Link(_))) {
                 let turn = process.turns.partition_point(|turn| turn.began <= mark.at).checked_sub(1);
-                let Some(turn) = turn.map(|turn| &process.turns[turn]).filter(|turn| mark.at <= turn.ended) else { continue };
+                let Some(turn) = turn.map(|turn| &process.turns[turn]).filter(|turn| mark.at <= turn.ended) else {
+                    continue;
+                };
                 let open = by_actor.entry(turn.actor).or_default();
                 match mark.what {
                     Marked::Query { stack, is_cached } => {
@@ -72,7 +72,10 @@ impl<'a> Senders<'a> {
                 }
             }
             let has_no_units = it.units == 0;
-            by_actor.values().filter(|rest| is_whole_run && has_no_units && !rest.is_empty()).for_each(|rest| it.add_unit(rest));
+            by_actor
+                .values()
+                .filter(|rest| is_whole_run && has_no_units && !rest.is_empty())
+                .for_each(|rest| it.add_unit(rest));
         }
         it
     }
@@ -82,10 +85,13 @@ impl<'a> Senders<'a> {
         let mut places = FxHashMap::<Sender, Vec<usize>>::default();
         sent.iter().enumerate().for_each(|(place, it)| places.entry(it.sender).or_default().push(place));
         for (sender, own) in &places {
-            let parent = (own.len() >= MANY_QUERIES as usize).then(|| self.parent(&sent[..own[0]], *sender, &places)).flatten();
+            let parent =
+                (own.len() >= MANY_QUERIES as usize).then(|| self.parent(&sent[..own[0]], *sender, &places)).flatten();
             // Each time that the parents are loaded again, another batch is due.
             let loads = parent.map_or(&[][..], |parent| &places[&parent.sender]);
-            let batches = own.chunk_by(|one, next| loads.partition_point(|it| it < one) == loads.partition_point(|it| it < next)).count();
+            let batches = own
+                .chunk_by(|one, next| loads.partition_point(|it| it < one) == loads.partition_point(|it| it < next))
+                .count();
             let sends = self.sends.entry(*sender).or_default();
             (sends.all, sends.batches) = (sends.all + own.len() as u32, sends.batches + batches as u32);
             if own.len() >= MANY_QUERIES as usize * batches {
@@ -102,12 +108,24 @@ impl<'a> Senders<'a> {
         const FARTHEST: usize = 200;
         let statement = |it: Sender| Statement::of(&self.stacks.frame(it.0).name);
         let own = statement(sender);
-        let owners = own.key().and_then(|key| key.strip_suffix("_id")).map(|it| it.trim_end_matches('y').to_lowercase());
+        let owners =
+            own.key().and_then(|key| key.strip_suffix("_id")).map(|it| it.trim_end_matches('y').to_lowercase());
         let mut seen = FxHashSet::default();
-        let earlier = before.iter().rev().take(FARTHEST).filter(|it| seen.insert(it.sender)).map(|it| (*it, statement(it.sender)));
-        let is_repeated = |it: &Sent, statement: &Statement| statement.key().is_some() && places[&it.sender].len() >= MANY_QUERIES as usize;
-        let reads: Vec<_> = earlier.filter(|(it, read)| read.is_read() && !read.is_of_schema() && !read.is_count() && !is_repeated(it, read)).collect();
-        let is_of_owners = |read: &Statement| owners.as_ref().zip(read.table()).is_some_and(|(owners, table)| table.starts_with(owners));
+        let earlier = before
+            .iter()
+            .rev()
+            .take(FARTHEST)
+            .filter(|it| seen.insert(it.sender))
+            .map(|it| (*it, statement(it.sender)));
+        let is_repeated = |it: &Sent, statement: &Statement| {
+            statement.key().is_some() && places[&it.sender].len() >= MANY_QUERIES as usize
+        };
+        let reads: Vec<_> = earlier
+            .filter(|(it, read)| read.is_read() && !read.is_of_schema() && !read.is_count() && !is_repeated(it, read))
+            .collect();
+        let is_of_owners = |read: &Statement| {
+            owners.as_ref().zip(read.table()).is_some_and(|(owners, table)| table.starts_with(owners))
+        };
         // A preload reads other tables just after the owners', from the same line.
         let first_of_last_line = reads.iter().take_while(|it| it.0.sender.1 == reads[0].0.sender.1).last();
         reads.iter().find(|it| is_of_owners(&it.1)).or(first_of_last_line).map(|it| it.0)
@@ -115,6 +133,8 @@ impl<'a> Senders<'a> {
 }
 
 fn sender_of(stack: StackId, stacks: &Stacks) -> Option<Sender> {
-    let top = stacks.node(stack).filter(|top| stacks.frame(top.frame).is_query() && !is_transaction(&stacks.frame(top.frame).name))?;
+    let top = stacks
+        .node(stack)
+        .filter(|top| stacks.frame(top.frame).is_query() && !is_transaction(&stacks.frame(top.frame).name))?;
     Some((top.frame, stacks.sites(stack).next().map(|it| (it.frame, it.line))))
 }

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Result};
-use crate::model::{CUT_FRAME, Frame, FrameId, Kind, Node, Profile, Sample, StackId, Stacks, State};
+use super::{GC_FRAME, GVL_FRAME, NO_FRAME, Patterns, Shape};
 use crate::model::naming::{gem_of, short_path};
+use crate::model::{CUT_FRAME, Frame, FrameId, Kind, Node, Profile, Sample, StackId, Stacks, State};
 use crate::wire::record::Header;
 use crate::words::count;
-use super::{GC_FRAME, GVL_FRAME, NO_FRAME, Patterns, Shape};
+use crate::{Error, Result};
 
 /// Each group has its own copy of the paths that it shares with others.
 const MOST_ADDED_PATHS: usize = 3_000_000;

@@ -1,14 +1,13 @@
 //! What lies below each method and line: the application's own code, a library's, or its callers' blocks.
 
-
-
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::{FrameId, StackId, split_block};
 use crate::experiment::times::StackTimes;
 use crate::model::{Frame, Stacks, State};
-use super::{FrameId, StackId, split_block};
 
 /// A line with this share of all time in a library's Ruby code has that library's methods listed too.
 const OPENED_FROM: f64 = 0.3;
@@ -33,9 +32,10 @@ pub struct FrameTimes<'a> {
 impl<'a> FrameTimes<'a> {
     pub fn of(times: &StackTimes, stacks: &'a Stacks) -> Self {
         // For each stack, its innermost application line, and the method that this called.
+        let is_method = stacks.per_frame(Frame::is_method);
         let places = stacks.derive((StackId::EMPTY, None), |(site, callee), id, node| match stacks.frame(node.frame) {
             frame if frame.in_scope && node.line > 0 => (id, None),
-            frame => (site, callee.or(frame.is_method().then_some(node.frame))),
+            _ => (site, callee.or(is_method(node).then_some(node.frame))),
         });
         let (mut by_place, mut running) = (FxHashMap::<_, f64>::default(), 0.0);
         for (stack, state, it) in
@@ -57,7 +57,8 @@ impl<'a> FrameTimes<'a> {
             }
         }
         let (in_libraries, innermost, loading) = Default::default();
-        let mut it = Self { own, passed_on: passed_on(times, stacks), in_libraries, innermost, loading, running, all: 1.0 };
+        let mut it =
+            Self { own, passed_on: passed_on(times, stacks), in_libraries, innermost, loading, running, all: 1.0 };
         it.look_into_libraries(times, stacks);
         it
     }
@@ -69,9 +70,10 @@ impl<'a> FrameTimes<'a> {
             method: Option<FrameId>,
             loading: Option<FrameId>,
         }
+        let loads = stacks.per_frame(|frame| frame.name.starts_with("<top ") && !is_launcher(frame));
         let below = stacks.derive(Below::default(), |above, id, node| match stacks.frame(node.frame) {
             frame if frame.in_scope => Below { site: id, ..Below::default() },
-            frame if frame.name.starts_with("<top ") && !is_launcher(frame) => Below { loading: above.loading.or(Some(node.frame)), ..above },
+            _ if loads(node) => Below { loading: above.loading.or(Some(node.frame)), ..above },
             frame if frame.has_source() => Below { method: Some(node.frame), ..above },
             _ => above,
         });
@@ -84,11 +86,19 @@ impl<'a> FrameTimes<'a> {
                 *self.in_libraries.entry(line).or_default() += it.undisturbed;
             }
         }
-        for (stack, _, it) in own() {
+        for (stack, state, it) in own() {
             let Below { site, method, loading } = below[stack.index()];
-            let is_opened = line_of(site).is_none_or(|line| self.in_libraries.get(&line).is_some_and(|time| *time >= OPENED_FROM * self.all));
-            let (times, frame) = if loading.is_some() { (&mut self.loading, loading) } else { (&mut self.innermost, method.filter(|_| is_opened)) };
-            frame.into_iter().for_each(|frame| *times.entry(split_block(&stacks.frame(frame).name).1).or_default() += it.undisturbed);
+            let is_opened = line_of(site).map_or(state != State::OutsideWait, |line| {
+                self.in_libraries.get(&line).is_some_and(|time| *time >= OPENED_FROM * self.all)
+            });
+            let (times, frame) = if loading.is_some() {
+                (&mut self.loading, loading)
+            } else {
+                (&mut self.innermost, method.filter(|_| is_opened))
+            };
+            frame.into_iter().for_each(|frame| {
+                *times.entry(split_block(&stacks.frame(frame).name).1).or_default() += it.undisturbed
+            });
         }
     }
 }
@@ -106,10 +116,15 @@ pub fn is_plumbing(name: &str) -> bool {
 }
 
 fn passed_on<'a>(times: &StackTimes, stacks: &'a Stacks) -> FxHashMap<&'a str, f64> {
-    let (mut passed_on, mut counted) = (FxHashMap::default(), Vec::new());
+    const FARTHEST_CALLER: usize = 64;
+    let (mut names, mut counted) = (IndexSet::new(), Vec::new());
+    let facts = stacks.per_frame(|frame| {
+        let (block, name) = split_block(&frame.name);
+        (names.insert_full(name).0, !block.is_empty(), frame.is_template())
+    });
     let own_frames =
         stacks.derive(StackId::EMPTY, |above, id, node| if stacks.frame(node.frame).in_scope { id } else { above });
-    let mut by_stack = FxHashMap::<_, f64>::default();
+    let (mut by_stack, mut passed_on) = (FxHashMap::<_, f64>::default(), FxHashMap::<_, f64>::default());
     for (stack, _, it) in times.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait)) {
         *by_stack.entry(own_frames[stack.index()]).or_default() += it.undisturbed;
     }
@@ -118,11 +133,11 @@ fn passed_on<'a>(times: &StackTimes, stacks: &'a Stacks) -> FxHashMap<&'a str, f
         let (mut block_owners, mut is_above_template) = (Vec::new(), false);
         counted.clear();
         for node in std::iter::successors(stacks.node(stack), |node| stacks.node(own_frames[node.parent.index()])) {
-            let frame = stacks.frame(node.frame);
-            let (block, name) = split_block(&frame.name);
-            if !block.is_empty() {
+            let (name, is_block, is_template) = facts(node);
+            if is_block {
                 // A stored block, such as a scope or a callback, has no caller of that name to return to.
-                block_owners.extend(is_called_from(stacks, node.parent, name).then_some(name));
+                let mut callers = stacks.walk(node.parent).take(FARTHEST_CALLER).map(&facts);
+                block_owners.extend(callers.any(|(caller, is_block, _)| caller == name && !is_block).then_some(name));
                 continue;
             }
             block_owners.retain(|owner| *owner != name);
@@ -130,14 +145,9 @@ fn passed_on<'a>(times: &StackTimes, stacks: &'a Stacks) -> FxHashMap<&'a str, f
                 counted.push(name);
                 *passed_on.entry(name).or_default() += time;
             }
-            is_above_template |= frame.is_template();
+            is_above_template |= is_template;
         }
     }
-    passed_on
+    drop(facts);
+    passed_on.into_iter().map(|(name, time)| (names[name], time)).collect()
 }
-
-fn is_called_from(stacks: &Stacks, stack: StackId, name: &str) -> bool {
-    const FARTHEST: usize = 64;
-    stacks.walk(stack).take(FARTHEST).any(|node| stacks.frame(node.frame).name == name)
-}
-

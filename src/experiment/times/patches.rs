@@ -1,12 +1,22 @@
 //! The application's patches of a client library. Every call passes through them, so they say nothing
 //! of who waits.
 
-
-use crate::model::{Frame, Stacks};
 use super::StackId;
+use crate::model::{Frame, Stacks};
 
 const CLIENTS: [&str; 12] = [
-    "Net::", "Redis", "Faraday", "Excon", "HTTP", "Dalli", "PG::", "Mysql2", "Trilogy", "Aws::", "Seahorse::", "Logger",
+    "Net::",
+    "Redis",
+    "Faraday",
+    "Excon",
+    "HTTP",
+    "Dalli",
+    "PG::",
+    "Mysql2",
+    "Trilogy",
+    "Aws::",
+    "Seahorse::",
+    "Logger",
 ];
 /// A patch can go through helpers of its own before it calls the original.
 const LONGEST_PATCH: usize = 16;
@@ -23,9 +33,12 @@ pub fn callers(stacks: &Stacks) -> Vec<StackId> {
         if own.in_scope {
             return StackId::EMPTY;
         }
-        let (name, caller) = (own.owner_and_method().1, frame(node.parent));
+        let Some(caller) = frame(node.parent).filter(|it| it.in_scope && is_client[node.frame.0 as usize]) else {
+            return above;
+        };
+        let name = own.owner_and_method().1;
         let is_patch = |frame: &Frame| frame.in_scope && frame.owner_and_method().1 == name;
-        if !is_client[node.frame.0 as usize] || !caller.is_some_and(is_patch) {
+        if !is_patch(caller) {
             return above;
         }
         let patch = ids(node.parent).take(LONGEST_PATCH).filter(|id| frame(*id).is_some_and(is_patch)).last();

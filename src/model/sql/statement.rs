@@ -2,8 +2,15 @@
 
 use indexmap::IndexSet;
 
-const CATALOGS: [&str; 7] =
-    ["pg_", "sqlite_", "information_schema", "schema_migrations", "ar_internal_metadata", "pragma_", "performance_schema"];
+const CATALOGS: [&str; 7] = [
+    "pg_",
+    "sqlite_",
+    "information_schema",
+    "schema_migrations",
+    "ar_internal_metadata",
+    "pragma_",
+    "performance_schema",
+];
 const NO_ALIASES: [&str; 10] = ["WHERE", "ORDER", "GROUP", "LIMIT", "INNER", "LEFT", "JOIN", "ON", "HAVING", "FOR"];
 
 /// A fingerprint's words and signs, without quotes.
@@ -11,17 +18,23 @@ pub struct Statement(Vec<String>);
 
 impl Statement {
     pub fn of(fingerprint: &str) -> Self {
-        let spaced = ["(", ")", ",", "?"].iter().fold(fingerprint.replace(['"', '`'], ""), |text, sign| text.replace(sign, &format!(" {sign} ")));
+        let spaced = ["(", ")", ",", "?"]
+            .iter()
+            .fold(fingerprint.replace(['"', '`'], ""), |text, sign| text.replace(sign, &format!(" {sign} ")));
         let is_operator = |it: char| "<>=!".contains(it);
         let parts = spaced.split_whitespace().flat_map(|word| {
             let chars: Vec<_> = word.chars().collect();
-            chars.chunk_by(|one, next| is_operator(*one) == is_operator(*next)).map(String::from_iter).collect::<Vec<_>>()
+            chars
+                .chunk_by(|one, next| is_operator(*one) == is_operator(*next))
+                .map(String::from_iter)
+                .collect::<Vec<_>>()
         });
         Self(parts.collect())
     }
 
     pub fn is_read(&self) -> bool {
-        self.is(0, &["SELECT", "WITH"]) && !self.0.iter().any(|word| ["UPDATE", "INSERT", "DELETE"].iter().any(|it| word.eq_ignore_ascii_case(it)))
+        self.is(0, &["SELECT", "WITH"])
+            && !self.0.iter().any(|word| ["UPDATE", "INSERT", "DELETE"].iter().any(|it| word.eq_ignore_ascii_case(it)))
     }
 
     /// Whether it asks about the database itself, as a framework does to learn a table's columns.
@@ -54,11 +67,16 @@ impl Statement {
 
     /// For an index on `table`: those that it tests for equality, and then one that it ranges over or sorts by.
     pub fn index_columns(&self, table: &str) -> Vec<&str> {
-        let alias = (0..self.0.len()).find(|at| self.0[*at] == table).map(|at| at + 1 + usize::from(self.is(at + 1, &["AS"])));
+        let alias =
+            (0..self.0.len()).find(|at| self.0[*at] == table).map(|at| at + 1 + usize::from(self.is(at + 1, &["AS"])));
         let alias = alias.filter(|at| !self.is(*at, &NO_ALIASES)).and_then(|at| self.0.get(at));
-        let is_own = |column: &&str| column.rsplit_once('.').is_none_or(|(owner, _)| owner == table || Some(owner) == alias.map(String::as_str));
-        let joined = (1..self.0.len()).filter(|at| self.is(*at, &["="]) && self.0.get(at + 1).is_some_and(|it| it.contains('.')));
-        let joined = joined.flat_map(|at| [self.0[at - 1].as_str(), &self.0[at + 1]]).filter(|_| self.table() != Some(table));
+        let is_own = |column: &&str| {
+            column.rsplit_once('.').is_none_or(|(owner, _)| owner == table || Some(owner) == alias.map(String::as_str))
+        };
+        let joined = (1..self.0.len())
+            .filter(|at| self.is(*at, &["="]) && self.0.get(at + 1).is_some_and(|it| it.contains('.')));
+        let joined =
+            joined.flat_map(|at| [self.0[at - 1].as_str(), &self.0[at + 1]]).filter(|_| self.table() != Some(table));
         let equal = self.compared(&["=", "IN", "IS"]).chain(joined).filter(is_own);
         let last = self.compared(&["<", ">", "<=", ">=", "BETWEEN"]).chain(self.ordered()).find(is_own);
         let columns: IndexSet<_> = equal.chain(last).map(unqualified).collect();
@@ -76,7 +94,8 @@ impl Statement {
     /// The columns that one of these operators compares with a value.
     fn compared(&self, operators: &'static [&str]) -> impl Iterator<Item = &str> {
         let from = (0..self.0.len()).find(|at| self.is(*at, &["WHERE"])).unwrap_or(self.0.len());
-        let has_value = |at: usize| self.is(at + 1, &["?", "NULL"]) || (self.is(at + 1, &["("]) && self.is(at + 2, &["?"]));
+        let has_value =
+            |at: usize| self.is(at + 1, &["?", "NULL"]) || (self.is(at + 1, &["("]) && self.is(at + 2, &["?"]));
         let found = (from + 1..self.0.len()).filter(move |at| self.is(*at, operators) && has_value(*at));
         found.map(|at| self.0[at - 1].as_str()).filter(|word| is_column(word))
     }
@@ -110,9 +129,13 @@ mod tests {
 
     #[test]
     fn pages_and_schema_queries_are_told_from_a_lookup() {
-        let facts = |sql| Some(Statement::of(sql)).map(|it| (it.is_page(), it.is_of_schema(), it.key().map(String::from)));
+        let facts =
+            |sql| Some(Statement::of(sql)).map(|it| (it.is_page(), it.is_of_schema(), it.key().map(String::from)));
         assert_eq!(facts("SELECT * FROM a WHERE a.id > ? ORDER BY a.id ASC LIMIT ?"), Some((true, false, None)));
         assert_eq!(facts("SELECT name FROM sqlite_master WHERE name = ?"), Some((false, true, Some("name".into()))));
-        assert_eq!(facts("SELECT * FROM a WHERE type = ? AND a.b_id = ? LIMIT ?"), Some((false, false, Some("b_id".into()))));
+        assert_eq!(
+            facts("SELECT * FROM a WHERE type = ? AND a.b_id = ? LIMIT ?"),
+            Some((false, false, Some("b_id".into())))
+        );
     }
 }

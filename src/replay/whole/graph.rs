@@ -34,6 +34,14 @@ pub enum Step {
     },
     Signal(u32),
     Send,
+    /// It has just been given its next job.
+    Take {
+        queue: u32,
+        at: Nanos,
+    },
+    /// It needs one of a pool's workers, or sets one free.
+    Hire(u32),
+    Dismiss(u32),
     /// What an experiment cost.
     Pause {
         length: Nanos,
@@ -68,6 +76,7 @@ pub struct Graph {
     pub places: Vec<Place>,
     pub signals: u32,
     pub processes: usize,
+    pub pools: usize,
     /// The signal that the command has ended.
     pub end: u32,
     pub recorded: Nanos,

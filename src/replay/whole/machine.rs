@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
+use super::graph::{Graph, Step, rate};
 use crate::Nanos;
 use crate::model::tuning::TIME_SLICE;
 use crate::replay::machine::wait_ends;
 use crate::replay::places::Speedups;
-use super::graph::{Graph, Step, rate};
 
 #[derive(Clone, Copy, Default)]
 pub struct Rules<'a> {
@@ -39,6 +39,8 @@ struct Actor {
     is_active: bool,
     /// Each time that a signal held it up: the step after, when, and the signal.
     held_up: Vec<(usize, Nanos, u32)>,
+    /// The job whose worker it had to wait for, and until when.
+    hired_after: Option<(usize, Nanos)>,
 }
 
 #[derive(Clone, Default)]
@@ -59,6 +61,8 @@ struct Machine<'a> {
     signals: Vec<Signal>,
     /// For each process: whether its GVL is held, and who queues for it.
     gvls: Vec<(bool, VecDeque<usize>)>,
+    /// For each pool: how many of its workers are free, and who waits for one.
+    pools: Vec<(usize, VecDeque<usize>)>,
     /// By the work at which each is done, and by the time.
     at_work: BinaryHeap<Reverse<(Nanos, usize)>>,
     asleep: BinaryHeap<Reverse<(Nanos, usize)>>,
@@ -73,8 +77,23 @@ pub fn play(graph: &Graph, cores: usize, rules: Rules) -> Option<Outcome> {
     let (actors, signals) =
         (vec![Actor::default(); graph.actors.len()], vec![Signal::default(); graph.signals as usize]);
     let (gvls, due) = (vec![(false, VecDeque::new()); graph.processes], (0..actors.len()).collect());
-    let mut it =
-        Machine { graph, rules, cores, now, worked, actors, signals, gvls, at_work, asleep, due, active, serial };
+    let pools = vec![(0, VecDeque::new()); graph.pools];
+    let mut it = Machine {
+        graph,
+        rules,
+        cores,
+        now,
+        worked,
+        actors,
+        signals,
+        gvls,
+        pools,
+        at_work,
+        asleep,
+        due,
+        active,
+        serial,
+    };
     loop {
         while let Some(actor) = it.due.pop_front() {
             it.go_on(actor);
@@ -152,6 +171,24 @@ impl Machine<'_> {
                     self.due.extend(signal.waiting.drain(..));
                     true
                 }
+                Step::Take { .. } => true,
+                Step::Hire(pool) => {
+                    let (free, waiting) = &mut self.pools[pool as usize];
+                    let Some(left) = free.checked_sub(1) else {
+                        waiting.push_back(index);
+                        return self.release(index);
+                    };
+                    *free = left;
+                    true
+                }
+                Step::Dismiss(pool) => {
+                    let (free, waiting) = &mut self.pools[pool as usize];
+                    *free += 1;
+                    if let Some(next) = waiting.pop_front() {
+                        self.hand_over(index, next);
+                    }
+                    true
+                }
                 Step::Send => {
                     self.actors[index].sent_at = self.now;
                     true
@@ -220,6 +257,17 @@ impl Machine<'_> {
         }
     }
 
+    /// A job follows the one before on the same thread, which keeps the GVL.
+    fn hand_over(&mut self, from: usize, to: usize) {
+        let [one, other] = [from, to].map(|it| &self.graph.actors[it]);
+        if one.process == other.process && self.actors[from].next + 1 == one.steps.len() {
+            let before = std::mem::take(&mut self.actors[from].has_gvl);
+            (self.actors[to].has_gvl, self.actors[to].slice_used) = (before, self.actors[from].slice_used);
+        }
+        self.actors[to].hired_after = self.rules.traces.then_some((from, self.now));
+        self.due.push_front(to);
+    }
+
     fn set_active(&mut self, index: usize, is_active: bool) {
         let was_active = std::mem::replace(&mut self.actors[index].is_active, is_active);
         self.active = self.active + usize::from(is_active) - usize::from(was_active);
@@ -227,12 +275,16 @@ impl Machine<'_> {
 
     /// Back from the end, through each signal that somebody had to wait for.
     fn path(&self) -> Vec<(usize, Range<usize>, Range<Nanos>)> {
-        let (mut path, mut signal) = (Vec::new(), Some(self.graph.end));
-        while let Some((at, actor, step)) = signal.and_then(|it| self.signals[it as usize].sent) {
-            let held_up = &self.actors[actor].held_up;
+        let sender = |signal: u32| self.signals[signal as usize].sent;
+        let (mut path, mut cause) = (Vec::new(), sender(self.graph.end));
+        while let Some((at, actor, step)) = cause.filter(|_| path.len() <= self.signals.len() + self.actors.len()) {
+            let Actor { held_up, hired_after, .. } = &self.actors[actor];
             let last = held_up[..held_up.partition_point(|it| it.0 <= step)].last();
-            path.push((actor, last.map_or(0, |it| it.0)..step, last.map_or(0, |it| it.1)..at));
-            signal = last.map(|it| it.2);
+            let hired = hired_after.filter(|(_, since)| *since <= at && last.is_none_or(|it| it.1 <= *since));
+            let (first, since) = hired.map(|it| (0, it.1)).or(last.map(|it| (it.0, it.1))).unwrap_or_default();
+            path.push((actor, first..step, since..at));
+            let job_before = hired.map(|(job, since)| (since, job, self.graph.actors[job].steps.len()));
+            cause = job_before.or_else(|| sender(last?.2));
         }
         path.reverse();
         path

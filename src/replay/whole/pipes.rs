@@ -80,9 +80,7 @@ fn link_one(
         match first.or(gone) {
             Some(first) => timeline.depend(read.after, read.ended, first, SLACK, false),
             // It waited for a writer that is recorded, and would not have waited longer.
-            None if !writes.is_empty() => {
-                _ = timeline.waits.insert(read.after, vec![Step::Idle(WAKE_UP)])
-            }
+            None if !writes.is_empty() => _ = timeline.waits.insert(read.after, vec![Step::Idle(WAKE_UP)]),
             None => {}
         }
         let actor = timeline.turns[read.after].actor;

@@ -1,7 +1,8 @@
 //! Loops that sleep until something else is done. They take as long as that does, whatever their own count.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::StackId;
 use super::graph::{Graph, Step};
 use super::threads::Timeline;
 use crate::Nanos;
@@ -22,7 +23,15 @@ struct Loop {
 /// `exits` has the signal of each child's end, and when that was.
 pub fn link(timeline: &mut Timeline, exits: &[(u32, Nanos)], stacks: &Stacks, graph: &mut Graph) {
     let joins: Vec<_> = timeline.links().filter(|(_, link)| matches!(link, Link::Joined { .. })).collect();
-    for Loop { turns, slept, .. } in loops(timeline, stacks) {
+    let loops = loops(timeline, stacks);
+    let place = |turn: usize| timeline.wait_before(turn).map(|(before, _)| before.stack);
+    // Threads that sleep in the same loop are at work, and end together by chance.
+    let mut sleepers = FxHashMap::<_, FxHashSet<_>>::default();
+    loops
+        .iter()
+        .for_each(|it| _ = sleepers.entry(place(it.turns[0])).or_default().insert(timeline.turns[it.turns[0]].actor));
+    let loops: Vec<_> = loops.into_iter().filter(|it| sleepers[&place(it.turns[0])].len() == 1).collect();
+    for Loop { turns, slept, .. } in loops {
         let (all, last) = (timeline.turns, turns[turns.len() - 1]);
         let (actor, ended, period) = (all[last].actor, all[last].ready, slept / turns.len() as Nanos);
         let is_just_before = |at: Nanos| at <= ended && ended - at <= period + period / 4;
@@ -52,7 +61,7 @@ fn loops(timeline: &Timeline, stacks: &Stacks) -> Vec<Loop> {
         if let Some((before, length)) =
             timeline.wait_before(index).filter(|(_, length)| *length > crate::MILLISECOND / 2)
         {
-            let is_sleep = stacks.node(before.stack).is_some_and(|top| stacks.frame(top.frame).name.ends_with("sleep"));
+            let is_sleep = is_open_ended_sleep(before.stack, stacks);
             if open.get(&turn.actor).is_some_and(|(stack, _)| *stack != before.stack) {
                 ended.extend(open.remove(&turn.actor).map(|it| it.1));
             }
@@ -69,4 +78,12 @@ fn loops(timeline: &Timeline, stacks: &Stacks) -> Vec<Loop> {
     ended.retain(|it| it.turns.len() >= FEWEST_ROUNDS && it.worked * SLEEP_PER_WORK < it.slept);
     ended.sort_by_key(|it| it.turns[0]);
     ended
+}
+
+/// A loop that counts its rounds is no poll.
+fn is_open_ended_sleep(stack: StackId, stacks: &Stacks) -> bool {
+    const NEAREST: usize = 5;
+    let mut methods = stacks.walk(stack).take(NEAREST).map(|node| stacks.frame(node.frame).owner_and_method().1);
+    methods.next() == Some("sleep")
+        && !methods.any(|method| ["times", "upto", "map"].contains(&method) || method.starts_with("each"))
 }

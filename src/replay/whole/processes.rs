@@ -1,32 +1,32 @@
 //! The tree of a run's processes: who starts whom, and who waits for whom.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{MILLISECOND, Nanos};
-use crate::model::{StackId, Stacks, State};
-use crate::model::runs::{Command, Run};
-use crate::model::schedule::{Channel, Link, Schedule};
-use crate::replay::Place;
 use super::graph::{Actor, Crowding, Graph, Step};
-use super::{pipes, polls};
 use super::threads::{Context, Timeline};
+use super::{children, pipes, polls, pools};
+use crate::model::runs::{Command, Run};
+use crate::model::schedule::Schedule;
+use crate::model::{StackId, Stacks, State};
+use crate::replay::Place;
+use crate::{MILLISECOND, Nanos};
 
 /// A process's end is seen by looking now and then, and its parent takes a moment to wake.
-const SLACK: Nanos = 40 * MILLISECOND;
+pub const SLACK: Nanos = 40 * MILLISECOND;
 
-struct Process {
-    parent: u32,
-    life: Range<Nanos>,
+pub struct Process {
+    pub parent: u32,
+    pub life: Range<Nanos>,
     /// Whether its end was seen, and is not only the last that was heard of it.
-    has_known_end: bool,
-    command: Option<u32>,
+    pub has_known_end: bool,
+    pub command: Option<u32>,
     /// One for each Ruby that it has been, as places among the timelines.
     rubies: Vec<usize>,
-    started: u32,
-    ended: u32,
+    pub started: u32,
+    pub ended: u32,
     /// Where its nearest Ruby ancestor waited for it.
-    awaited_at: Option<(StackId, u32, u32)>,
+    pub awaited_at: Option<(StackId, u32, u32)>,
 }
 
 /// `None` if no Ruby process was recorded in that run.
@@ -49,7 +49,7 @@ pub fn build(
     let exits: Vec<_> = timelines.iter().map(|it| &tree[&it.schedule.pid]).map(|it| (it.ended, it.life.end)).collect();
     pipes::link(&mut timelines, &exits, stacks, &mut graph);
     for timeline in &mut timelines {
-        let children = link_children(timeline, &mut tree, stacks, &mut graph);
+        let children = children::link(timeline, &mut tree, stacks, &mut graph);
         polls::link(timeline, &children, stacks, &mut graph);
     }
     let context = Context { stacks, native, crowding: crowding(&timelines, &tree, native, cores) };
@@ -57,6 +57,7 @@ pub fn build(
     for &pid in tree.keys() {
         lay_out(pid, &tree, pid == run.pid, &mut timelines, &context, &mut graph);
     }
+    pools::share_out(&mut graph);
     Some(graph)
 }
 
@@ -81,106 +82,17 @@ fn tree(timelines: &[Timeline], run: &Run, commands: &[Command], graph: &mut Gra
     // One whose parent went unseen, or seems to be younger, is taken for the command's own child.
     let starts: BTreeMap<_, _> = tree.iter().map(|(pid, it)| (*pid, it.life.start)).collect();
     for (pid, process) in tree.iter_mut().filter(|(pid, _)| **pid != run.pid) {
-        process.life.start = process.life.start.max(run.began);
+        // Its start is known only to within a look, and a Ruby starts nothing while the profiler loads.
+        let parents = timelines.iter().map(|it| it.schedule).filter(|it| it.pid == process.parent);
+        let attached = parents
+            .filter(|it| (it.attached_at - it.loading - SLACK / 4..it.attached_at).contains(&process.life.start));
+        process.life.start =
+            attached.map(|it| it.attached_at.min(process.life.end)).next().unwrap_or(process.life.start).max(run.began);
         if starts.get(&process.parent).is_none_or(|start| (*start, process.parent) >= (starts[pid], *pid)) {
             process.parent = run.pid;
         }
     }
     tree
-}
-
-/// Ties a Ruby to its children's starts and ends. Returns the signal and time of each end.
-fn link_children(
-    timeline: &mut Timeline,
-    tree: &mut BTreeMap<u32, Process>,
-    stacks: &Stacks,
-    graph: &mut Graph,
-) -> Vec<(u32, Nanos)> {
-    let (pid, turns) = (timeline.schedule.pid, timeline.turns);
-    let life = timeline.schedule.attached_at..turns[turns.len() - 1].ended + 1;
-    let reaped =
-        timeline.links().filter_map(|(at, link)| if let Link::Reaped { pid } = link { Some((pid, at)) } else { None });
-    let reaped: BTreeMap<_, _> = reaped.collect();
-    let mut waits: Vec<_> =
-        (0..turns.len()).filter(|turn| timeline.wait_before(*turn).is_some_and(|it| it.1 > MILLISECOND)).collect();
-    waits.sort_by_key(|turn| turns[*turn].ready);
-    let (mut exits, reapers) = (Vec::new(), reaped.values().map(|at| timeline.turn_at(*at)).collect());
-    for (child_pid, child) in tree.iter_mut().filter(|(_, it)| it.parent == pid && life.contains(&it.life.start)) {
-        timeline.cut_at(child.life.start, Step::Signal(child.started));
-        // Nobody can have waited for it before its end, and a wait that blocked tells that end best.
-        let reaper =
-            reaped.get(child_pid).map(|at| timeline.turn_at(*at)).filter(|it| turns[*it].ended > child.life.start);
-        if let Some(turn) = reaper {
-            let blocked =
-                timeline.wait_before(turn).filter(|it| it.1 > MILLISECOND && it.0.ended < child.life.end + SLACK);
-            let is_its_end = blocked.is_some() && (!child.has_known_end || turns[turn].ready < child.life.end + SLACK);
-            child.life.end = if is_its_end { turns[turn].ready } else { child.life.end.min(turns[turn].began) }
-                .max(child.life.start);
-        }
-        let near = waits.partition_point(|it| turns[*it].ready < child.life.end - SLACK)..;
-        let near = waits[near].iter().copied().take_while(|it| turns[*it].ready <= child.life.end + SLACK);
-        let mut best = None;
-        for (turn, (before, length)) in
-            near.filter_map(|turn| Some((turn, timeline.wait_before(turn)?))).collect::<Vec<_>>()
-        {
-            let is_for_it = before.ended < child.life.end && before.ended + SLACK >= child.life.start;
-            // It read until the command closed its output, or waited with no word of which child.
-            let is_unexplained = matches!(before.channel, Some(Channel::Pipe { .. } | Channel::Child))
-                && !timeline.waits.contains_key(&turn);
-            if is_for_it && is_unexplained && (reaper.is_none() || before.channel != Some(Channel::Child)) {
-                child.life.end = child.life.end.min(turns[turn].ready).max(child.life.start);
-                timeline.depend(turn, turns[turn].began, (child.ended, child.life.end), SLACK, false);
-            }
-            let key = (stacks.sites(before.stack).next().is_some(), length, before.stack, before.actor);
-            best = best.max(Some(key).filter(|_| {
-                is_for_it && (is_unexplained || Some(turn) == reaper || waits_for_thread(before.stack, stacks))
-            }));
-        }
-        let at_reaper =
-            reaper.and_then(|turn| timeline.wait_before(turn)).map(|(before, _)| (before.stack, before.actor));
-        child.awaited_at = best.map(|it| (it.2, it.3)).or(at_reaper).map(|(stack, actor)| (stack, pid, actor));
-        if let Some(turn) = reaper {
-            timeline.depend(turn, turns[turn].began, (child.ended, child.life.end), SLACK, false);
-            drop_interrupted_waits(timeline, turn, &reapers);
-        }
-        exits.push((child.ended, child.life.end));
-    }
-    // Nothing saw these children. One that was over before it was waited for may have ended at any time since the start.
-    for at in reaped.iter().filter(|(child, _)| !tree.contains_key(child)).map(|(_, at)| *at) {
-        let turn = timeline.turn_at(at);
-        if timeline
-            .wait_before(turn)
-            .is_some_and(|(before, length)| before.channel == Some(Channel::Child) && length <= MILLISECOND)
-            && tree.values().all(|it| it.command.is_none())
-        {
-            let (signal, first) = (graph.signal(), graph.signal());
-            timeline.cut(0, life.start, Step::Signal(first));
-            let steps = vec![
-                Step::Await { signal: first, lag: turns[turn].began - life.start, is_guess: false },
-                Step::Signal(signal),
-            ];
-            graph.actors.push(Actor { steps, pid, ..Actor::default() });
-            timeline.cut(turn, turns[turn].began, Step::Await { signal, lag: 0, is_guess: true });
-            graph.has_guesses = true;
-        }
-    }
-    exits
-}
-
-/// The end of any child, or any signal, wakes a wait for another child, which then begins again.
-fn drop_interrupted_waits(timeline: &mut Timeline, mut turn: usize, reapers: &BTreeSet<usize>) {
-    let wait = |timeline: &Timeline, turn| timeline.wait_before(turn).map(|(before, _)| (before.stack, before.channel));
-    let own = wait(timeline, turn).filter(|it| it.1 == Some(Channel::Child));
-    while let Some(before) = timeline.before[turn].filter(|it| own.is_some() && !reapers.contains(it) && wait(timeline, *it) == own) {
-        timeline.waits.entry(before).or_default();
-        turn = before;
-    }
-}
-
-fn waits_for_thread(stack: StackId, stacks: &Stacks) -> bool {
-    stacks
-        .node(stack)
-        .is_some_and(|top| ["Thread#join", "Thread#value"].contains(&stacks.frame(top.frame).name.as_str()))
 }
 
 fn crowding(
@@ -238,6 +150,10 @@ fn lay_out(
     let mut steps: Vec<_> =
         (!is_root).then_some(Step::Await { signal: process.started, lag: 0, is_guess: false }).into_iter().collect();
     let mut from = process.life.start;
+    if let Some(ruby) = pipeline_partner(process, tree) {
+        steps.push(Step::Await { signal: ruby.ended, lag: (process.life.end - ruby.life.end).max(0), is_guess: false });
+        from = process.life.end;
+    }
     for (to, step) in events {
         let (length, at) = (to - from, from.midpoint(to));
         if length > 0 && !matches!(step, Step::Await { .. }) {
@@ -262,4 +178,12 @@ fn lay_out(
         from = from.max(to);
     }
     graph.actors.push(Actor { steps, pid, ..Actor::default() });
+}
+
+/// A command that starts and ends with a Ruby beside it is a filter in that Ruby's pipeline, and lasts as long.
+fn pipeline_partner<'a>(process: &Process, tree: &'a BTreeMap<u32, Process>) -> Option<&'a Process> {
+    let is_near = |one: Nanos, other: Nanos| (one - other).abs() <= SLACK / 2;
+    let is_filter = process.rubies.is_empty() && process.life.end - process.life.start > 2 * SLACK;
+    let mut rubies = tree.values().filter(|it| is_filter && it.parent == process.parent && !it.rubies.is_empty());
+    rubies.find(|it| is_near(it.life.start, process.life.start) && is_near(it.life.end, process.life.end))
 }

@@ -1,13 +1,11 @@
 //! A suite's tests, shared out among other numbers of processes.
 
-
-
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::Nanos;
-use super::{Graph, Rules, machine};
 use super::graph::{Actor, Step};
+use super::{Graph, Rules, machine};
+use crate::Nanos;
 
 /// What it does with a core, and then without.
 #[derive(Clone, Copy, Debug, Default)]

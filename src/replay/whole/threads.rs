@@ -5,16 +5,18 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{MICROSECOND, Nanos};
-use crate::model::{Frame, StackId, Stacks, State};
+use super::graph::{Actor, Crowding, Graph, Step};
 use crate::model::schedule::{Link, Marked, ProcessSchedule, Turn};
+use crate::model::{Frame, StackId, Stacks, State};
 use crate::replay::Place;
 use crate::replay::exchanges::Exchanges;
 use crate::replay::script::{is_preemption, waker};
-use super::graph::{Actor, Crowding, Graph, Step};
+use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// How long a woken thread takes to notice.
 pub const WAKE_UP: Nanos = 50 * MICROSECOND;
+
+const LATEST_WAKE_UP: Nanos = 20 * MILLISECOND;
 
 /// One recorded process within a run, and what ties its turns to others'.
 pub struct Timeline<'a> {
@@ -100,6 +102,7 @@ impl<'a> Timeline<'a> {
                     self.cut(turn, at, Step::Signal(signal));
                 }
                 Link::Taken { queue } => {
+                    self.cut(turn, at, Step::Take { queue, at });
                     if let Some(signal) = queues.get_mut(&queue).and_then(VecDeque::pop_front) {
                         self.cut(turn, at, Step::Await { signal, lag: 0, is_guess: false });
                     }
@@ -163,7 +166,9 @@ impl<'a> Timeline<'a> {
         if self.before[index].is_some() && wait.is_none_or(|(_, length)| self.was_preempted(index, length)) {
             return Vec::new();
         }
-        if let Some((waking, at)) = waker(turns, index, wait.map_or(0, |(before, _)| before.ended)) {
+        // A signal wakes a thread as a peer does, though no peer is running.
+        let waker = waker(turns, index, wait.map_or(0, |(before, _)| before.ended));
+        if let Some((waking, at)) = waker.filter(|(_, at)| wait.is_none() || turn.ready - at <= LATEST_WAKE_UP) {
             let signal = graph.signal();
             self.cut(waking, at, Step::Signal(signal));
             return vec![Step::Await { signal, lag: turn.ready - at, is_guess: false }];

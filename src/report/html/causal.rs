@@ -43,7 +43,11 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> crate::Resul
             "targets": it.targets.iter().map(|each| target(it, each)).collect::<Value>(),
         })
     };
-    let repeated = causal.fixes.repeated_queries.iter().filter_map(|it| Some(findings::repeated(causal.fixes.point.as_ref()?, &causal.fixes.unit, it, directory)));
+    let repeated = causal
+        .fixes
+        .repeated_queries
+        .iter()
+        .filter_map(|it| Some(findings::repeated(causal.fixes.point.as_ref()?, &causal.fixes.unit, it, directory)));
     Ok(json!({
         "repeated": repeated.collect::<Vec<_>>(), "method": findings::method(&causal),
         "warnings": causal.warnings, "blocked": causal.blocked,

@@ -2,15 +2,15 @@
 
 use std::io::Result;
 
+use super::page::{Page, Style};
+use super::runs;
 use crate::analysis::causal::{Causal, PointResult, TargetResult};
 use crate::analysis::fixes::{Fix, FixKind, Fixes};
 use crate::experiment::estimate::Verdict;
 use crate::model::Point;
 use crate::report::Report;
-use crate::report::findings::{HOT_SHARE, self};
+use crate::report::findings::{self, HOT_SHARE};
 use crate::words;
-use super::page::{Page, Style};
-use super::runs;
 
 const MOST_BLOCKED: usize = 3;
 const DEFAULT_FIXES: usize = 10;
@@ -26,13 +26,18 @@ pub fn write(causal: &Causal, report: &Report, page: &mut Page) -> Result<()> {
     fixes(causal, page)?;
     let (parts, others): (Vec<_>, Vec<_>) = causal.points.iter().partition(|result| result.point.is_part());
     let lead = causal.points.get(causal.lead).filter(|it| !it.point.is_part());
-    let others = others.into_iter().filter(|it| lead.is_none_or(|lead| lead.point != it.point) && causal.suite.is_none());
+    let others =
+        others.into_iter().filter(|it| lead.is_none_or(|lead| lead.point != it.point) && causal.suite.is_none());
     let mut answered: Option<&PointResult> = None;
     for result in lead.into_iter().chain(others) {
         // Under a full load, latency ranks the same changes as throughput has just done.
         let is_whole = |it: &PointResult| it.point == Point::whole_run();
         let is_echo = answered.is_some_and(|it| it.point.name == result.point.name || is_whole(it) || is_whole(result));
-        if is_echo && !is_asked { best_change(result, page) } else { point(result, !causal.fixes.fixes.is_empty(), page) }?;
+        if is_echo && !is_asked {
+            best_change(result, page)
+        } else {
+            point(result, !causal.fixes.fixes.is_empty(), page)
+        }?;
         answered = result.targets.iter().any(|it| it.verdict != Verdict::CantTell).then_some(result).or(answered);
     }
     repeated_queries(causal, page)?;
@@ -50,15 +55,25 @@ pub fn write(causal: &Causal, report: &Report, page: &mut Page) -> Result<()> {
 
 fn fixes(causal: &Causal, page: &mut Page) -> Result<()> {
     let Fixes { fixes, fixes_together, point, .. } = &causal.fixes;
-    let Some(result) = causal.points.iter().find(|it| Some(&it.point) == point.as_ref() && !fixes.is_empty()) else { return Ok(()) };
+    let Some(result) = causal.points.iter().find(|it| Some(&it.point) == point.as_ref() && !fixes.is_empty()) else {
+        return Ok(());
+    };
     let most = page.options.limit.unwrap_or(DEFAULT_FIXES);
     page.heading("Fixes")?;
-    fixes.iter().take(most).zip(1..).try_for_each(|(it, rank)| fix(rank, it, &findings::fix_outcome(result, it), page))?;
+    fixes
+        .iter()
+        .take(most)
+        .zip(1..)
+        .try_for_each(|(it, rank)| fix(rank, it, &findings::fix_outcome(result, it), page))?;
     page.left_out(fixes.len(), most)?;
     fixes_together.iter().try_for_each(|effect| {
         let but = if fixes.iter().any(|it| it.kind == FixKind::Index) { ", but for the indexes" } else { "" };
         page.gap()?;
-        page.paragraph(Style::Strong, "  ", &format!("All together{but}: {} [replayed].", findings::outcome(result, *effect)))
+        page.paragraph(
+            Style::Strong,
+            "  ",
+            &format!("All together{but}: {} [replayed].", findings::outcome(result, *effect)),
+        )
     })
 }
 
@@ -107,7 +122,11 @@ fn best_change(result: &PointResult, page: &mut Page) -> Result<()> {
 
 fn repeated_queries(causal: &Causal, page: &mut Page) -> Result<()> {
     let Fixes { repeated_queries, point, unit, .. } = &causal.fixes;
-    let Some(point) = point.as_ref().or(causal.points.first().map(|it| &it.point)).filter(|_| !repeated_queries.is_empty()) else { return Ok(()) };
+    let Some(point) =
+        point.as_ref().or(causal.points.first().map(|it| &it.point)).filter(|_| !repeated_queries.is_empty())
+    else {
+        return Ok(());
+    };
     page.heading("Repeated queries (N+1)")?;
     for query in repeated_queries.iter().take(page.options.limit.unwrap_or(DEFAULT_PAYING[1])) {
         let [statement, count] = findings::repeated(point, unit, query, &page.options.directory);
@@ -120,7 +139,9 @@ fn repeated_queries(causal: &Causal, page: &mut Page) -> Result<()> {
 fn target(rank: usize, style: Style, result: &PointResult, target: &TargetResult, page: &mut Page) -> Result<()> {
     let directory = &page.options.directory;
     page.paragraph(style, &format!("  {rank:>2}. "), &findings::claim(result, target, directory))?;
-    if let Some(query) = target.name.as_ref().filter(|name| target.kind == "query" && words::short_sql(name).contains('…')) {
+    if let Some(query) =
+        target.name.as_ref().filter(|name| target.kind == "query" && words::short_sql(name).contains('…'))
+    {
         page.paragraph(Style::Faint, INDENT, query)?;
     }
     if let Some(source) = &target.source {
@@ -141,7 +162,9 @@ fn part(result: &PointResult, page: &mut Page) -> Result<()> {
 
 fn best_claim(result: &PointResult, page: &mut Page) -> Result<()> {
     let style = if result.targets.iter().any(|it| it.verdict == Verdict::Pays) { Style::Good } else { Style::Faint };
-    findings::best_change(result, &page.options.directory).iter().try_for_each(|text| page.paragraph(style, INDENT, text))
+    findings::best_change(result, &page.options.directory)
+        .iter()
+        .try_for_each(|text| page.paragraph(style, INDENT, text))
 }
 
 fn effects(causal: &Causal, page: &mut Page) -> Result<()> {

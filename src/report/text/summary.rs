@@ -5,15 +5,15 @@ use std::io::Result;
 
 use summary::GroupRow;
 
+use super::page::{Page, Style, percent};
 use crate::Nanos;
-use crate::analysis::summary::{AllocationRow, LineRow, MethodRow, Sampled, Summary, self};
+use crate::analysis::summary::{self, AllocationRow, LineRow, MethodRow, Sampled, Summary};
 use crate::analysis::tree::Tree;
 use crate::analysis::units::UnitRow;
 use crate::model::State;
 use crate::report::Report;
 use crate::store::load::Recording;
 use crate::words::{count, counted, duration};
-use super::page::{Page, Style, percent};
 
 /// The queue for the GVL is in the headline from one part in this many of the time.
 const NOTABLE_QUEUE: Nanos = 20;
@@ -63,7 +63,9 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
 
 fn groups(summary: &Summary, page: &mut Page) -> Result<()> {
     let Some(key) = page.options.group_by.as_ref().filter(|_| !summary.groups.is_empty()) else { return Ok(()) };
-    let row = |it: &GroupRow| (Style::Plain, vec![percent(it.total_ns, summary.total_ns), page.amount(it.total_ns), it.name.into()]);
+    let row = |it: &GroupRow| {
+        (Style::Plain, vec![percent(it.total_ns, summary.total_ns), page.amount(it.total_ns), it.name.into()])
+    };
     let rows: Vec<_> = summary.groups.iter().take(page.rows()).map(row).collect();
     page.heading(&format!("By {key}"))?;
     page.table(&["Share", "Total", ""], rows)?;

@@ -1,9 +1,12 @@
 //! The state of reading one process's events.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::Recording;
 use super::heap::HeapReader;
+use crate::model::observations::{Calls, Code, Observation};
 use crate::model::schedule::{Unit, UnitDetail};
 use crate::model::tuning::NATIVE_FROM;
 use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample, State};
@@ -32,6 +35,7 @@ pub struct Process {
     classes: Vec<u32>,
     calls: Option<CallTree>,
     next_detail: UnitDetail,
+    watched: BTreeMap<(Code, bool), Calls>,
 }
 
 #[derive(Default)]
@@ -89,6 +93,7 @@ impl Process {
         into.all_resident_bytes = into.all_resident_bytes.saturating_add(self.resident_bytes);
         let life = into.within_range(self.last_seen) - into.within_range(self.attached_at.max(self.warm_at));
         into.schedule.processes.extend(Some(self.schedule.process).filter(|it| !it.turns.is_empty()));
+        into.observations.extend(self.watched.into_values().map(Observation::Calls));
         into.lives.push((self.threads.pid, life.max(0)));
         if into.header.kind == Kind::Memory {
             self.heap.finish(self.threads.pid, into)?;
@@ -171,6 +176,9 @@ impl Process {
             Event::Unit { .. } => self.next_detail = UnitDetail::default(),
             Event::UnitDetail { has_failed, name, file, line } => {
                 self.next_detail = UnitDetail { has_failed, name: name.into(), file: file.into(), line };
+            }
+            Event::Observed(Observation::Calls(calls)) => {
+                _ = self.watched.insert((calls.code.clone(), calls.units > 0), calls)
             }
             Event::Observed(observation) => into.observations.push(observation),
             Event::Server => into.is_server = true,

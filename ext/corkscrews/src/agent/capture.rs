@@ -8,6 +8,7 @@ mod feed;
 mod pauses;
 mod schedule;
 mod waiters;
+mod watchers;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,6 +35,7 @@ use feed::Feed;
 use pauses::Pauses;
 use schedule::Schedule;
 use waiters::Waiters;
+use watchers::Watchers;
 
 /// Waits that go on for longer are sampled while they last, so that a kill does not lose them.
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
@@ -51,6 +53,7 @@ pub struct Inherited {
 pub struct Capture {
     pub feed: Feed,
     pub schedule: Schedule,
+    pub watchers: Watchers,
     kind: Kind,
     pauses: Pauses,
     labels: Labels,
@@ -69,6 +72,7 @@ impl Capture {
         let mut capture = Self {
             feed: Feed::new(at, pipeline, setup.request.origin, figures),
             schedule: Schedule::new(settings),
+            watchers: Watchers::new(),
             kind: settings.kind,
             pauses: Pauses::default(),
             labels: Labels::default(),
@@ -162,6 +166,7 @@ impl Capture {
         if now >= self.next_sweep {
             self.sweep(gvl, now, SWEEP_INTERVAL / 2);
             self.schedule.report_usage(&mut self.feed);
+            self.watchers.report(&mut self.feed);
         }
         if let Some(census) = self.census.as_mut().filter(|_| is_counting) {
             census.take_if_due(at, &mut self.feed, &mut self.labels);

@@ -52,6 +52,8 @@ pub struct Context {
     pub(super) units: Tally,
     pub(super) queries: Tally,
     pub(super) objects: Tally,
+    /// When its innermost one began, or the last inside that ended.
+    pub(super) unit_since: Tally,
     /// How often its name could have been looked up.
     pub(super) namings: Tally,
 }
@@ -59,6 +61,11 @@ pub struct Context {
 impl Context {
     pub fn number(&self) -> u32 {
         self.number.load(Relaxed)
+    }
+
+    /// Tells the request, job or example that it is in from any other. 0 outside all.
+    pub fn unit(&self) -> u64 {
+        if self.units.get() > 0 { self.unit_since.get() as u64 } else { 0 }
     }
 
     pub fn turn(&self, ledger: &Ledger, now: Nanos) -> Turn {

@@ -99,6 +99,10 @@ pub fn name_thread(gvl: Gvl, thread: Thread, name: &str) {
     with_tracer(gvl, |tracer| vm::CallListener::on_thread_name(tracer, thread, name));
 }
 
+pub fn is_application_file(gvl: Gvl, file: &str) -> bool {
+    attachment::with_attachment(gvl, |it| it.setup.request.settings.scope.contains(file)) == Some(true)
+}
+
 pub fn announce(gvl: Gvl, event: &Event) {
     attachment::announce(gvl, event);
 }
@@ -148,7 +152,11 @@ fn begin(at: Safepoint, setup: Setup, others: &[Thread], forked_at: Option<Nanos
     let (sender, mailbox) = outbox::offer(if is_trace { WORDS_FOR_CALLS } else { WORDS_FOR_SAMPLES }, &setup.request)?;
     let greetings = [
         Event::Process { pid: std::process::id(), ruby: &setup.ruby, at: os::now() - origin },
-        Event::Lineage { parent: std::os::unix::process::parent_id(), forked_at: forked_at.map(|at| at - origin), loading: os::now() - setup.began },
+        Event::Lineage {
+            parent: std::os::unix::process::parent_id(),
+            forked_at: forked_at.map(|at| at - origin),
+            loading: os::now() - setup.began,
+        },
     ];
     let (monitor, mut mode) = if is_trace {
         let monitor = monitor::start(&setup.request, None)?;
@@ -230,6 +238,9 @@ impl vm::Task for Job {
         PROCESS.is_requested.store(false, Relaxed);
         poll(at);
         hooks::in_job(at);
+        if with_capture(at.gvl(), |capture| capture.watchers.has_list_changed()) == Some(true) {
+            vm::call_from_job(at, |ruby| _ = ruby.eval::<magnus::Value>("Corkscrews::Automatic.follow_watch_list"));
+        }
     }
 }
 

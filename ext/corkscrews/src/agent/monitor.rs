@@ -189,8 +189,11 @@ impl Ticker {
             Top::Known => Record::Time { label, time, at, is_uncredited: false },
             Top::InLoop => Record::LoopTick { label, time, at },
         });
-        if let Some(period) =
-            self.budget.is_none().then(|| self.backoff.observe(cost, &mut self.batch.events)).flatten()
+        if let Some(period) = self
+            .budget
+            .is_none()
+            .then(|| self.backoff.observe(cost, self.pipeline.paths.get() as u32, &mut self.batch.events))
+            .flatten()
         {
             ENGINE.set_rate(period, self.kind);
         }

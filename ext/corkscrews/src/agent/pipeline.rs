@@ -27,6 +27,7 @@ pub struct Pipeline {
     pub is_jammed: AtomicBool,
     /// The time that jobs have taken since the monitor last asked.
     pub job_time: Tally,
+    pub paths: Tally,
 }
 
 struct Output {
@@ -38,9 +39,9 @@ struct Output {
 impl Pipeline {
     pub fn new(request: &AttachRequest, outbox: Outbox) -> Self {
         let recorder = Recorder::new(&request.settings, request.origin);
-        let (inbox, has_questions, is_jammed, job_time) = Default::default();
+        let (inbox, has_questions, is_jammed, job_time, paths) = Default::default();
         let output = Mutex::new(Output { recorder, outbox: Some(outbox), spare: Batch::default() });
-        Self { inbox, output, has_questions, is_jammed, job_time }
+        Self { inbox, output, has_questions, is_jammed, job_time, paths }
     }
 
     /// Never waits. If the monitor is adding its own, `batch` stays as it is.
@@ -90,6 +91,7 @@ impl Pipeline {
         std::mem::swap(&mut *lock(&self.inbox), spare);
         recorder.take_in(spare);
         let result = work(recorder);
+        self.paths.set(recorder.paths().into());
         self.has_questions.store(recorder.has_questions(), Relaxed);
         result
     }

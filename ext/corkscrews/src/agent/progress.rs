@@ -2,21 +2,21 @@
 //! in other Ractors, whose threads keep no account.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::{Frame, PointType};
 use corkscrews_core::model::schedule::{Link, UnitDetail};
 use corkscrews_core::model::sql::Dialect;
+use corkscrews_core::model::{Frame, PointType};
 use corkscrews_core::recorder::Record;
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::spans::MOST_OPEN_SPANS;
 use corkscrews_core::wire::event::Event;
 
-use crate::os;
-use crate::vm::Gvl;
 use super::attachment::{announce, with_attachment, with_capture};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::hooks;
+use crate::os;
+use crate::vm::Gvl;
 
 pub fn counter(name: &[u8], kind: PointType) -> Option<&'static Counter> {
     let shared = ENGINE.shared;
@@ -45,6 +45,7 @@ pub fn finish_span(gvl: Option<Gvl>, counter: &Counter, began: Nanos) {
 /// A request, job or example begins. Returns what `finish_unit` takes, unless nothing counts it.
 pub fn begin_unit(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
     counter(whole, PointType::Latency)?;
+    context(&gvl).into_iter().for_each(|context| context.unit_since.set(os::now()));
     if let Some((gvl, context)) = gvl.zip(context(&gvl))
         && context.units.add(1) == 1
     {
@@ -63,6 +64,7 @@ pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Opt
     if let Some((gvl, context)) = gvl.zip(context) {
         with_capture(gvl, |capture| capture.schedule.count_objects(gvl, Some(context), &capture.feed));
         context.units.set((context.units.get() - 1).max(0));
+        context.unit_since.set(os::now());
         PROCESS.running.relabel(context);
     }
     let Some((began, visits)) = began.zip(counter(whole.as_bytes(), PointType::Throughput)) else { return };

@@ -10,6 +10,7 @@ mod sampling;
 mod session;
 mod system;
 mod tacho;
+mod watchers;
 
 use magnus::{Error, Module, Ruby};
 
@@ -24,6 +25,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     system::define(native)?;
     session::define(ruby, native)?;
     sampling::define(ruby, native)?;
+    watchers::define(native)?;
     tacho::define(ruby, native)?;
     gc_profiler::define(corkscrews)?;
     report::define(native)

@@ -1,17 +1,17 @@
 //! Progress and latency points. They stay in production code, so when idle they do next to nothing.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::{Frame, PointType, TargetKind};
 use corkscrews_core::model::schedule::UnitDetail;
-use corkscrews_core::model::sql::{Dialect, self};
+use corkscrews_core::model::sql::{self, Dialect};
+use corkscrews_core::model::{Frame, PointType, TargetKind};
 use corkscrews_core::runtime::points::Counter;
-use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 use magnus::rb_sys::AsRawValue;
+use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
+use super::options;
 use crate::agent::globals::{ENGINE, PROCESS};
 use crate::agent::{lifecycle, progress};
-use crate::vm::{Gvl, Safepoint, self};
-use super::options;
+use crate::vm::{self, Gvl, Safepoint};
 
 pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), Error> {
     vm::ractor_safe(ruby, || {
@@ -120,7 +120,8 @@ fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>, has
 fn finish_example(ruby: &Ruby, began: Nanos, name: Value, file: Value, line: Option<u32>) {
     if lifecycle::is_attached() {
         let [name, file] = [name, file].map(|it| options::text(it).unwrap_or_default());
-        let detail = UnitDetail { has_failed: false, name: name.chars().take(200).collect(), file, line: line.unwrap_or(0) };
+        let detail =
+            UnitDetail { has_failed: false, name: name.chars().take(200).collect(), file, line: line.unwrap_or(0) };
         progress::finish_unit(gvl(ruby), "examples", None, Some(began), &detail);
     }
 }

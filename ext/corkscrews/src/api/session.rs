@@ -9,12 +9,12 @@ use corkscrews_core::model::settings::AttachRequest;
 use corkscrews_core::wire::event::Event;
 use magnus::{Error, Module, Object, RArray, RHash, RModule, Ruby, TryConvert, function, method};
 
-use crate::agent::{Setup, lifecycle, self};
-use crate::agent::globals::ENGINE;
-use crate::coordinator;
-use crate::vm::{GcFigures, Linkable, Thread, self};
 use super::errors::{attempt, blocking, failure, safepoint};
 use super::options;
+use crate::agent::globals::ENGINE;
+use crate::agent::{self, Setup, lifecycle};
+use crate::coordinator;
+use crate::vm::{self, GcFigures, Linkable, Thread};
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("set_up_for", function!(set_up_for, 1))?;
@@ -60,13 +60,15 @@ fn read(ruby: &Ruby, request: magnus::Value) -> Result<AttachRequest, Error> {
     request.map_err(|error| failure(ruby, "Error", format!("CORKSCREWS_SESSION is damaged: {error}")))
 }
 
-/// The mode, the progress methods, the names of threads to trace, and whether the whole run may be replayed.
-type SetUp = (&'static str, Vec<String>, Vec<String>, bool);
-
-fn set_up_for(ruby: &Ruby, request: magnus::Value) -> Result<SetUp, Error> {
-    let settings = read(ruby, request)?.settings;
-    let may_be_whole = settings.may_be_whole();
-    Ok((settings.kind.name(), settings.causal.progress_methods, settings.trace.thread_names, may_be_whole))
+/// What the Ruby side has to watch for it.
+fn set_up_for(ruby: &Ruby, request: magnus::Value) -> Result<RHash, Error> {
+    let (settings, set_up) = (read(ruby, request)?.settings, ruby.hash_new());
+    let key = |name| ruby.to_symbol(name);
+    set_up.aset(key("mode"), settings.kind.name())?;
+    set_up.aset(key("may_be_whole"), settings.may_be_whole())?;
+    set_up.aset(key("explains"), settings.causal.explains)?;
+    set_up.aset(key("progress_methods"), settings.causal.progress_methods)?;
+    set_up.aset(key("thread_names"), settings.trace.thread_names).map(|()| set_up)
 }
 
 fn threads_in(array: RArray) -> Result<Vec<magnus::Thread>, Error> {
@@ -84,7 +86,13 @@ fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chos
     scope.roots.extend(host.roots);
     (scope.libraries, scope.own) = (host.libraries, host.own);
     let links = request.settings.may_be_whole().then(|| Linkable::find(ruby));
-    let setup = Setup { request, ruby: host.ruby, began: host.began.unwrap_or_else(crate::os::now), figures: GcFigures::new(ruby)?, links };
+    let setup = Setup {
+        request,
+        ruby: host.ruby,
+        began: host.began.unwrap_or_else(crate::os::now),
+        figures: GcFigures::new(ruby)?,
+        links,
+    };
     let (living, chosen) = (threads_in(living)?, threads_in(chosen)?);
     let is_attached =
         attempt(ruby, || Ok(lifecycle::attach(at, setup, &living.iter().map(Thread::of).collect::<Vec<_>>())?))?;

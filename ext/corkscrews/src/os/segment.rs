@@ -34,7 +34,9 @@ impl Segment {
             // The id says whose it is, and is larger than any of System V's.
             let path = file_in(folder, u64::from(std::process::id()) << 32 | unique() & 0xffff_ffff);
             match create_file(&path, length) {
-                Ok((file, mapping)) => return Ok((Self { name: SegmentName::File(path), file: Some(file), kept: None }, mapping)),
+                Ok((file, mapping)) => {
+                    return Ok((Self { name: SegmentName::File(path), file: Some(file), kept: None }, mapping));
+                }
                 Err(error) => failure = error,
             }
         }

@@ -28,6 +28,15 @@ pub(super) struct Context {
     pub frame: *const ControlFrame,
 }
 
+/// What follows that.
+#[repr(C)]
+pub(super) struct Interrupts {
+    context: Context,
+    tag: u64,
+    flags: u32,
+    pub mask: u32,
+}
+
 /// The start of `rb_method_definition_t`, to which the third word of a method entry points.
 #[repr(C)]
 pub(super) struct Definition {

@@ -3,14 +3,15 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
+use super::Layout;
+use super::control::{Interrupts, native};
 use super::guard::contain;
 use super::gvl::Safepoint;
-use super::listener::Listener;
-use super::listener::with_state;
+use super::listener::{Listener, with_state};
 use super::pins::PinnedThreads;
 use super::threads::Thread;
 
-/// It must call no Ruby method. That would check for interrupts, and the VM discards whatever a
+/// It must call no Ruby method, but through `call_from_job`. A call would check for interrupts, and the VM discards whatever a
 /// job raises, so a `Thread#raise` or a timeout would be lost.
 pub trait Task {
     fn run(at: Safepoint);
@@ -73,5 +74,24 @@ impl EndedThreads {
 
     pub fn release(self, at: Safepoint) {
         self.0.remove(at).flatten().into_iter().for_each(|threads| threads.release(at.gvl()));
+    }
+}
+
+/// Runs Ruby code that never blocks, with every interrupt held back until the job is over. It does
+/// nothing outside a job, or where the VM is not laid out as expected.
+pub fn call_from_job(at: Safepoint, call: impl FnOnce(&magnus::Ruby)) {
+    /// The VM masks these two for a job itself, and the others are the time slice's and `Thread#raise`'s.
+    const JOBS_AND_TRAPS: u32 = 0x0c;
+    const ALL: u32 = 0x0f;
+    let (Some(_), Ok(ruby)) = (Layout::get(), magnus::Ruby::get()) else { return };
+    // SAFETY: only its own thread touches the mask, whose value vouches for its place. No fiber switches meanwhile.
+    unsafe {
+        let mask = &raw mut (*(*native(Thread::current(&at.gvl()))).context.cast::<Interrupts>().cast_mut()).mask;
+        let before = mask.read_volatile();
+        if before & !ALL == 0 && before & JOBS_AND_TRAPS == JOBS_AND_TRAPS {
+            mask.write_volatile(ALL);
+            call(&ruby);
+            mask.write_volatile(before);
+        }
     }
 }

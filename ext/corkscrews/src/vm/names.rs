@@ -30,7 +30,7 @@ pub(super) unsafe fn text(value: VALUE) -> Option<String> {
 
 /// # Safety
 /// `string` is a String that neither changes nor moves during `'a`.
-unsafe fn bytes<'a>(string: VALUE) -> &'a [u8] {
+pub(super) unsafe fn bytes<'a>(string: VALUE) -> &'a [u8] {
     // SAFETY: passed on to the caller.
     unsafe { std::slice::from_raw_parts(rb_sys::RSTRING_PTR(string).cast(), rb_sys::RSTRING_LEN(string) as usize) }
 }

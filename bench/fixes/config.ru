@@ -1,0 +1,4 @@
+# frozen_string_literal: true
+
+require_relative "library"
+run Library::Application

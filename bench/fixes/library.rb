@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+# A small Rails application with one fault of each kind, beside look-alikes that are none.
+# FASTER=batch really makes that fix, in every other slice of the run.
+def gem(*) = nil # Unpacked packages are on the load path, but are no installed gems.
+%w[rails action_controller/railtie action_view/railtie active_record].each { |name| require name }
+require_relative "../truth/support"
+
+module Library
+  class Application < Rails::Application
+    config.root = __dir__
+    config.paths["app/views"] << "views"
+    config.eager_load = true
+    config.cache_classes = true
+    config.secret_key_base = "0" * 64
+    config.logger = Logger.new(nil, level: :error)
+    config.hosts.clear
+    config.cache_store = :memory_store
+  end
+  Application.initialize!
+  Application.routes.draw { %w[books prices shelves reviews loans].each { |name| get "/#{name}" => "pages##{name}" } }
+end
+
+require_relative "models"
+require_relative "seeds"
+
+class PagesController < ActionController::Base
+  before_action { @fixed = %i[batch memoize cache partial drop_preload index].select { Truth.fixed?(_1) } }
+  after_action { Truth.done unless defined?(Corkscrews) }
+
+  def books
+    books = Book.order(:id).offset(rand(400)).limit(12)
+    books = books.preload(:author) if @fixed.include?(:batch)
+    names = books.map { |book| book.author.name }
+    Book.where(id: ..60).find_each(batch_size: 12) { |book| names << book.title }
+    render plain: names.join
+  end
+
+  def prices
+    Current.rates = ({} if @fixed.include?(:memoize))
+    rates = Array.new(8) { |row| Rates.for(row.even? ? "EUR" : "GBP", request.object_id) }
+    render plain: [rates, Array.new(4) { Rates.ticket }, Array.new(4) { Rates.audit("seen") }].join
+  end
+
+  def shelves
+    floor = rand(3)
+    tree = @fixed.include?(:cache) ? Rails.cache.fetch(floor) { Shelves.tree(floor) } : Shelves.tree(floor)
+    render "pages/shelves", locals: { tree:, now: Shelves.clock, is_cached: @fixed.include?(:partial) }
+  end
+
+  def reviews
+    books = Book.order(:id).offset(rand(400)).limit(15).preload(:author)
+    books = books.preload(:reviews) unless @fixed.include?(:drop_preload)
+    render plain: books.map { |book| "#{book.title} #{book.author.name}" }.join
+  end
+
+  def loans
+    loans = (@fixed.include?(:index) ? IndexedLoan : Loan).where(member_id: rand(5000)).to_a
+    render plain: "#{loans.size} #{Author.where(name: "Author #{rand(100)}").count} #{IndexedLoan.where(member_id: rand(5000)).count}"
+  end
+end

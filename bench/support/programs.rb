@@ -1,0 +1,33 @@
+# frozen_string_literal: true
+
+require_relative "harness"
+
+# Programs that end by themselves.
+module Programs
+  module_function
+
+  # Yields the path of a recording of the command.
+  def recording(command, *flags, **options)
+    Dir.mktmpdir do |folder|
+      file = File.join(folder, "whole.cork")
+      run([*Harness::CORKSCREWS, "run", "--quiet", "--output", file, *flags, "--", *command], **options)
+      yield file
+    end
+  end
+
+  def report(file, *flags) = Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", *flags, file))
+
+  # The whole run's answer about one target.
+  def gain(file, *flags) = report(file, *flags)[:points].last[:targets].first[:curve].first
+
+  def run(command, **) = system(*command, out: File::NULL, err: File::NULL, exception: true, **)
+
+  # Percent less time for the second command, as the median of pairs in alternating order, and its range.
+  def real_gain(pairs, *commands, **options)
+    gains = Array.new(pairs) do |pair|
+      before, after = commands.rotate(pair).map { |command| Harness.seconds { run(command, **options) } }.rotate(pair)
+      100 * (1 - (after / before))
+    end
+    [Harness.median(gains), Harness.median_with_range(gains)]
+  end
+end
