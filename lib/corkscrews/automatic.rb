@@ -1,16 +1,8 @@
 # frozen_string_literal: true
 
-require_relative "automatic/admission"
-require_relative "automatic/associations"
-require_relative "automatic/examples"
-require_relative "automatic/explainer"
-require_relative "automatic/links"
-require_relative "automatic/preloads"
-require_relative "automatic/queries"
-require_relative "automatic/repeats"
-require_relative "automatic/scheduler"
-require_relative "automatic/sections"
-require_relative "automatic/units"
+%w[admission associations drivers examples explainer helpers jobs links preloads queries repeats requests scheduler
+   sections templates units].each { |name| require_relative "automatic/#{name}" }
+require_relative "route"
 require_relative "watch"
 
 module Corkscrews
@@ -58,6 +50,7 @@ module Corkscrews
         finish
         @watch&.release
         Queries.release
+        Drivers.release
         @round = Object.new
         Admission.reset
       end
@@ -69,7 +62,7 @@ module Corkscrews
 
       # By the name of each class or module, those that want to hear of it.
       def watchers(mode)
-        all = [Units, *([Queries, Sections] if %w[causal sample].include?(mode)), *(Links if mode == "causal")]
+        all = [Requests, Jobs, Examples, *([Queries, Drivers, Sections, Templates, Helpers] if %w[causal sample].include?(mode)), *(Links if mode == "causal")]
         all.flat_map { |watcher| watcher.names.product([watcher]) }.group_by(&:first)
       end
 

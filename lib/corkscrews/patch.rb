@@ -15,13 +15,13 @@ module Corkscrews
       def forget(original) = @active.delete(original)
 
       # Only the main Ractor is recorded.
-      def call(original, receiver, &)
+      def call(original, receiver, arguments, &)
         around = @active[original] if Ractor.current == Ractor.main
-        around ? around.call(receiver, &) : yield
+        around ? around.call(receiver, arguments, &) : yield
       end
     end
 
-    # The block gets the receiver, and a block of its own that makes the original call.
+    # The block gets the receiver, the arguments, and a block of its own that makes the original call.
     def initialize(owner, name, &around)
       @owner = owner
       @name = name
@@ -46,11 +46,11 @@ module Corkscrews
       @owner.define_method(original, @method)
       @owner.__send__(:private, original)
       redefine { @owner.module_eval(<<~RUBY, __FILE__, __LINE__ + 1) }
-        # def exec(...)
-        #   ::Corkscrews::Patch.call(:original, self) { original(...) }
+        # ruby2_keywords def exec(*arguments, &block)
+        #   ::Corkscrews::Patch.call(:original, self, arguments) { original(*arguments, &block) }
         # end
-        def #{@name}(...)
-          ::Corkscrews::Patch.call(:#{original}, self) { #{original}(...) }
+        ruby2_keywords def #{@name}(*arguments, &block)
+          ::Corkscrews::Patch.call(:#{original}, self, arguments) { #{original}(*arguments, &block) }
         end
       RUBY
       @wrapper = own_method

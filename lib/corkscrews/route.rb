@@ -11,6 +11,10 @@ module Corkscrews
     USUAL_WORDS = %w[new edit index show search list create update delete export import status health up ping metrics
                      login logout assets packs cable graphql].freeze
     DEEPEST = 5
+    # The key of a Sinatra application's prefix.
+    MOUNT = "corkscrews.mount"
+    # The key that tells the hooks that Corkscrews::Rack has the request.
+    COUNTED = "corkscrews.seen"
     # The application's words are read from this many of its files, of at most this size.
     MOST_FILES = 200
     LARGEST_FILE = 100_000
@@ -24,10 +28,10 @@ module Corkscrews
         return "#{parameters[:controller]}##{parameters[:action]}#{format_of(env)}" if parameters[:controller]
 
         pattern = env["sinatra.route"]&.split(" ", 2)&.last
-        return "#{verb} (no route)" if status == 404 && !pattern
+        return "#{verb} (no route)" if !pattern && (status == 404 || env.key?(MOUNT))
 
         prefix = mount(env, parameters)
-        "#{verb} #{prefix}#{pattern || unrouted(env, prefix)}"
+        "#{verb} #{prefix}#{pattern || unrouted(env)}"
       end
 
       private
@@ -40,13 +44,12 @@ module Corkscrews
       end
 
       def mount(env, parameters)
-        prefix = env["corkscrews.mount"] || env["SCRIPT_NAME"].to_s
+        prefix = env[MOUNT] || env["SCRIPT_NAME"].to_s
         prefix.b.gsub(%r{[^/]+}n) { |segment| segment.match?(WORD) && !parameters.value?(segment) ? segment : ":id" }
       end
 
-      def unrouted(env, prefix)
+      def unrouted(env)
         path = (env["PATH_INFO"] || env["REQUEST_PATH"]).to_s.b[0, 200].split("/").drop(1)
-        path = path.drop(prefix.count("/")) if env["corkscrews.mount"] && env["SCRIPT_NAME"].to_s.empty?
         is_leading = true
         kept = path.first(DEEPEST).zip(path.drop(1)).map do |segment, following|
           is_own = USUAL_WORDS.include?(segment) || (is_leading && own_word?(segment, following, env))

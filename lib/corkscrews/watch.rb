@@ -8,6 +8,7 @@ module Corkscrews
     INSTANCE_METHOD = Module.instance_method(:instance_method)
     DEFINED, AUTOLOAD, CONSTANT = %i[const_defined? autoload? const_get].map { |name| Module.instance_method(name) }
     CLASS = Kernel.instance_method(:class)
+    ID = BasicObject.instance_method(:__id__)
     VARIABLE = Kernel.instance_method(:instance_variable_get)
 
     class << self
@@ -38,6 +39,15 @@ module Corkscrews
 
       def variable(object, name) = VARIABLE.bind_call(object, name)
 
+      # Unlike a reference, it keeps nothing alive.
+      def id(object) = ID.bind_call(object)
+
+      # Those variables of the method that the event is in. One that it lacks is nil.
+      def locals(event, *names)
+        scope = event.binding
+        names.map { |name| scope.local_variable_get(name) if scope.local_variable_defined?(name) }
+      end
+
       # The first argument of the method that the event is in, unless it has one called `preferred`.
       def argument(event, preferred = nil)
         name = (event.parameters.rassoc(preferred) || event.parameters.first)&.at(1)
@@ -64,6 +74,9 @@ module Corkscrews
     rescue ArgumentError
       false
     end
+
+    # The same, for a method that the owner may not have.
+    def on_method(owner, name, *events, &) = Watch.method_in(owner, name)&.then { |target| on(*events, target:, &) }
 
     # Of the trace point whose event this is. Switching it off again would cost JIT code.
     def off(event, at_once: !Watch.jitted?)
@@ -93,8 +106,8 @@ module Corkscrews
     # such error, and goes on its way.
     def guard(event, handler)
       handler&.call(event)
-    rescue NameError, TypeError => e
-      raise unless e.backtrace_locations&.first&.path&.start_with?(__dir__)
+    rescue NameError, TypeError, ArgumentError, EncodingError, FrozenError, RangeError => e
+      raise unless e.backtrace_locations&.first(2)&.any? { |place| place.path&.start_with?(__dir__) }
 
       Native.note("A hook into a framework failed, so requests or jobs may be missing (#{e.class}).")
     end

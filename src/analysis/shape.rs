@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::model::schedule::Unit;
+use crate::model::units::Unit;
 use crate::model::{Allocation, Frame, Kind, Profile, Sample, State, Target};
 use crate::store::load::Recording;
 use crate::words::printable;

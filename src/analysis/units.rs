@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::model::schedule::Unit;
 use crate::model::tuning::MANY_FAILURES;
+use crate::model::units::Unit;
 use crate::model::{Profile, State};
 use crate::words::count;
 
@@ -134,7 +134,8 @@ impl Index {
 
     fn of_units(profile: &Profile, is_wanted: impl Fn(&Unit) -> bool) -> Self {
         let units = profile.units.iter().zip(0..).filter(|(unit, _)| is_wanted(unit));
-        let mut spans: Vec<_> = units.map(|(it, at)| (it.thread, it.began, it.ended, at)).collect();
+        let mut spans: Vec<_> =
+            units.flat_map(|(unit, at)| unit.stints().map(move |it| (it.thread, it.began, it.ended, at))).collect();
         spans.sort_unstable();
         let mut threads = FxHashMap::<_, Vec<_>>::default();
         for (thread, place) in profile.threads.iter().zip(0..) {

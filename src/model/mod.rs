@@ -20,6 +20,7 @@ mod stacks;
 mod state;
 mod target;
 pub mod tuning;
+pub mod units;
 
 pub use collections::{Collection, MajorCause, Trigger};
 pub use experiments::{Measurement, Point, PointType, Stage, Trial};

@@ -1,8 +1,8 @@
 //! Time and allocations, by stack and thread.
 
-use super::schedule::Unit;
 use super::stacks::{StackId, Stacks};
 use super::state::State;
+use super::units::{Interval, Unit};
 use crate::Nanos;
 
 /// A stretch of one thread's time. A trace has one for each call path, which holds all of that
@@ -80,6 +80,7 @@ pub struct Profile {
     pub tags: Vec<Tags>,
     pub classes: Vec<String>,
     pub units: Vec<Unit>,
+    pub intervals: Vec<Interval>,
 }
 
 impl Profile {

@@ -164,53 +164,6 @@ impl Schedule {
     }
 }
 
-/// One request, job or example.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Unit {
-    /// `requests`, `jobs` or `examples`.
-    pub whole: String,
-    /// Its route or class, or empty.
-    pub part: String,
-    pub thread: u32,
-    pub began: Nanos,
-    pub ended: Nanos,
-    pub queries: u32,
-    pub objects: u64,
-    pub detail: UnitDetail,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct UnitDetail {
-    pub has_failed: bool,
-    /// An example's own name, and where it is written.
-    pub name: String,
-    pub file: String,
-    pub line: u32,
-}
-
-impl Unit {
-    pub fn length(&self) -> Nanos {
-        self.ended - self.began
-    }
-
-    /// An example's own name, or else its route, its class or its kind.
-    pub fn name(&self) -> &str {
-        [&self.detail.name, &self.part]
-            .into_iter()
-            .find(|it| !it.is_empty())
-            .map_or(self.whole.trim_end_matches('s'), |it| it)
-    }
-
-    /// The keys that `tag` gives.
-    pub const KEYS: [&str; 3] = ["route", "job", "example"];
-
-    /// What its samples are tagged with.
-    pub fn tag(&self) -> (String, String) {
-        let key = Self::KEYS[["requests", "jobs"].iter().position(|whole| *whole == self.whole).unwrap_or(2)];
-        (key.into(), if self.part.is_empty() { "(any)".into() } else { self.part.clone() })
-    }
-}
-
 /// A process's time with the GVL over about half a second, and CPU time meanwhile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {

@@ -7,6 +7,7 @@ mod frames;
 mod labels;
 mod record;
 mod recording;
+mod slowest;
 mod stacks;
 mod steps;
 mod tree;
@@ -16,6 +17,6 @@ mod tests;
 
 pub use frames::{Code, ControlFrame, Environment, FrameReader, IS_METHOD_BODY, RawFrame};
 pub use labels::Labels;
-pub use record::{Batch, Label, Record, Slot};
+pub use record::{Batch, Label, Record, Slot, Timed};
 pub use recording::Recorder;
 pub use steps::StackSource;

@@ -5,6 +5,7 @@ use crate::Nanos;
 use crate::model::Frame;
 use crate::model::schedule::Channel;
 use crate::model::sql::Dialect;
+use crate::model::units::IntervalKind;
 use crate::runtime::turns::EndedTurn;
 use crate::runtime::unsampled::Unsampled;
 use crate::wire::event::EventBuffer;
@@ -38,6 +39,14 @@ pub struct Label {
     pub tags: u32,
     /// The serial number of the query that it is in, or 0.
     pub query: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timed {
+    pub kind: IntervalKind,
+    pub actor: u32,
+    pub began: Nanos,
+    pub ended: Nanos,
 }
 
 /// Those that speak of a stack mean that of the last `Stack`.
@@ -79,11 +88,20 @@ pub enum Record {
         serial: u32,
         sql: Box<[u8]>,
         dialect: Dialect,
+        /// Its library hands the rows to a block, whose time is not the query's.
+        yields: bool,
     },
-    QueryBegan {
+    /// A template has its `file`. A query is the label's.
+    Interval {
         label: Label,
+        timed: Timed,
+        file: Option<Box<str>>,
+    },
+    /// The actor's request or job has ended.
+    UnitEnded {
+        actor: u32,
+        length: Nanos,
         at: Nanos,
-        is_cached: bool,
     },
     QueryEnded {
         serial: u32,

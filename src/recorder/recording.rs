@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use super::Timed;
 use super::frames::Code;
 use super::record::{Batch, Label, Record};
+use super::slowest::Slowest;
 use super::stacks::Stacks;
 use super::steps::{Name, StackSource, Step, Steps};
 use super::tree::{Path, Tree};
@@ -52,6 +54,7 @@ pub struct Recorder {
     pending_steps: VecDeque<u32>,
     in_loop: Vec<Sampled>,
     kept: FxHashMap<u32, Kept>,
+    slowest: Option<Slowest>,
     origin: Nanos,
     largest_tree: usize,
     counts_from: Option<Nanos>,
@@ -70,6 +73,7 @@ impl Recorder {
             pending_steps,
             in_loop,
             kept,
+            slowest: settings.periods.map(|it| Slowest::new(it.every)),
             origin,
             largest_tree: if settings.periods.is_some() { LARGEST_TREE_STAYING_ON } else { LARGEST_TREE },
             counts_from: Some(origin),
@@ -143,6 +147,8 @@ impl Recorder {
             for Kept { stack, .. } in self.kept.values_mut() {
                 *stack = stack.or_else(|path| Ok(self.stacks.tree.announce(path, &mut self.events)));
             }
+            let held = self.slowest.iter_mut().flat_map(Slowest::release_all).collect::<Vec<_>>();
+            held.into_iter().for_each(|(path, timed)| self.report_interval(path, timed));
             self.stacks.forget(&mut self.steps, &mut self.events);
         }
     }
@@ -220,10 +226,17 @@ impl Recorder {
                 self.report_turn(turn, stack);
             }
             Record::SplitTurn(turn) => self.report_turn(turn, 0),
-            Record::Statement { serial, sql, dialect } => self.stacks.begin_query(serial, sql, dialect),
-            Record::QueryBegan { label, at, is_cached } => {
-                let stack = self.stack(label);
-                self.events.push(&Event::Query { stack, at: at - self.origin, is_cached });
+            Record::Statement { serial, sql, dialect, yields } => self.stacks.begin_query(serial, sql, dialect, yields),
+            Record::Interval { label, timed, file } => {
+                let path = self.stacks.path_of_interval(label, timed.kind, file.as_deref());
+                match &mut self.slowest {
+                    Some(slowest) => slowest.hold(path, timed),
+                    None => self.report_interval(path, timed),
+                }
+            }
+            Record::UnitEnded { actor, length, at } => {
+                let kept = self.slowest.as_mut().map(|it| it.end_unit(actor, length, at - self.origin));
+                kept.into_iter().flatten().for_each(|(path, timed)| self.report_interval(path, timed));
             }
             Record::QueryEnded { serial } => self.stacks.end_query(serial),
             Record::SectionBegan { thread, frame } => self.stacks.begin_section(thread, *frame),
@@ -275,6 +288,17 @@ impl Recorder {
             let (state, at, weight, cpu, waits) = (part.state, part.at, part.weight, part.cpu, part.count as u32);
             self.events.push(&Event::Sample { thread, stack, tags, state, at, weight, cpu, waits });
         }
+    }
+
+    fn report_interval(&mut self, path: Path, Timed { kind, actor, began, ended }: Timed) {
+        let stack = self.stacks.tree.announce(path, &mut self.events);
+        self.events.push(&Event::Interval {
+            kind,
+            actor,
+            stack,
+            at: ended - self.origin,
+            length: (ended - began).max(0),
+        });
     }
 
     fn report_turn(&mut self, EndedTurn { actor, ready, cause, began, ended }: EndedTurn, stack: u32) {

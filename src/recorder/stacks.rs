@@ -7,6 +7,7 @@ use super::record::{Label, Slot};
 use super::steps::{Name, Step, Steps};
 use super::tree::{Path, Tree};
 use crate::model::sql::{self, Dialect};
+use crate::model::units::IntervalKind;
 use crate::model::{Frame, QUERY_FILE};
 use crate::wire::event::EventBuffer;
 
@@ -44,7 +45,8 @@ pub struct Stacks {
     is_in_trace_point: bool,
     /// For each thread that is in any. Those past `DEEPEST_SECTIONS` only count.
     sections: FxHashMap<u32, (Vec<Section>, usize)>,
-    open_queries: FxHashMap<u32, u32>,
+    /// Each with whether it yields its rows.
+    open_queries: FxHashMap<u32, (u32, bool)>,
     statements: FxHashMap<Box<[u8]>, u32>,
     statement_bytes: usize,
     fingerprints: rustc_hash::FxHashSet<u32>,
@@ -113,7 +115,31 @@ impl Stacks {
         }
         let path = depth.map_or(path, |depth| paths[..depth.min(paths.len())].last().copied().unwrap_or_default());
         let query = (label.query != 0).then(|| self.open_queries.get(&label.query)).flatten();
-        query.map_or(path, |query| self.tree.child(path, *query, 0))
+        query
+            .filter(|(_, yields)| !yields || !self.is_in_callback())
+            .map(|it| it.0)
+            .map_or(path, |query| self.tree.child(path, query, 0))
+    }
+
+    /// With the frame of its query, or of the template in `file`, on top.
+    pub fn path_of_interval(&mut self, label: Label, kind: IntervalKind, file: Option<&str>) -> Path {
+        let path = self.path(Label { query: 0, ..label });
+        let template =
+            file.map(|file| self.tree.place(Frame { name: file.into(), file: file.into(), ..Frame::default() }));
+        let query = self
+            .open_queries
+            .get(&label.query)
+            .filter(|_| kind.is_query() || kind == IntervalKind::Wait)
+            .map(|it| it.0);
+        template.or(query).map_or(path, |top| self.tree.child(path, top, 0))
+    }
+
+    /// Whether the application's code is nearer the top than a database library's.
+    fn is_in_callback(&self) -> bool {
+        let mut frames = self.slots[self.current].entries.iter().rev().flatten().map(|it| &self.tree.frame(it.0).frame);
+        frames
+            .find(|it| it.in_scope || it.name.contains("SQLite3::") || it.name.contains("Sequel::"))
+            .is_some_and(|it| it.in_scope)
     }
 
     /// Whether the innermost Ruby code is the profiler's.
@@ -142,7 +168,7 @@ impl Stacks {
         }
     }
 
-    pub fn begin_query(&mut self, serial: u32, statement: Box<[u8]>, dialect: Dialect) {
+    pub fn begin_query(&mut self, serial: u32, statement: Box<[u8]>, dialect: Dialect, yields: bool) {
         let frame = self.statements.get(&statement).copied().unwrap_or_else(|| {
             let query = |name: String| Frame { name, file: QUERY_FILE.into(), ..Frame::default() };
             let mut frame = self.tree.intern(query(sql::fingerprint(&statement, dialect)));
@@ -160,7 +186,7 @@ impl Stacks {
         if self.open_queries.len() >= MOST_OPEN_QUERIES {
             self.open_queries.clear();
         }
-        self.open_queries.insert(serial, frame);
+        self.open_queries.insert(serial, (frame, yields));
     }
 
     pub fn end_query(&mut self, serial: u32) {
@@ -178,7 +204,7 @@ impl Stacks {
         for section in self.sections.values_mut().flat_map(|open| &mut open.0) {
             [&mut section.anchor, &mut section.frame].into_iter().for_each(&mut renew);
         }
-        self.open_queries.values_mut().for_each(&mut renew);
+        self.open_queries.values_mut().for_each(|(frame, _)| renew(frame));
         for (_, name) in &mut steps.codes {
             if let Name::Interned(place) = name {
                 renew(place);

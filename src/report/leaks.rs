@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::analysis::memory::{Cause, Memory, Retained, Trend};
-use crate::model::schedule::Unit;
+use crate::model::units::Unit;
 use crate::words::{bytes, counted, location};
 
 const MOST_LEAKS: usize = 10;

@@ -9,7 +9,8 @@ use crate::{Nanos, key_of};
 
 pub const MOST_POINTS: usize = 256;
 /// Routes and job classes. The rest are counted together.
-pub const MOST_PARTS: u64 = 50;
+/// Of the routes and jobs that a framework has named, and of those that are only guessed from a path.
+pub const MOST_PARTS: [u64; 2] = [150, 60];
 pub const LONGEST_NAME: usize = 128;
 
 #[derive(Default)]
@@ -107,12 +108,12 @@ impl Cycles {
 pub struct Points {
     counters: [Counter; MOST_POINTS],
     refused: AtomicU64,
-    parts: AtomicU64,
+    parts: [AtomicU64; 2],
 }
 
 impl Default for Points {
     fn default() -> Self {
-        Self { counters: std::array::from_fn(|_| Counter::default()), refused: 0.into(), parts: 0.into() }
+        Self { counters: std::array::from_fn(|_| Counter::default()), refused: 0.into(), parts: Default::default() }
     }
 }
 
@@ -125,7 +126,9 @@ impl Points {
     /// The latency counter of one route or job class.
     pub fn part(&self, whole: &[u8], part: &[u8]) -> Option<&Counter> {
         let name = |part| [whole, b": ", part].concat();
-        let own = self.find(&name(part), PointType::Latency, || self.parts.fetch_add(1, Relaxed) < MOST_PARTS);
+        let kind = usize::from(part.contains(&b' '));
+        let own =
+            self.find(&name(part), PointType::Latency, || self.parts[kind].fetch_add(1, Relaxed) < MOST_PARTS[kind]);
         own.or_else(|| self.counter(&name(b"(other)"), PointType::Latency))
     }
 
@@ -180,9 +183,11 @@ mod tests {
     #[test]
     fn routes_past_the_limit_are_counted_together() {
         let points = Points::default();
-        (0..200).for_each(|route| points.part(b"requests", format!("/{}", route % 100).as_bytes()).unwrap().visit(1));
+        let routes = MOST_PARTS[0] + 40;
+        (0..2 * routes)
+            .for_each(|route| points.part(b"requests", format!("/{}", route % routes).as_bytes()).unwrap().visit(1));
         let other = points.read().find(|(point, _)| point.name == "requests: (other)").unwrap();
-        assert_eq!((points.read().count() as u64, other.1.visits), (MOST_PARTS + 1, 100));
+        assert_eq!((points.read().count() as u64, other.1.visits), (MOST_PARTS[0] + 1, 80));
     }
 
     #[test]

@@ -67,13 +67,28 @@ impl OpenTurn {
         Some(ended)
     }
 
-    /// `new_actor` numbers a fiber that is seen for the first time, if one can have been running.
-    pub fn end(&self, now: Nanos, new_actor: impl FnOnce() -> Option<u32>) -> Option<EndedTurn> {
-        let began = Some(self.began.take()).filter(|began| (1..=now).contains(began))?;
+    /// The thread or fiber that is running.
+    pub fn actor(&self, new_actor: impl FnOnce() -> u32) -> u32 {
+        self.claim_actor(self.began.get(), || Some(new_actor()));
+        self.actor.get() as u32
+    }
+
+    pub fn ready_at(&self) -> Nanos {
+        self.ready.get()
+    }
+
+    fn claim_actor(&self, began: Nanos, new_actor: impl FnOnce() -> Option<u32>) -> Option<()> {
         if self.actor.get() == NO_ACTOR {
             self.actor.set(new_actor()?.into());
             self.ready(began, Cause::Peer { ago: 1 });
         }
+        Some(())
+    }
+
+    /// `new_actor` numbers a fiber that is seen for the first time, if one can have been running.
+    pub fn end(&self, now: Nanos, new_actor: impl FnOnce() -> Option<u32>) -> Option<EndedTurn> {
+        let began = Some(self.began.take()).filter(|began| (1..=now).contains(began))?;
+        self.claim_actor(began, new_actor)?;
         let cause = match self.cause.get() {
             OUTSIDE => Cause::Outside,
             OTHER_PROCESS => Cause::OtherProcess,

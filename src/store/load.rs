@@ -67,6 +67,8 @@ pub struct Recording {
     /// The most that any one process held, and the sum of that over all of them.
     pub resident_bytes: u64,
     pub all_resident_bytes: u64,
+    /// Made by all processes, or 0 if that is unknown.
+    pub objects: u64,
     pub yjit: Option<String>,
     /// A server or a job runner took its requests or jobs.
     pub is_server: bool,
@@ -77,6 +79,7 @@ pub struct Recording {
     /// The part of each file that is read, from its own start.
     range: Range<Nanos>,
     files: usize,
+    units_read: u32,
     total_time: Nanos,
 }
 

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 use crate::model::heap::{Census, Size};
 use crate::model::observations::Observation;
 use crate::model::schedule::{Cause, Channel, Link, Usage};
+use crate::model::units::{IntervalKind, UnitDetail};
 use crate::model::{Collection, Frame, State, Tags};
 use crate::{Error, Nanos, Result};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;
-const KNOWN: u8 = 33;
+const KNOWN: u8 = 36;
 
 /// Recordings store a variant's position and its fields in order. Add variants at the end, raise
 /// `KNOWN`, and never change a released one.
@@ -90,6 +91,7 @@ pub enum Event<'a> {
         at: Nanos,
         length: Nanos,
     },
+    /// As format 2 had it. Now it is an `Interval`.
     Query {
         stack: u32,
         at: Nanos,
@@ -141,14 +143,28 @@ pub enum Event<'a> {
     /// The `uncollected_bytes` of the next census.
     Uncollected(u64),
     /// More of the `Unit` that comes next.
-    UnitDetail {
-        has_failed: bool,
-        /// An example's own name, and where it is written.
-        name: &'a str,
-        file: &'a str,
-        line: u32,
-    },
+    UnitDetail(UnitDetail),
     Observed(Observation),
+    /// It ended `at`.
+    Interval {
+        kind: IntervalKind,
+        actor: u32,
+        stack: u32,
+        at: Nanos,
+        length: Nanos,
+    },
+    /// A thread has worked for the unit that `owner` was in at `asked`.
+    Helped {
+        owner: u32,
+        asked: Nanos,
+        thread: u32,
+        at: Nanos,
+        length: Nanos,
+        queries: u32,
+        objects: u64,
+    },
+    /// How many objects the process has made since it attached.
+    Objects(u64),
 }
 
 impl<'a> Event<'a> {

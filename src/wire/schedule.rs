@@ -3,6 +3,7 @@
 use super::decoder::{Decoder, Item, time};
 use super::event::Event;
 use crate::model::schedule::{Channel, Link, Mark, Marked, ProcessSchedule, Schedule, Tick, Turn};
+use crate::model::units::IntervalKind;
 use crate::model::{Point, PointType, State};
 use crate::{Error, Nanos, Result};
 
@@ -69,7 +70,11 @@ impl ScheduleReader {
             Item::Other(Event::Query { stack, at, is_cached }) => {
                 mark(at, Marked::Query { stack: decoder.stack(stack)?, is_cached })?
             }
-            Item::Other(Event::UnitDetail { has_failed, .. }) => *next_has_failed = has_failed,
+            Item::Other(Event::Interval { kind, stack, at, length, .. }) if kind.is_query() => {
+                let is_cached = kind == IntervalKind::CachedQuery;
+                mark((time(at)? - time(length)?).max(0), Marked::Query { stack: decoder.stack(stack)?, is_cached })?;
+            }
+            Item::Other(Event::UnitDetail(ref detail)) => *next_has_failed = detail.has_failed,
             Item::Other(Event::Unit { .. }) if std::mem::take(next_has_failed) => {}
             Item::Other(Event::Unit { whole, part, at, length, .. }) => {
                 let length = time(length)?;

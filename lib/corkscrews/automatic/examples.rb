@@ -2,22 +2,35 @@
 
 module Corkscrews
   module Automatic
-    # A test's name, and where it is written.
+    # Makes tests a progress point, each with its name and where it is written.
     module Examples
+      # For each class, the variable that holds the name of the test's method.
+      NAMES = { "Minitest::Test" => :@NAME, "Test::Unit::TestCase" => :@method_name, "RSpec::Core::Example" => nil }.freeze
+
       class << self
-        def minitest(test) = of_method(test, Watch.variable(test, :@NAME))
+        def names = NAMES.keys
 
-        def test_unit(test) = of_method(test, Watch.variable(test, :@method_name))
+        def watch(watch, name, owner)
+          watch.on_method(owner, :run, :call, :return) do |event|
+            next Units.leave(:examples) { |unit| Native.finish_example(unit.began, *unit.subject.values_at(0, 1, 2)) } if event.event == :return
 
-        def rspec(example)
-          name, file, line = Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path, :line_number)
-          [name, file, line]
+            @has_begun = true
+            unit = Units.enter(:examples)
+            unit.subject ||= []
+            unit.subject = NAMES[name] ? of_method(event.self, NAMES[name]) : of_rspec(event.self) if unit.depth == 1
+          end
         end
+
+        # What a suite's servers and workers do is part of the suite.
+        def begun? = @has_begun == true
 
         private
 
-        def of_method(test, name)
+        def of_rspec(example) = Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path, :line_number)
+
+        def of_method(test, variable)
           kind = Watch::CLASS.bind_call(test)
+          name = Watch.variable(test, variable)
           file, line = Watch.method_in(kind, name)&.source_location
           ["#{Watch::NAME.bind_call(kind) || Watch.variable(kind, :@name)}##{name}", file && File.absolute_path(file), line]
         end

@@ -14,21 +14,17 @@ module Corkscrews
         def names = [*SENDERS.keys, JOBS]
 
         def watch(watch, name, owner)
-          return watch_takes(watch, Watch.method_in(owner, :next)) if name == JOBS
+          return watch_takes(watch, owner, :next) if name == JOBS
 
-          SENDERS.fetch(name).each do |method|
-            Watch.method_in(owner, method)&.then { |target| watch.on(:return, target:) { Native.note_send } }
-          end
+          SENDERS.fetch(name).each { |method| watch.on_method(owner, method, :return) { Native.note_send } }
         end
 
-        def watch_queues(watch) = watch_takes(watch, Watch.method_in(Thread::Queue, :pop))
+        def watch_queues(watch) = watch_takes(watch, Thread::Queue, :pop)
 
         private
 
-        def watch_takes(watch, target)
-          return unless target
-
-          watch.on(:return, target:) { |event| Native.note_take(event.self) || watch.off(event) }
+        def watch_takes(watch, owner, method)
+          watch.on_method(owner, method, :return) { |event| Native.note_take(event.self) || watch.off(event) }
         end
       end
     end

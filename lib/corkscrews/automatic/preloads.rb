@@ -13,7 +13,6 @@ module Corkscrews
         *%i[reader ids_reader].map { |name| ["ActiveRecord::Associations::CollectionAssociation", name, :read] },
         *%i[includes! preload!].map { |name| ["ActiveRecord::QueryMethods", name, :ask] }
       ].freeze
-      ID = BasicObject.instance_method(:__id__)
       # In seconds. A load that has not been read by then never will be.
       PATIENCE = 3
       MOST_LOADS = 600
@@ -85,14 +84,14 @@ module Corkscrews
         return if (@count += 1) > MOST_LOADS || (line = application_line).nil?
 
         reflection = Watch.variable(loader, :@reflection)
-        owners = Watch.variable(loader, :@owners).to_h { |owner| [ID.bind_call(owner), true] }
+        owners = Watch.variable(loader, :@owners).to_h { |owner| [Watch.id(owner), true] }
         load = Load.new(Associations.name(reflection), line, @asked[Watch.variable(reflection, :@name)], owners, time, Native.now)
         (@open[reflection] ||= []) << load
       end
 
       def read(event)
         loads = @open[Watch.variable(event.self, :@reflection)] or return
-        owner = ID.bind_call(Watch.variable(event.self, :@owner))
+        owner = Watch.id(Watch.variable(event.self, :@owner))
         loads.reject! { |load| load.owners.key?(owner) && report(load, 0) }
       end
 

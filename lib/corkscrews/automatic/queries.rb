@@ -8,6 +8,7 @@ module Corkscrews
       # By the end of its body, the notifications are loaded.
       NOTIFIER = "ActiveRecord::LogSubscriber"
       EVENT = "sql.active_record"
+      KINDS = { "SCHEMA" => :schema, "TRANSACTION" => :transaction }.freeze
 
       class << self
         attr_accessor :explainer
@@ -26,7 +27,7 @@ module Corkscrews
         end
 
         def start(_name, _id, payload)
-          Native.begin_query(payload[:sql], payload[:cached] ? true : false, Watch.class_name(payload[:connection]))
+          Native.begin_query(payload[:sql], kind(payload), Watch.class_name(payload[:connection]), false)
           Thread.current[:corkscrews_query] = Native.now if explainer
         end
 
@@ -39,6 +40,8 @@ module Corkscrews
         def publish(*) = nil
 
         private
+
+        def kind(payload) = payload[:cached] ? :cached : KINDS.fetch(payload[:name], :sent)
 
         def explain(payload)
           adapter = payload[:connection]

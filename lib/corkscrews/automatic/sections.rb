@@ -18,8 +18,7 @@ module Corkscrews
 
         def watch(watch, name, owner)
           method, kind = METHODS.fetch(name)
-          target = Watch.method_in(owner, method) or return
-          watch.on(:call, :return, target:) do |event|
+          watch.on_method(owner, method, :call, :return) do |event|
             event.event == :call ? Native.begin_section(kind, *__send__(kind, event.self)) : Native.end_section
           end
         end

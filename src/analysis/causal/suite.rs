@@ -13,7 +13,7 @@ use crate::model::Frame;
 use crate::model::cover::{Cover, members};
 use crate::model::naming::short_path;
 use crate::model::runs::Run;
-use crate::model::schedule::Unit;
+use crate::model::units::Unit;
 use crate::replay::{Place, Replayed, WholeReplay};
 use crate::store::load::Recording;
 

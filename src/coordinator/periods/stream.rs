@@ -113,10 +113,11 @@ impl Stream {
             Event::Class(name) => return self.classes.entries.push(((*name).into(), None)),
             Event::Forgotten => return (self.frames.forget(), self.stacks.forget()).0,
             Event::Process { pid, ruby, .. } => self.process = Some((*pid, (*ruby).into())),
-            Event::Lineage { .. } => return,
+            Event::Lineage { .. } | Event::Objects(_) => return,
             Event::Yjit(state) => self.yjit = Some((*state).into()),
             Event::Thread { number, name } => _ = self.threads.insert(*number, ((*name).into(), true)),
-            Event::Query { stack, .. } => *stack = self.stack(*stack, out),
+            Event::Interval { stack, .. } => *stack = self.stack(*stack, out),
+            Event::Helped { asked, .. } => *asked = (*asked - began).max(0),
             Event::Sample { thread, stack, tags, .. } | Event::Allocation { thread, stack, tags, .. } => {
                 *stack = self.stack(*stack, out);
                 *tags = self.tags.renumber(*tags, |tags| out.push(&Event::Tags(tags.clone())));
@@ -135,7 +136,8 @@ impl Stream {
         | Event::Allocation { at, .. }
         | Event::Collection(Collection { at, .. })
         | Event::Detached { at }
-        | Event::Query { at, .. }
+        | Event::Interval { at, .. }
+        | Event::Helped { at, .. }
         | Event::Visits { at, .. }
         | Event::Span { at, .. }
         | Event::Unit { at, .. } = &mut event

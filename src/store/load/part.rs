@@ -5,7 +5,7 @@ use std::io::Read;
 
 use super::Recording;
 use super::process::Process;
-use super::units::tag_by_unit;
+use super::units::{add_helpers, tag_by_unit};
 use crate::model::runs::{Command, Run};
 use crate::model::source::Source;
 use crate::model::{Kind, Stage, Trial};
@@ -76,6 +76,7 @@ impl Part {
             tally.time = tally.time.saturating_add(time);
         }
         into.trials.append(&mut self.trials);
+        add_helpers(&mut into.profile.units[self.firsts[0]..], self.processes.values().flat_map(|it| &it.helps));
         tag_by_unit(&mut into.profile, self.firsts);
         // One that ends after the part that is read only lends its route to the samples.
         into.profile.units.retain(|unit| unit.ended < self.offset.saturating_add(self.range_end));

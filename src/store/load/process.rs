@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::Recording;
 use super::heap::HeapReader;
+use super::units::Help;
 use crate::model::observations::{Calls, Code, Observation};
-use crate::model::schedule::{Unit, UnitDetail};
 use crate::model::tuning::NATIVE_FROM;
+use crate::model::units::{Interval, Stint, Unit, UnitDetail};
 use crate::model::{Allocation, Clock, Collection, Kind, Profile, Sample, State};
 use crate::store::call_tree::CallTree;
 use crate::wire::decoder::{Decoder, Item, time};
@@ -34,7 +35,9 @@ pub struct Process {
     tags: Vec<u32>,
     classes: Vec<u32>,
     calls: Option<CallTree>,
-    next_detail: UnitDetail,
+    next_detail: Option<UnitDetail>,
+    pub helps: Vec<Help>,
+    objects: u64,
     watched: BTreeMap<(Code, bool), Calls>,
 }
 
@@ -94,6 +97,7 @@ impl Process {
         let life = into.within_range(self.last_seen) - into.within_range(self.attached_at.max(self.warm_at));
         into.schedule.processes.extend(Some(self.schedule.process).filter(|it| !it.turns.is_empty()));
         into.observations.extend(self.watched.into_values().map(Observation::Calls));
+        into.objects = into.objects.saturating_add(self.objects);
         into.lives.push((self.threads.pid, life.max(0)));
         if into.header.kind == Kind::Memory {
             self.heap.finish(self.threads.pid, into)?;
@@ -159,24 +163,31 @@ impl Process {
                 into.collections.push((self.threads.pid, Collection { at, ..collection }));
             }
             Event::Detached { at } => (self.last_seen, self.is_detached) = (time(at)?, true),
-            Event::Unit { whole, part, thread, at, length, queries, objects } if at >= into.range.start => {
-                let (thread, ended) = (self.threads.index(profile, Some(thread)), self.offset + time(at)?);
-                let began = ended - time(length)?;
-                profile.units.push(Unit {
-                    whole: whole.into(),
-                    part: part.into(),
-                    thread,
-                    began,
-                    ended,
-                    queries,
-                    objects,
-                    detail: std::mem::take(&mut self.next_detail),
-                });
+            Event::Unit { whole, part, thread, at, length, queries, objects } => {
+                let (detail, ended) = (std::mem::take(&mut self.next_detail), self.offset + time(at)?);
+                let detail = detail.unwrap_or(UnitDetail { actor: thread, ..UnitDetail::default() });
+                let (thread, began) = (self.threads.index(profile, Some(thread)), ended - time(length)?);
+                into.units_read = into.units_read.saturating_add(1);
+                let (id, whole, part, helpers) = (into.units_read, whole.into(), part.into(), Vec::new());
+                let unit = Unit { id, whole, part, thread, began, ended, queries, objects, detail, helpers };
+                profile.units.extend((at >= into.range.start).then_some(unit));
             }
-            Event::Unit { .. } => self.next_detail = UnitDetail::default(),
-            Event::UnitDetail { has_failed, name, file, line } => {
-                self.next_detail = UnitDetail { has_failed, name: name.into(), file: file.into(), line };
+            Event::UnitDetail(detail) => {
+                self.next_detail = Some(UnitDetail { cpu: time(detail.cpu)?, gc_cpu: time(detail.gc_cpu)?, ..detail });
             }
+            Event::Interval { kind, actor, stack, at, length }
+                if at >= into.range.start && at - time(length)? <= into.range.end =>
+            {
+                let (pid, stack, ended) = (self.threads.pid, self.decoder.stack(stack)?, self.offset + time(at)?);
+                profile.intervals.push(Interval { kind, pid, actor, stack, began: ended - length, ended });
+            }
+            Event::Helped { owner, asked, thread, at, length, queries, objects } => {
+                let ([owner, thread], ended) =
+                    ([owner, thread].map(|it| self.threads.index(profile, Some(it))), self.offset + time(at)?);
+                let stint = Stint { thread, began: ended - time(length)?, ended };
+                self.helps.push(Help { owner, asked: self.offset + time(asked)?, stint, queries, objects });
+            }
+            Event::Objects(count) => self.objects = count,
             Event::Observed(Observation::Calls(calls)) => {
                 _ = self.watched.insert((calls.code.clone(), calls.units > 0), calls)
             }

@@ -13,8 +13,9 @@ mod watchers;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::model::{Collection, Kind, Tags};
-use corkscrews_core::recorder::{Labels, Record};
+use corkscrews_core::recorder::{Labels, Record, Timed};
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::gc_log::Log;
 use corkscrews_core::runtime::ledger::Ledger;
@@ -41,6 +42,8 @@ use watchers::Watchers;
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
 /// So soon after a tick, the thread is still in the loop that it was in.
 const PROMPT_JOB: Nanos = 100 * MICROSECOND;
+/// A shorter wait or pause is no row of a waterfall.
+const SHORTEST_INTERVAL: Nanos = 100 * MICROSECOND;
 /// A shorter wait is not worth a look at the thread's CPU clock.
 const SHORTEST_NATIVE_WORK: Nanos = 200 * MICROSECOND;
 
@@ -55,6 +58,8 @@ pub struct Capture {
     pub schedule: Schedule,
     pub watchers: Watchers,
     kind: Kind,
+    /// A comparison wants each request's CPU time, and none of its intervals.
+    pub only_counts: bool,
     pauses: Pauses,
     labels: Labels,
     waiters: Waiters,
@@ -74,6 +79,7 @@ impl Capture {
             schedule: Schedule::new(settings),
             watchers: Watchers::new(),
             kind: settings.kind,
+            only_counts: settings.causal.only_counts,
             pauses: Pauses::default(),
             labels: Labels::default(),
             waiters: Waiters::new(at),
@@ -123,6 +129,29 @@ impl Capture {
         }
     }
 
+    /// For a waterfall, at the calling thread's stack. A schedule has its waits already, and needs every query.
+    pub fn add_interval(&mut self, gvl: Gvl, context: &Context, timed: Timed, file: Option<Box<str>>) {
+        let (is_in_unit, is_wait) =
+            (context.units.get() > 0, matches!(timed.kind, IntervalKind::Wait | IntervalKind::GvlWait));
+        let is_counted = timed.kind.is_query() || file.is_some();
+        let is_notable = is_counted || timed.ended - timed.began >= SHORTEST_INTERVAL;
+        let is_wanted = match self.kind {
+            Kind::Causal => {
+                is_notable && !is_wait && (is_in_unit || timed.kind.is_query()) && self.schedule.admits(&mut self.feed)
+            }
+            Kind::Sample => {
+                is_notable
+                    && is_in_unit
+                    && self.is_counting()
+                    && (timed.kind != IntervalKind::Wait || context.label().query == 0)
+            }
+            _ => false,
+        };
+        if is_wanted {
+            self.feed.record_here(gvl, context, Record::Interval { label: context.label(), timed, file });
+        }
+    }
+
     /// Takes the calling thread's waits, and any ticks that only it can give a stack.
     pub fn add_own_time(&mut self, gvl: Gvl, context: &Context, now: Nanos) {
         let mut time = ENGINE.activity.take_unsampled(&context.activity);
@@ -165,7 +194,7 @@ impl Capture {
         self.name_now_and_then(gvl, context);
         if now >= self.next_sweep {
             self.sweep(gvl, now, SWEEP_INTERVAL / 2);
-            self.schedule.report_usage(&mut self.feed);
+            self.schedule.report_usage(gvl, &mut self.feed);
             self.watchers.report(&mut self.feed);
         }
         if let Some(census) = self.census.as_mut().filter(|_| is_counting) {

@@ -51,7 +51,13 @@ pub struct Context {
     /// The requests or jobs that it is in, and the queries and objects that those have made.
     pub(super) units: Tally,
     pub(super) queries: Tally,
+    pub(super) cached: Tally,
+    pub(super) transactions: Tally,
     pub(super) objects: Tally,
+    /// In a comparison: its CPU clock when the outermost began, and its time in collections since.
+    pub(super) cpu_at_start: Tally,
+    pub(super) gc_cpu: Tally,
+    pub(super) suspended_at: Tally,
     /// When its innermost one began, or the last inside that ended.
     pub(super) unit_since: Tally,
     /// How often its name could have been looked up.
@@ -66,6 +72,12 @@ impl Context {
     /// Tells the request, job or example that it is in from any other. 0 outside all.
     pub fn unit(&self) -> u64 {
         if self.units.get() > 0 { self.unit_since.get() as u64 } else { 0 }
+    }
+
+    pub(super) fn clear_counts(&self) {
+        [&self.queries, &self.cached, &self.transactions, &self.objects, &self.gc_cpu]
+            .iter()
+            .for_each(|tally| tally.set(0));
     }
 
     pub fn turn(&self, ledger: &Ledger, now: Nanos) -> Turn {
@@ -99,30 +111,37 @@ impl Watched {
     }
 }
 
-/// The serial numbers of the queries that a thread is in. One can send another, as a lazy BEGIN is sent.
+/// The queries that a thread is in, innermost first. One can send another, as a lazy BEGIN is sent.
 #[derive(Default)]
-pub struct OpenQueries([AtomicU32; 4]);
+pub struct OpenQueries([[Tally; 3]; 4]);
+
+/// A serial number that is 0 for none, when it began, and its place among `QueryKind::ALL`.
+pub type OpenQuery = [i64; 3];
 
 impl OpenQueries {
     pub fn innermost(&self) -> u32 {
-        self.0[0].load(Relaxed)
+        self.0[0][0].get() as u32
     }
 
-    pub fn push(&self, serial: u32) {
-        let [first, second, third, _] = self.replace([0; 4]);
-        self.replace([serial, first, second, third]);
+    pub fn push(&self, query: OpenQuery) {
+        let [first, second, third, _] = self.take();
+        self.set([query, first, second, third]);
     }
 
-    pub fn pop(&self) -> Option<u32> {
-        let [first, second, third, fourth] = self.replace([0; 4]);
-        self.replace([second, third, fourth, 0]);
-        (first != 0).then_some(first)
+    pub fn pop(&self) -> Option<OpenQuery> {
+        let [first, second, third, fourth] = self.take();
+        self.set([second, third, fourth, OpenQuery::default()]);
+        (first[0] != 0).then_some(first)
     }
 
     /// Only the thread itself changes them.
-    pub fn replace(&self, serials: [u32; 4]) -> [u32; 4] {
-        let old = self.0.each_ref().map(|it| it.load(Relaxed));
-        self.0.iter().zip(serials).for_each(|(it, serial)| it.store(serial, Relaxed));
-        old
+    pub fn take(&self) -> [OpenQuery; 4] {
+        let all = self.0.each_ref().map(|query| query.each_ref().map(Tally::get));
+        self.set(Default::default());
+        all
+    }
+
+    pub fn set(&self, queries: [OpenQuery; 4]) {
+        self.0.as_flattened().iter().zip(queries.as_flattened()).for_each(|(place, word)| place.set(*word));
     }
 }

@@ -2,11 +2,13 @@
 
 use corkscrews_core::Nanos;
 use corkscrews_core::model::schedule::Cause;
+use corkscrews_core::model::units::IntervalKind;
+use corkscrews_core::recorder::Timed;
 use corkscrews_core::runtime::ledger::{Account, Waker};
 use corkscrews_core::runtime::unsampled::Unsampled;
 
 use super::attachment::with_capture;
-use super::context::Context;
+use super::context::{Context, OpenQuery};
 use super::globals::{ENGINE, PROCESS};
 use super::hooks;
 use crate::os;
@@ -16,7 +18,7 @@ pub struct FiberWait {
     account: Account,
     began: Nanos,
     actor: u32,
-    queries: [u32; 4],
+    queries: [OpenQuery; 4],
 }
 
 /// The time in a trace point on one of the scheduler's methods.
@@ -46,7 +48,7 @@ impl FiberWait {
         with_capture(gvl, |capture| capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed));
         context.turn.leave_actor();
         context.turn.begin(began);
-        let queries = context.open_queries.replace([0; 4]);
+        let queries = context.open_queries.take();
         context.fibers.begin_wait();
         PROCESS.running.relabel(context);
         let wait = Self { account: Account::default(), began, actor: turn.actor, queries };
@@ -75,7 +77,7 @@ impl FiberWait {
         if let Some(turn) = context.turn.end(now, || None) {
             with_capture(gvl, |capture| capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed));
         }
-        context.open_queries.replace(self.queries);
+        context.open_queries.set(self.queries);
         if account.is_stepping_aside() {
             ledger.ready(account, now, Waker::Outside);
         } else {
@@ -103,6 +105,14 @@ impl FiberWait {
     fn report(&self, gvl: Gvl, context: &Context, ready_at: Nanos, woken_by_peer: bool) {
         let (waiting, waits) = ENGINE.activity.weigh_wait(self.began, ready_at);
         let time = Unsampled { waiting, waits: waits as u32, woken_by_peer, ..Unsampled::default() };
-        with_capture(gvl, |capture| capture.add_time(gvl, Thread::current(&gvl), context, time, ready_at));
+        with_capture(gvl, |capture| {
+            capture.add_time(gvl, Thread::current(&gvl), context, time, ready_at);
+            capture.add_interval(
+                gvl,
+                context,
+                Timed { kind: IntervalKind::Wait, actor: self.actor, began: self.began, ended: ready_at },
+                None,
+            );
+        });
     }
 }

@@ -147,6 +147,11 @@ impl Process {
         self.numbers.fetch_add(1, Relaxed)
     }
 
+    /// The thread of `context`, or its fiber that is running.
+    pub(super) fn actor(&self, context: &Context) -> u32 {
+        context.turn.actor(|| self.next_number())
+    }
+
     /// A running thread must be the caller.
     pub(super) fn follow(&self, at: Safepoint, thread: Thread, phase: Phase) -> Result<(), magnus::Error> {
         let (context, now) = (self.contexts.get_or_create(at, thread)?, os::now());
@@ -154,10 +159,9 @@ impl Process {
             context.number.store(self.next_number(), Relaxed);
             context.cycles.forget();
             context.tags.store(0, Relaxed);
-            context.open_queries.replace([0; 4]);
-            [&context.units, &context.queries, &context.objects, &context.namings]
-                .iter()
-                .for_each(|tally| tally.set(0));
+            context.open_queries.take();
+            context.clear_counts();
+            [&context.units, &context.namings].iter().for_each(|tally| tally.set(0));
             context.turn.start(context.number(), now);
             context.activity.cpu.start(if phase == Phase::Running { os::thread_cpu() } else { 0 }, now);
             ENGINE.ledger().open(&context.account);

@@ -5,7 +5,9 @@ use std::sync::atomic::fence;
 
 use corkscrews_core::Nanos;
 use corkscrews_core::model::schedule::{Cause, Channel, Link};
+use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::model::{State, TargetKind};
+use corkscrews_core::recorder::Timed;
 use corkscrews_core::runtime::activity::Phase;
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::ledger::{Ledger, Waker};
@@ -95,6 +97,7 @@ impl Observer for Events {
         let in_target = !is_ending && !is_polling && waits_in_target(gvl, context, &ledger);
         let now = os::now();
         context.early.store(false, Relaxed);
+        context.suspended_at.set(began);
         context.fibers.set_polling(is_polling);
         if is_polling {
             context.turn.leave_actor();
@@ -162,6 +165,12 @@ impl Observer for Events {
             }
             if context.units.get() > 0 {
                 capture.schedule.count_objects(gvl, None, &capture.feed);
+                let (ready, actor) = (context.turn.ready_at(), context.number());
+                let waits =
+                    [(IntervalKind::Wait, context.suspended_at.get(), ready), (IntervalKind::GvlWait, ready, now)];
+                for (kind, began, ended) in waits.into_iter().filter(|_| !context.fibers.is_polling()) {
+                    capture.add_interval(gvl, context, Timed { kind, actor, began, ended }, None);
+                }
             }
         });
         wake_monitor(gvl);
@@ -179,7 +188,13 @@ impl Observer for Events {
     fn gc_entered(gvl: Gvl) {
         if PROCESS.follows_threads() {
             ENGINE.counters.gc_enters.add(1);
-            with_capture(gvl, |capture| capture.before_pause(gvl));
+            with_capture(gvl, |capture| {
+                capture.before_pause(gvl);
+                PROCESS
+                    .current(&gvl)
+                    .filter(|_| capture.only_counts)
+                    .map(|context| context.gc_cpu.add(-os::thread_cpu()))
+            });
             ENGINE.activity.collecting_since.set(os::now());
         }
     }
@@ -194,7 +209,18 @@ impl Observer for Events {
         ENGINE.counters.gc_pause.add(now - since);
         let Some(context) = PROCESS.current(&gvl) else { return };
         // The stack that set the collector off is still in place.
-        with_capture(gvl, |capture| capture.add_own_time(gvl, context, now));
+        with_capture(gvl, |capture| {
+            context.gc_cpu.add(if capture.only_counts { os::thread_cpu() } else { 0 });
+            capture.add_own_time(gvl, context, now);
+            if context.units.get() > 0 {
+                capture.add_interval(
+                    gvl,
+                    context,
+                    Timed { kind: IntervalKind::Collection, actor: PROCESS.actor(context), began: since, ended: now },
+                    None,
+                );
+            }
+        });
         if ledger.experiment.treatment.kind == TargetKind::Gc {
             ENGINE.counters.gc_credit.add(ledger.credit(&context.account, now - since));
         }

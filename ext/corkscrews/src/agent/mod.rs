@@ -16,6 +16,7 @@ mod pipeline;
 pub mod progress;
 pub mod tacho;
 mod tracer;
+pub mod units;
 
 pub use attachment::{with_capture, with_tracer};
 pub use context::{Context, Setup};

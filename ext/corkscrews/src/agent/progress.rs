@@ -1,9 +1,8 @@
-//! Visits, spans, units and queries, stamped with the calling thread's virtual clock. `gvl` is `None`
+//! Visits, spans and sections, stamped with the calling thread's virtual clock. `gvl` is `None`
 //! in other Ractors, whose threads keep no account.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::schedule::{Link, UnitDetail};
-use corkscrews_core::model::sql::Dialect;
+use corkscrews_core::model::schedule::Link;
 use corkscrews_core::model::{Frame, PointType};
 use corkscrews_core::recorder::Record;
 use corkscrews_core::runtime::points::Counter;
@@ -11,7 +10,7 @@ use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::spans::MOST_OPEN_SPANS;
 use corkscrews_core::wire::event::Event;
 
-use super::attachment::{announce, with_attachment, with_capture};
+use super::attachment::{announce, with_capture};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::hooks;
@@ -40,68 +39,6 @@ pub fn finish_span(gvl: Option<Gvl>, counter: &Counter, began: Nanos) {
     let now = virtual_now(gvl);
     counter.end_span(began, now);
     gvl.and_then(|gvl| with_capture(gvl, |capture| capture.schedule.end_span(counter, now - began, &mut capture.feed)));
-}
-
-/// A request, job or example begins. Returns what `finish_unit` takes, unless nothing counts it.
-pub fn begin_unit(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
-    counter(whole, PointType::Latency)?;
-    context(&gvl).into_iter().for_each(|context| context.unit_since.set(os::now()));
-    if let Some((gvl, context)) = gvl.zip(context(&gvl))
-        && context.units.add(1) == 1
-    {
-        with_capture(gvl, |capture| capture.schedule.count_objects(gvl, None, &capture.feed));
-        [&context.queries, &context.objects].iter().for_each(|tally| tally.set(0));
-        PROCESS.running.relabel(context);
-    }
-    Some(virtual_now(gvl))
-}
-
-/// `part` is its route or class. With no `began`, it did no work and is not counted. One that
-/// `has_failed` is no progress.
-pub fn finish_unit(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>, detail: &UnitDetail) {
-    let UnitDetail { has_failed, ref name, ref file, line } = *detail;
-    let context = context(&gvl);
-    if let Some((gvl, context)) = gvl.zip(context) {
-        with_capture(gvl, |capture| capture.schedule.count_objects(gvl, Some(context), &capture.feed));
-        context.units.set((context.units.get() - 1).max(0));
-        context.unit_since.set(os::now());
-        PROCESS.running.relabel(context);
-    }
-    let Some((began, visits)) = began.zip(counter(whole.as_bytes(), PointType::Throughput)) else { return };
-    let (now, part) =
-        (clock_of(context), part.and_then(|it| ENGINE.shared.points.part(whole.as_bytes(), it.as_bytes())));
-    if !has_failed {
-        count_visit(context, visits);
-        counter(whole.as_bytes(), PointType::Latency).into_iter().chain(part).for_each(|it| it.end_span(began, now));
-    }
-
-    let Some((gvl, origin)) = gvl.and_then(|gvl| Some((gvl, with_attachment(gvl, |it| it.setup.request.origin)?)))
-    else {
-        return;
-    };
-    let point = part.and_then(Counter::point).map(|point| point.name).unwrap_or_default();
-    let (thread, queries, objects) =
-        context.map_or((u32::MAX, 0, 0), |it| (it.number(), it.queries.take() as u32, it.objects.take() as u64));
-    let part = point.get(whole.len() + 2..).unwrap_or_default();
-    if *detail != UnitDetail::default() {
-        announce(gvl, &Event::UnitDetail { has_failed, name, file, line });
-    }
-    announce(
-        gvl,
-        &Event::Unit { whole, part, thread, at: os::now() - origin, length: (now - began).max(0), queries, objects },
-    );
-}
-
-pub fn begin_query(gvl: Gvl, sql: Box<[u8]>, dialect: Dialect, is_cached: bool) {
-    if let Some(context) = PROCESS.current(&gvl) {
-        with_capture(gvl, |it| it.schedule.begin_query(gvl, context, (sql, dialect, is_cached), &mut it.feed));
-    }
-}
-
-pub fn end_query(gvl: Gvl) {
-    if let Some(context) = PROCESS.current(&gvl) {
-        with_capture(gvl, |capture| capture.schedule.end_query(context, &mut capture.feed));
-    }
 }
 
 pub fn note_send(gvl: Gvl) {
@@ -146,17 +83,17 @@ pub fn end_span(gvl: Gvl, counter: &Counter) {
     }
 }
 
-fn context(gvl: &Option<Gvl>) -> Option<&Context> {
+pub(super) fn context(gvl: &Option<Gvl>) -> Option<&Context> {
     gvl.as_ref().and_then(|gvl| PROCESS.current(gvl))
 }
 
-fn count_visit(context: Option<&Context>, counter: &Counter) {
+pub(super) fn count_visit(context: Option<&Context>, counter: &Counter) {
     let now = clock_of(context);
     counter.visit(now);
     context.into_iter().for_each(|context| context.cycles.note(counter, now));
 }
 
-fn clock_of(context: Option<&Context>) -> Nanos {
+pub(super) fn clock_of(context: Option<&Context>) -> Nanos {
     let (ledger, now) = (ENGINE.ledger(), os::now());
     now - context.map_or_else(|| ledger.delay(now), |context| ledger.paid(&context.account))
 }

@@ -10,6 +10,7 @@ mod sampling;
 mod session;
 mod system;
 mod tacho;
+mod units;
 mod watchers;
 
 use magnus::{Error, Module, Ruby};
@@ -25,6 +26,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     system::define(native)?;
     session::define(ruby, native)?;
     sampling::define(ruby, native)?;
+    units::define(ruby, native)?;
     watchers::define(native)?;
     tacho::define(ruby, native)?;
     gc_profiler::define(corkscrews)?;

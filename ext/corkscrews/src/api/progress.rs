@@ -1,8 +1,6 @@
 //! Progress and latency points. They stay in production code, so when idle they do next to nothing.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::schedule::UnitDetail;
-use corkscrews_core::model::sql::{self, Dialect};
 use corkscrews_core::model::{Frame, PointType, TargetKind};
 use corkscrews_core::runtime::points::Counter;
 use magnus::rb_sys::AsRawValue;
@@ -10,7 +8,7 @@ use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
 
 use super::options;
 use crate::agent::globals::{ENGINE, PROCESS};
-use crate::agent::{lifecycle, progress};
+use crate::agent::progress;
 use crate::vm::{self, Gvl, Safepoint};
 
 pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), Error> {
@@ -19,8 +17,6 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         corkscrews.define_singleton_method("latency_begin", function!(latency_begin, -1))?;
         corkscrews.define_singleton_method("latency_end", function!(latency_end, -1))?;
         native.define_singleton_method("span_start", function!(span_start, 1))?;
-        native.define_singleton_method("begin_query", function!(begin_query, 3))?;
-        native.define_singleton_method("end_query", function!(end_query, 0))?;
         native
             .define_singleton_method("note_send", function!(|ruby: &Ruby| _ = gvl(ruby).map(progress::note_send), 0))?;
         native.define_singleton_method("note_take", function!(note_take, 1))?;
@@ -31,9 +27,6 @@ pub fn define(ruby: &Ruby, corkscrews: RModule, native: RModule) -> Result<(), E
         native.define_singleton_method("begin_section", function!(begin_section, 4))?;
         native.define_singleton_method("end_section", function!(end_section, 0))?;
         native.define_singleton_method("thread_limit", function!(thread_limit, 0))?;
-        native.define_singleton_method("begin_unit", function!(begin_unit, 1))?;
-        native.define_singleton_method("finish_unit", function!(finish_unit, 4))?;
-        native.define_singleton_method("finish_example", function!(finish_example, 4))?;
         native.define_singleton_method("span_finish", function!(span_finish, 2))
     })
 }
@@ -61,7 +54,7 @@ fn misuse(ruby: &Ruby, given: usize) -> Error {
     }
 }
 
-fn gvl(ruby: &Ruby) -> Option<Gvl> {
+pub(super) fn gvl(ruby: &Ruby) -> Option<Gvl> {
     Safepoint::of(ruby).map(Safepoint::gvl)
 }
 
@@ -104,39 +97,6 @@ fn span_finish(ruby: &Ruby, name: Value, began: Nanos) -> Result<(), Error> {
 fn thread_limit() -> Option<u32> {
     let treatment = ENGINE.shared.experiment.get().treatment;
     (treatment.kind == TargetKind::Threads).then_some(treatment.site.line)
-}
-
-fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
-    progress::begin_unit(gvl(ruby), lifecycle::is_attached().then(|| options::text(whole))??.as_bytes())
-}
-
-fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>, has_failed: bool) {
-    if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
-        let detail = UnitDetail { has_failed, ..UnitDetail::default() };
-        progress::finish_unit(gvl(ruby), &whole, options::text(part).as_deref(), began, &detail);
-    }
-}
-
-fn finish_example(ruby: &Ruby, began: Nanos, name: Value, file: Value, line: Option<u32>) {
-    if lifecycle::is_attached() {
-        let [name, file] = [name, file].map(|it| options::text(it).unwrap_or_default());
-        let detail =
-            UnitDetail { has_failed: false, name: name.chars().take(200).collect(), file, line: line.unwrap_or(0) };
-        progress::finish_unit(gvl(ruby), "examples", None, Some(began), &detail);
-    }
-}
-
-fn begin_query(ruby: &Ruby, statement: Value, is_cached: bool, adapter: Value) {
-    let dialect = Dialect::named(&options::text(adapter).unwrap_or_default());
-    if let Some(gvl) = gvl(ruby).filter(|_| PROCESS.follows_threads())
-        && let Some(sql) = vm::with_name(statement, |bytes| sql::abridged(bytes, dialect))
-    {
-        progress::begin_query(gvl, sql, dialect, is_cached);
-    }
-}
-
-fn end_query(ruby: &Ruby) {
-    gvl(ruby).into_iter().for_each(progress::end_query);
 }
 
 fn note_take(ruby: &Ruby, queue: Value) -> bool {

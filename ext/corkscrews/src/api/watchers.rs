@@ -28,7 +28,6 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("begin_call", function!(begin_call, 6))?;
     native.define_singleton_method("end_call", function!(end_call, 7))?;
     native.define_singleton_method("application_file?", function!(is_application_file, 1))?;
-    native.define_singleton_method("in_unit?", function!(|ruby: &Ruby| safepoint(ruby).map(|at| unit(at) != 0), 0))?;
     native.define_singleton_method("global", function!(crate::vm::global, 1))?;
     native.define_singleton_method("fingerprint", function!(fingerprint, 2))?;
     native.define_singleton_method(

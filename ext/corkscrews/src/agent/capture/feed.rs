@@ -18,6 +18,7 @@ pub struct Feed {
     /// When the recording began.
     pub origin: Nanos,
     pub figures: GcFigures,
+    pub allocated_at_start: u64,
     /// Stacks end at the caller of the method whose trace point is running.
     pub is_in_trace_point: bool,
     pub pipeline: Arc<Pipeline>,
@@ -39,6 +40,7 @@ impl Feed {
             batch,
             origin,
             figures,
+            allocated_at_start: figures.allocated(at.gvl()),
             is_in_trace_point,
             pipeline,
             changes,

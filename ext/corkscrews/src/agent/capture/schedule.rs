@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::model::schedule::{Cause, Channel, Link, Usage};
 use corkscrews_core::model::settings::Settings;
-use corkscrews_core::model::sql::Dialect;
 use corkscrews_core::model::{Kind, PointType};
 use corkscrews_core::recorder::Record;
 use corkscrews_core::runtime::points::Counter;
@@ -19,7 +18,7 @@ use rustc_hash::FxHashMap;
 use super::channels::Channels;
 use super::feed::Feed;
 use crate::agent::context::Context;
-use crate::agent::globals::{ENGINE, PROCESS};
+use crate::agent::globals::ENGINE;
 use crate::os::{self, system};
 use crate::vm::{self, Gvl};
 
@@ -84,7 +83,9 @@ impl Schedule {
         turn.into_iter().for_each(|turn| feed.record(Record::SplitTurn(turn)));
     }
 
-    pub fn report_usage(&mut self, feed: &mut Feed) {
+    pub fn report_usage(&mut self, gvl: Gvl, feed: &mut Feed) {
+        let made = feed.figures.allocated(gvl).saturating_sub(feed.allocated_at_start);
+        feed.event(&Event::Objects(made));
         if self.is_causal {
             let since = |last: &mut Nanos, now: Nanos| (now - std::mem::replace(last, now)).max(0);
             let cpu = since(&mut self.cpu, os::process_cpu());
@@ -170,24 +171,6 @@ impl Schedule {
         }
     }
 
-    /// Until `end_query`, the thread's stacks have the query's frame on top.
-    pub fn begin_query(&mut self, gvl: Gvl, context: &Context, query: (Box<[u8]>, Dialect, bool), feed: &mut Feed) {
-        let ((sql, dialect, is_cached), serial) = (query, feed.next_serial());
-        context.queries.add((!is_cached).into());
-        feed.record(Record::Statement { serial, sql, dialect });
-        context.open_queries.push(serial);
-        if self.admits(feed) {
-            feed.record_here(gvl, context, Record::QueryBegan { label: context.label(), at: os::now(), is_cached });
-        }
-        PROCESS.running.relabel(context);
-    }
-
-    pub fn end_query(&mut self, context: &Context, feed: &mut Feed) {
-        let serial = context.open_queries.pop();
-        PROCESS.running.relabel(context);
-        serial.into_iter().for_each(|serial| feed.record(Record::QueryEnded { serial }));
-    }
-
     /// Gives the objects made since the last call to `context`, or with none to nobody.
     pub fn count_objects(&mut self, gvl: Gvl, context: Option<&Context>, feed: &Feed) {
         let allocated = feed.figures.allocated(gvl);
@@ -207,7 +190,7 @@ impl Schedule {
         Some(self.points.entry(counter.key()).or_insert(Point { number, ..Point::default() }))
     }
 
-    fn admits(&mut self, feed: &mut Feed) -> bool {
+    pub fn admits(&mut self, feed: &mut Feed) -> bool {
         let is_admitted = self.events_left > 0
             && ENGINE.shared.status() != Status::WarmingUp
             && !(self.is_server && ENGINE.ledger().is_active());

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
-use corkscrews_core::{MICROSECOND, Nanos, SECOND};
+use corkscrews_core::Nanos;
 
 /// A thread's CPU clock, which any other thread can read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -167,8 +167,4 @@ pub fn usage(who: i32) -> libc::rusage {
 
 pub fn peak_bytes(usage: &libc::rusage) -> u64 {
     usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 }
-}
-
-pub fn cpu_time(usage: &libc::rusage) -> Nanos {
-    [usage.ru_utime, usage.ru_stime].iter().map(|it| it.tv_sec * SECOND + Nanos::from(it.tv_usec) * MICROSECOND).sum()
 }

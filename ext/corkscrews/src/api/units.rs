@@ -1,0 +1,85 @@
+//! What the hooks into frameworks report.
+
+use corkscrews_core::Nanos;
+use corkscrews_core::model::sql::{self, Dialect};
+use corkscrews_core::model::units::UnitDetail;
+use magnus::{Error, Object, RModule, Ruby, Value, function};
+
+use super::options;
+use super::progress::gvl;
+use crate::agent::globals::PROCESS;
+use crate::agent::lifecycle;
+use crate::agent::units::{self, QueryKind, Ticket};
+use crate::{os, vm};
+
+const LONGEST_NAME: usize = 200;
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    vm::ractor_safe(ruby, || {
+        native.define_singleton_method("begin_unit", function!(begin_unit, 1))?;
+        native.define_singleton_method("finish_unit", function!(finish_unit, 5))?;
+        native.define_singleton_method("finish_example", function!(finish_example, 4))?;
+        native.define_singleton_method(
+            "in_unit?",
+            function!(|ruby: &Ruby| gvl(ruby).and_then(units::ticket).is_some(), 0),
+        )?;
+        native.define_singleton_method("ticket", function!(|ruby: &Ruby| gvl(ruby).and_then(units::ticket), 0))?;
+        native
+            .define_singleton_method("begin_help", function!(|ruby: &Ruby| gvl(ruby).and_then(units::begin_help), 0))?;
+        native.define_singleton_method("finish_help", function!(finish_help, 2))?;
+        native.define_singleton_method("begin_query", function!(begin_query, 4))?;
+        native.define_singleton_method("end_query", function!(|ruby: &Ruby| _ = gvl(ruby).map(units::end_query), 0))?;
+        native.define_singleton_method("begin_template", function!(os::now, 0))?;
+        native.define_singleton_method("end_template", function!(end_template, 2))?;
+        native.define_singleton_method("listening?", function!(|| !os::listening_ports().is_empty(), 0))
+    })
+}
+
+fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
+    units::begin(gvl(ruby), lifecycle::is_attached().then(|| options::text(whole))??.as_bytes())
+}
+
+fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>, has_failed: bool, status: Option<u16>) {
+    if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
+        let detail = UnitDetail { has_failed, status: status.unwrap_or(0), ..UnitDetail::default() };
+        units::finish(gvl(ruby), &whole, options::text(part).as_deref(), began, detail);
+    }
+}
+
+fn finish_example(ruby: &Ruby, began: Nanos, name: Value, file: Value, line: Option<u32>) {
+    if lifecycle::is_attached() {
+        let [name, file] = [name, file].map(|it| options::text(it).unwrap_or_default());
+        let detail = UnitDetail {
+            name: name.chars().take(LONGEST_NAME).collect(),
+            file,
+            line: line.unwrap_or(0),
+            ..UnitDetail::default()
+        };
+        units::finish(gvl(ruby), "examples", None, Some(began), detail);
+    }
+}
+
+fn finish_help(ruby: &Ruby, ticket: Ticket, began: Nanos) {
+    gvl(ruby).into_iter().for_each(|gvl| units::finish_help(gvl, ticket, began));
+}
+
+/// `library` is the name of the class that sends it, and `kind` that of a `QueryKind`.
+fn begin_query(ruby: &Ruby, statement: Value, kind: Value, library: Value, is_driver: bool) -> bool {
+    let begin = || {
+        let gvl = gvl(ruby).filter(|_| PROCESS.follows_threads())?;
+        let dialect =
+            vm::with_name(library, |name| Dialect::named(&String::from_utf8_lossy(name))).unwrap_or(Dialect::named(""));
+        let (_, kind) = vm::with_name(kind, |name| QueryKind::ALL.into_iter().find(|it| it.0.as_bytes() == name))??;
+        Some(units::begin_query(
+            gvl,
+            (vm::with_name(statement, |bytes| sql::abridged(bytes, dialect))?, dialect),
+            kind,
+            is_driver,
+        ))
+    };
+    begin() == Some(true)
+}
+
+fn end_template(ruby: &Ruby, file: Value, began: Nanos) {
+    gvl(ruby).zip(options::text(file)).into_iter().for_each(|(gvl, file)| units::end_template(gvl, file, began));
+}
