@@ -35,7 +35,10 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 fn plural(noun: &str) -> String {
-    format!("{noun}{}", if noun.ends_with('s') { "es" } else { "s" })
+    match noun.strip_suffix("ry") {
+        Some(stem) => format!("{stem}ries"),
+        None => format!("{noun}{}", if noun.ends_with('s') { "es" } else { "s" }),
+    }
 }
 
 /// Three significant digits.

@@ -1,17 +1,13 @@
 # frozen_string_literal: true
 
 require_relative "../corkscrews"
-require_relative "cli/attach"
-require_relative "cli/compare"
 require_relative "cli/flags"
-require_relative "cli/plan"
-require_relative "cli/record"
-require_relative "cli/report"
-require_relative "cli/tune"
 
 module Corkscrews
   # The `corkscrews` command.
   module CLI
+    %i[Attach Compare Plan Record Report Tune Watch].each { |name| autoload name, "#{__dir__}/cli/#{name.downcase}" }
+
     HELP = <<~TEXT
       Usage: corkscrews COMMAND [options]
 
@@ -20,6 +16,7 @@ module Corkscrews
         sample  -- COMMAND...   where each thread's time goes
         gc      -- COMMAND...   every collection
         memory  -- COMMAND...   what stays alive, and what keeps growing
+        watch   -- COMMAND...   a local page that shows each request as it ends
         attach  PID             record a process that is already running
         report  RECORDING...    show a recording, or export it
         diff    OLD NEW         what changed between two recordings
@@ -36,7 +33,7 @@ module Corkscrews
     TEXT
 
     MODES = { "run" => :causal, "trace" => :trace, "sample" => :sample, "gc" => :gc, "memory" => :memory }.freeze
-    CLASSES = { "attach" => Attach, "compare" => Compare, "tune" => Tune }.freeze
+    CLASSES = { "attach" => :Attach, "compare" => :Compare, "tune" => :Tune, "watch" => :Watch }.freeze
 
     module_function
 
@@ -49,7 +46,7 @@ module Corkscrews
       case command
       when *MODES.keys then Record.new(MODES[command], arguments).call
       when "report", "diff" then Report.public_send(command, arguments)
-      when *CLASSES.keys then CLASSES[command].new(arguments).call
+      when *CLASSES.keys then const_get(CLASSES[command], false).new(arguments).call
       when "plan" then Plan.call(arguments)
       when "help", "--help", "-h" then help(arguments.first)
       when "version", "--version", "-v" then show("corkscrews #{VERSION}\n")

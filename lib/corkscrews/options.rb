@@ -15,7 +15,7 @@ module Corkscrews
     COMMON = %i[output warmup warmup_from duration scope source].freeze
     BY_MODE = {
       causal: %i[line wait method query template gc speedup targets progress progress_method max_slowdown
-                 sample_period_ms replay_only explain schedule runs],
+                 sample_period_ms replay_only explain schedule runs live],
       trace: %i[clock c_calls threads],
       sample: %i[sample_period_ms allocations every keep keep_mb budget push app],
       gc: %i[allocations],

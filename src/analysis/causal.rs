@@ -3,6 +3,7 @@
 mod advice;
 mod asked;
 mod basis;
+mod cautions;
 mod doubts;
 mod path;
 mod point;
@@ -16,11 +17,10 @@ pub use basis::explain;
 pub use doubts::{busy_machine, grave};
 pub use path::{Path, Step};
 pub use point::PointResult;
-pub use reasons::{Part, Reasons, is_in_database};
+pub use reasons::{Part, Reasons};
 pub use suite::{Suite, SuiteRow};
-pub use tails::Effect;
 pub use target::{CurvePoint, Evidence, TargetResult};
-pub use waits::{Blocked, Gvl, waits_for};
+pub use waits::{Blocked, Gvl};
 
 use serde::Serialize;
 
@@ -28,8 +28,8 @@ use super::boot::Boot;
 use super::fixes::Fixes;
 use super::shape::Question;
 use crate::experiment::times::StackTimes;
-use crate::model::Point;
 use crate::model::tuning::THROUGHOUT;
+use crate::model::{Point, PointType};
 use crate::replay::{Load, Refusal, Replay, Replayed, WholeReplay};
 use crate::store::load::Recording;
 use crate::{Nanos, Result};
@@ -129,7 +129,8 @@ impl Causal {
             Basis::of(recording, question, &recording.stack_times, replay.as_ref().ok().map(|it| it as &dyn Replayed));
         let has_links = replay.as_ref().is_ok_and(Replay::has_links);
         self.points = points.into_iter().map(|point| PointResult::of(point, &basis, has_links)).collect();
-        (self.gvl, self.blocked) = (Gvl::of(&basis.times, self.points.first()), Blocked::of(&basis));
+        let gap = self.points.first().filter(|it| it.point.kind == PointType::Throughput).and_then(|it| it.baseline_ns);
+        (self.gvl, self.blocked) = (Gvl::of(&basis.times, gap), Blocked::of(&basis));
         self.replay = replay.as_ref().ok().map(|it| {
             ReplayFacts::new(
                 it.stretches.iter().map(|it| it.end - it.start).sum(),

@@ -10,12 +10,14 @@ pub use batches::RepeatedQuery;
 
 use serde::Serialize;
 
-use super::causal::Effect;
+use super::effect::Effect;
 use crate::model::tuning::{FIX_ERROR_SHARE, SMALLEST_FIX};
+use crate::model::units::{Interval, Unit};
 use crate::model::{Node, Point, Stacks, State};
-use crate::replay::{Place, Prediction, Replayed};
+use crate::replay::{Place, Prediction, Replayed, SingleReplay};
 use crate::store::load::Recording;
 use crate::words;
+use senders::Senders;
 
 const MOST_LISTED: usize = 20;
 /// A fix with this much of its saving in another's is the same cost.
@@ -74,19 +76,33 @@ struct Search<'a> {
     places: &'a [Place],
     unit: &'a str,
     is_whole_run: bool,
+    may_cache: bool,
 }
 
 impl Fixes {
     /// With no replay there are only the repeated queries.
     pub fn of(recording: &Recording, replay: Option<(&dyn Replayed, &Point)>) -> Self {
-        let unit = recording.profile.units.last().map_or("run", |unit| unit.whole.trim_end_matches('s'));
+        let unit = recording.profile.units.last().map_or("run", Unit::noun);
         let is_whole_run = replay.is_some_and(|(_, point)| *point == Point::whole_run());
-        let search = Search { recording, places: replay.map_or(&[], |it| it.0.places()), unit, is_whole_run };
+        let search =
+            Search { recording, places: replay.map_or(&[], |it| it.0.places()), unit, is_whole_run, may_cache: true };
+        Self::find(&search, &Senders::count(recording, is_whole_run), replay)
+    }
+
+    /// Of one request or job, which sent `queries`. It has no cache among them: one person who reloads a page
+    /// makes everything repeat.
+    pub fn of_unit(recording: &Recording, unit: &Unit, queries: &[Interval], replay: &SingleReplay) -> Vec<Fix> {
+        let search =
+            Search { recording, places: replay.places(), unit: unit.noun(), is_whole_run: false, may_cache: false };
+        let senders = Senders::of_unit(&recording.profile.stacks, queries);
+        Self::find(&search, &senders, Some((replay, &Point::whole_run()))).fixes
+    }
+
+    fn find(search: &Search, senders: &Senders, replay: Option<(&dyn Replayed, &Point)>) -> Self {
         let predict =
             |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents)).map(widened);
-        let (repeated_queries, mut proposals) = batches::find(&search, &predict);
-        proposals
-            .extend([repeats::find(&search), preloads::find(&search), indexes::find(&search)].into_iter().flatten());
+        let (repeated_queries, mut proposals) = batches::find(search, senders, &predict);
+        proposals.extend([repeats::find(search), preloads::find(search), indexes::find(search)].into_iter().flatten());
         proposals.retain_mut(|it| predict(&it.percents).map(|effect| it.fix.effect = effect).is_some());
         proposals.retain(|it| it.fix.effect.gain >= SMALLEST_FIX);
         let proposals = search.without_doubles(proposals);
@@ -98,9 +114,9 @@ impl Fixes {
                 .flatten(),
             fixes: proposals.into_iter().map(|it| it.fix).collect(),
             repeated_queries,
-            unit: unit.into(),
+            unit: search.unit.into(),
             point: replay.map(|it| it.1.clone()),
-            warnings: repeats::unwatched(&search).into_iter().collect(),
+            warnings: repeats::unwatched(search).into_iter().collect(),
         }
     }
 }

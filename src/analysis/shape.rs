@@ -131,11 +131,26 @@ impl Shape {
         self.group_by.as_ref().filter(|key| !known.contains(&key.as_str())).map_or(Ok(()), refuse)
     }
 
-    fn select(&self, profile: &mut Profile, idle: &mut Vec<Sample>) -> Result<()> {
+    /// Requests and jobs are kept whole, or not at all.
+    pub fn select_units(&self, profile: &mut Profile) -> Result<()> {
+        let threads = self.admitted_threads(profile)?;
+        let is_asked_for = |unit: &Unit| self.tags.iter().all(|tag| tag.0 != unit.tag().0 || *tag == unit.tag());
+        profile.units.retain(|unit| threads[unit.thread as usize] && is_asked_for(unit));
+        Ok(())
+    }
+
+    fn admitted_threads(&self, profile: &Profile) -> Result<Vec<bool>> {
         let names = Patterns::of(&self.threads)?;
-        let threads: Vec<_> = (profile.threads.iter())
+        Ok(profile
+            .threads
+            .iter()
             .map(|it| names.admit(&[&it.name]) && (self.pids.is_empty() || self.pids.contains(&it.pid)))
-            .collect();
+            .collect())
+    }
+
+    fn select(&self, profile: &mut Profile, idle: &mut Vec<Sample>) -> Result<()> {
+        let threads = self.admitted_threads(profile)?;
+        self.select_units(profile)?;
         let tags: Vec<_> = (0..=profile.tags.len() as u32)
             .map(|tags| self.tags.iter().all(|wanted| profile.tags_of(tags).contains(wanted)))
             .collect();
@@ -145,8 +160,6 @@ impl Shape {
             samples.retain(|sample| is_wanted(sample.thread, sample.tags) && states[sample.state as usize]);
         }
         profile.allocations.retain(|it| is_wanted(it.thread, it.tags) && states[State::Running as usize]);
-        let is_asked_for = |unit: &Unit| self.tags.iter().all(|tag| tag.0 != unit.tag().0 || *tag == unit.tag());
-        profile.units.retain(|unit| threads[unit.thread as usize] && is_asked_for(unit));
         profile.stretches.retain(|stretch| is_wanted(stretch.thread, 0));
         Ok(())
     }

@@ -9,7 +9,6 @@ use serde::{Serialize, Serializer};
 
 use super::totals;
 use super::tree::Tree;
-use super::units::{self, UnitRow};
 use crate::Nanos;
 use crate::model::{FrameId, Kind, Profile, Sample, StackId, Stacks, State};
 use crate::store::load::Recording;
@@ -52,7 +51,6 @@ pub struct Summary<'a> {
     pub call_cost_ns: Option<f64>,
     #[serde(flatten)]
     pub sampled: Option<Sampled<'a>>,
-    pub per_request: Vec<UnitRow>,
     /// With `--group-by`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupRow<'a>>,
@@ -173,7 +171,6 @@ impl<'a> Summary<'a> {
                 tags: tags(profile),
                 allocations: allocations(recording),
             }),
-            per_request: units::means(profile),
             groups: Vec::new(),
             methods: totals::methods(tree).into_iter().map(method_row).collect(),
             threads: threads(profile, idle),

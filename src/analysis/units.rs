@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use crate::Nanos;
 use crate::model::tuning::MANY_FAILURES;
-use crate::model::units::Unit;
+use crate::model::units::{Listing, Unit};
 use crate::model::{Profile, State};
+use crate::store::load::Recording;
 use crate::words::count;
 
 /// Times and counts are means over the units.
@@ -84,6 +85,15 @@ pub fn means(profile: &Profile) -> Vec<UnitRow> {
         .collect();
     means.sort_by_key(|it| (it.of.clone(), it.name.is_some(), Reverse(it.time_ns.saturating_mul(it.count as Nanos))));
     means
+}
+
+pub fn listing(recording: &Recording, unit: &Unit) -> Listing {
+    Listing { in_experiment: is_in_experiment(recording, unit), ..unit.listing() }
+}
+
+pub fn is_in_experiment(recording: &Recording, unit: &Unit) -> bool {
+    let experiments = &recording.stack_times.experiments;
+    experiments.get(experiments.partition_point(|it| it.end <= unit.began)).is_some_and(|it| it.start < unit.ended)
 }
 
 /// Of the kind of unit that failed most.

@@ -1,6 +1,7 @@
 //! The one owner of a recording in progress: it takes events, drives experiments and writes the file.
 
 pub mod family;
+mod live;
 pub mod output;
 pub mod periods;
 mod quotes;

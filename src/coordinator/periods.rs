@@ -58,7 +58,7 @@ impl Periods {
         let silent: Vec<_> = self.streams.iter().filter(|it| !it.1.is_introduced()).map(|it| *it.0).collect();
         silent.into_iter().try_for_each(|process| self.events(process, &[])).map_err(io::Error::other)?;
         let (Some(mut writer), Some(files)) = (self.writer.take(), self.files.take()) else { return Ok(None) };
-        for (file, Source { checksum, lines }) in self.sources.iter().filter(|(file, _)| files.contains(*file)) {
+        for (file, Source { checksum, lines, .. }) in self.sources.iter().filter(|(file, _)| files.contains(*file)) {
             let lines = lines.clone().into_iter().collect();
             writer.record(&Record::Lines { file: file.clone(), checksum: *checksum, lines })?;
         }
@@ -78,7 +78,7 @@ impl Output for Periods {
             Record::Warm { at } => self.cut(*at),
             Record::End { at, .. } => self.end(*at).map(drop),
             Record::Lines { file, checksum, lines } => {
-                self.sources.entry(file.clone()).or_default().add(*checksum, lines.clone());
+                self.sources.entry(file.clone()).or_default().add(*checksum, lines.clone(), 0);
                 Ok(())
             }
             _ => self.writer.as_mut().map_or(Ok(()), |writer| writer.record(record)),

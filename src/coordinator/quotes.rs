@@ -1,6 +1,6 @@
 //! Picks the lines of the application's source that its stacks are at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -26,20 +26,23 @@ pub struct Quotes {
     /// Each with the lines that have not been quoted yet.
     files: Vec<(String, Source)>,
     bytes: usize,
+    /// Those that are read again when their code is next announced.
+    maybe_edited: BTreeSet<usize>,
     processes: FxHashMap<u32, Process>,
     unwritten: BTreeMap<usize, Vec<(u32, String)>>,
 }
 
 impl Quotes {
     pub fn new(read: ReadSource) -> Self {
-        let (places, files, bytes, processes, unwritten) = Default::default();
-        Self { read, redactor: Redactor::new(), places, files, bytes, processes, unwritten }
+        let (places, files, bytes, maybe_edited, processes, unwritten) = Default::default();
+        Self { read, redactor: Redactor::new(), places, files, bytes, maybe_edited, processes, unwritten }
     }
 
     pub fn follow(&mut self, process: u32, event: &Event) {
         match event {
             Event::Frame(frame) => {
                 let file = self.place_of(frame);
+                file.filter(|file| self.maybe_edited.remove(file)).into_iter().for_each(|file| self.read_again(file));
                 self.processes.entry(process).or_default().frames.push(file);
                 // The first line of a file or a template is no heading of it.
                 file.filter(|_| frame.is_method() || frame.is_block())
@@ -58,6 +61,20 @@ impl Quotes {
                 process.forgotten += std::mem::take(&mut process.frames).len();
             }
             _ => {}
+        }
+    }
+
+    pub fn expect_edits(&mut self) {
+        self.maybe_edited.extend(0..self.files.len());
+    }
+
+    fn read_again(&mut self, place: usize) {
+        let (file, known) = &mut self.files[place];
+        if let Some(edited) =
+            (self.read)(file).map(|bytes| Source::whole(&bytes)).filter(|it| it.checksum != known.checksum)
+        {
+            *known = edited;
+            self.unwritten.remove(&place);
         }
     }
 

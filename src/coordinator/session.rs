@@ -5,6 +5,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::family::{Family, Sighting};
+use super::live::Live;
 use super::output::Output;
 use super::quotes::Quotes;
 use crate::experiment::director::{Director, Standing};
@@ -12,6 +13,7 @@ use crate::model::Kind;
 use crate::model::runs::Run;
 use crate::model::settings::Settings;
 use crate::model::source::ReadSource;
+use crate::model::units::Listing;
 use crate::runtime::points::MOST_POINTS;
 use crate::runtime::shared::{SharedState, Status};
 use crate::wire::decoder::Decoder;
@@ -29,6 +31,7 @@ pub struct Coordinator {
     director: Option<Director>,
     decoders: FxHashMap<u32, Decoder>,
     quotes: Option<Quotes>,
+    live: Option<Live>,
     has_heard_a_process: bool,
     /// When the current run began.
     run_began: Nanos,
@@ -68,6 +71,7 @@ impl Coordinator {
         Ok(Self {
             director: (settings.kind == Kind::Causal).then(|| Director::new(settings.causal.clone(), now, seed)),
             quotes: (!settings.omits_source).then(|| Quotes::new(read_source)),
+            live: settings.causal.is_live.then(Live::default),
             has_heard_a_process: false,
             run_began: now,
             first_warm: None,
@@ -85,6 +89,11 @@ impl Coordinator {
 
     pub fn standing(&self) -> Option<Standing> {
         self.director.as_ref().map(Director::standing)
+    }
+
+    /// Those after that id, once they can be read from the file.
+    pub fn requests_after(&mut self, id: u32) -> io::Result<Vec<Listing>> {
+        self.flush().map(|()| self.live.as_ref().map(|live| live.after(id)).unwrap_or_default())
     }
 
     pub fn has_heard_a_process(&self) -> bool {
@@ -106,7 +115,10 @@ impl Coordinator {
         for event in Event::decode(bytes) {
             let event = event?;
             self.quotes.iter_mut().for_each(|quotes| quotes.follow(process, &event));
-            if let Some(director) = self.director.as_mut().filter(|_| !self.settings.causal.is_replay_only) {
+            self.live.iter_mut().for_each(|live| live.follow(process, &event));
+            if let Some(director) =
+                self.director.as_mut().filter(|_| !self.settings.causal.is_replay_only || self.live.is_some())
+            {
                 let decoder = self.decoders.entry(process).or_default();
                 let item = decoder.follow(event, &mut director.stacks)?;
                 director.observe(process, &item, decoder)?;
@@ -130,6 +142,7 @@ impl Coordinator {
         }
         if now >= self.next_flush {
             self.next_flush = now + self.settings.periods.map_or(FLUSH_INTERVAL, |_| 0);
+            self.quotes.iter_mut().filter(|_| self.live.is_some()).for_each(Quotes::expect_edits);
             self.write_records(true)?;
             self.writer.flush(now - self.origin)?;
         } else {

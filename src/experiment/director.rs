@@ -87,6 +87,7 @@ pub struct Director {
     lost: Nanos,
     steadiness: Steadiness,
     watcher: Watcher,
+    has_new_unit: bool,
     records: Vec<Record>,
 }
 
@@ -116,6 +117,7 @@ impl Director {
             lost: 0,
             steadiness: Steadiness::default(),
             watcher,
+            has_new_unit: false,
             records: Vec::new(),
         }
     }
@@ -127,6 +129,7 @@ impl Director {
                 self.steadiness.add(sample, &self.stacks);
             }
             Item::Other(Event::Server) => self.watcher.is_server = true,
+            Item::Other(Event::Unit { .. }) => self.has_new_unit = true,
             Item::Other(Event::Yjit(state)) => self.watcher.is_jitted |= !["off", "not built"].contains(state),
             _ => {}
         }
@@ -160,6 +163,9 @@ impl Director {
 
     pub fn poll(&mut self, shared: &SharedState, now: Nanos) {
         let moment = self.look(shared, now);
+        if self.settings.is_live {
+            self.follow_live(shared);
+        }
         self.watcher.follow_run(&shared.watch_list, &self.stack_times, &self.stacks, now - self.origin);
         self.step = match std::mem::replace(&mut self.step, Step::Waiting { since: None }) {
             Step::Waiting { since } => self.await_progress(shared, since, moment),
@@ -180,6 +186,13 @@ impl Director {
         self.totals.end_run();
         self.rest(shared, Stage::Idle, now);
         self.watcher.end_run(&shared.watch_list, &self.stack_times, &self.stacks)
+    }
+
+    fn follow_live(&mut self, shared: &SharedState) {
+        shared.watch_list.set(Watching::Live);
+        if std::mem::take(&mut self.has_new_unit) {
+            self.watcher.follow_live(&shared.watch_list, &std::mem::take(&mut self.stack_times), &self.stacks);
+        }
     }
 
     fn look(&mut self, shared: &SharedState, now: Nanos) -> Moment {

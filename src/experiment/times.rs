@@ -64,6 +64,7 @@ pub struct StackTimes {
     baseline_time: Nanos,
     /// The stretches in which the program made progress, and no experiment ran.
     pub undisturbed: Vec<Range<Nanos>>,
+    pub experiments: Vec<Range<Nanos>>,
     /// When the program first and last made progress.
     pub measured: Option<(Nanos, Nanos)>,
 }
@@ -153,6 +154,7 @@ impl StackTimes {
                 _ => self.undisturbed.push(self.stage_began..at.max(self.stage_began)),
             }
         }
+        self.experiments.extend((self.stage == Stage::Experiment).then_some(self.stage_began..at));
         if (self.stage, stage) != (Stage::Idle, Stage::Idle) {
             self.measured = Some((self.measured.map_or(at, |(first, _)| first), at));
         }

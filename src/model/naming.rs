@@ -1,6 +1,7 @@
 //! Names that are the same in every run, and say what a person would.
 
 use super::stacks::Frame;
+pub use super::stacks::split_block;
 
 const TEMPLATE_ENDINGS: [&str; 10] =
     ["erb", "haml", "slim", "builder", "jbuilder", "rabl", "rhtml", "rsb", "arb", "ruby"];
@@ -54,16 +55,6 @@ pub fn rename(frame: &mut Frame, directory: &str) {
         () if own == REQUIRED => format!("{block}<top {path}>"),
         () => without_addresses(&frame.name),
     };
-}
-
-/// `("block in ", "A#b")`, or `("", "A#b")`.
-pub fn split_block(name: &str) -> (&str, &str) {
-    let is_nested = ["block ", "rescue ", "ensure "].iter().any(|start| name.starts_with(start));
-    let mut end = name.find(" in ").filter(|_| is_nested).map_or(0, |at| at + 4);
-    if end > 0 {
-        end += split_block(&name[end..]).0.len();
-    }
-    name.split_at(end)
 }
 
 /// `#<Class:0x00007f>` becomes `#<Class>`.

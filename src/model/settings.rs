@@ -30,6 +30,8 @@ pub struct CausalSettings {
     pub progress_methods: Vec<String>,
     /// Counts progress, and runs no experiment.
     pub is_replay_only: bool,
+    /// Lists each request as it ends, and watches for repeated calls throughout.
+    pub is_live: bool,
     /// Leaves out the schedule, which only a replay needs.
     pub only_counts: bool,
     pub max_slowdown: Option<f64>,
@@ -139,7 +141,7 @@ impl Settings {
     /// Whether it could hold a run from its start to its end.
     pub fn may_be_whole(&self) -> bool {
         let is_cut = self.warmup > 0 || self.warms_up_from_progress || self.role == Role::Attacher;
-        self.kind == Kind::Causal && !self.causal.only_counts && !is_cut
+        self.kind == Kind::Causal && !self.causal.only_counts && !self.causal.is_live && !is_cut
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use regex_lite::Regex;
 
+use crate::Nanos;
+
 pub const LARGEST_SOURCE: u64 = 256 << 10;
 const LONGEST_LINE: usize = 400;
 
@@ -15,13 +17,15 @@ pub struct Source {
     /// Of the whole file, so that a report can tell whether the one on disk is the same.
     pub checksum: Option<u32>,
     pub lines: BTreeMap<u32, String>,
+    /// About when the recording saw it change. It has only the last version.
+    pub edited_at: Option<Nanos>,
 }
 
 impl Source {
     /// The lines of an edited file take the place of all that it had.
-    pub fn add(&mut self, checksum: Option<u32>, lines: Vec<(u32, String)>) {
-        if std::mem::replace(&mut self.checksum, checksum) != checksum {
-            self.lines.clear();
+    pub fn add(&mut self, checksum: Option<u32>, lines: Vec<(u32, String)>, at: Nanos) {
+        if std::mem::replace(&mut self.checksum, checksum) != checksum && !self.lines.is_empty() {
+            (self.lines, self.edited_at) = (BTreeMap::new(), Some(at));
         }
         self.lines.extend(lines);
     }
@@ -29,7 +33,7 @@ impl Source {
     pub fn whole(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(String::from)).collect();
-        Self { checksum: Some(crc32fast::hash(bytes)), lines }
+        Self { checksum: Some(crc32fast::hash(bytes)), lines, edited_at: None }
     }
 }
 

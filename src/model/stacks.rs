@@ -3,8 +3,6 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::naming::split_block;
-
 /// Deeper stacks lose their outermost frames.
 pub const DEEPEST_STACK: usize = 2048;
 pub const CUT_FRAME: &str = "(outer frames cut)";
@@ -115,6 +113,16 @@ impl Frame {
     pub fn synchronizes(&self) -> bool {
         SYNCHRONIZERS.iter().any(|prefix| self.name.starts_with(prefix))
     }
+}
+
+/// `("block in ", "A#b")`, or `("", "A#b")`.
+pub fn split_block(name: &str) -> (&str, &str) {
+    let is_nested = ["block ", "rescue ", "ensure "].iter().any(|start| name.starts_with(start));
+    let mut end = name.find(" in ").filter(|_| is_nested).map_or(0, |at| at + 4);
+    if end > 0 {
+        end += split_block(&name[end..]).0.len();
+    }
+    name.split_at(end)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -145,3 +145,9 @@ pub const VISITS_FOR_WATCH: u64 = 100;
 pub const WATCH_TIMES: [Nanos; 2] = [2 * SECOND, 15 * SECOND];
 /// Watching discards JIT code, and nothing after that is replayed. So under a JIT the replay first gets this much.
 pub const REPLAY_BEFORE_WATCH: Nanos = 8 * SECOND;
+/// A shorter wait or pause is no row of a waterfall.
+pub const SHORTEST_INTERVAL: Nanos = 100 * MICROSECOND;
+/// Under `watch`: the share of the time in requests that watching for repeated calls may take, and the least
+/// time that gets a method watched.
+pub const LIVE_WATCH_SHARE: f64 = 0.02;
+pub const SHORTEST_WATCHED_LIVE: Nanos = 3 * MILLISECOND;

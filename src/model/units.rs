@@ -76,7 +76,28 @@ pub struct Interval {
     pub ended: Nanos,
 }
 
+/// One line of a list of them.
+#[derive(Clone, Debug, Serialize)]
+pub struct Listing {
+    pub id: u32,
+    /// `requests`, `jobs` or `examples`.
+    pub of: String,
+    pub name: String,
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
+    pub queries: u32,
+    pub objects: u64,
+    pub status: Option<u16>,
+    pub failed: bool,
+    /// Then its duration leaves out the pauses, and has one target sped up.
+    pub in_experiment: bool,
+}
+
 impl IntervalKind {
+    pub fn label(self) -> &'static str {
+        ["Query", "Cached query", "Schema query", "Template", "Wait", "GVL wait", "GC"][self as usize]
+    }
+
     pub fn is_query(self) -> bool {
         matches!(self, Self::Query | Self::CachedQuery | Self::SchemaQuery)
     }
@@ -103,6 +124,21 @@ impl Unit {
     /// As Rails' log counts them: with those from its cache, and without transactions.
     pub fn logged_queries(&self) -> u32 {
         self.queries.saturating_sub(self.detail.transactions).saturating_add(self.detail.cached)
+    }
+
+    pub fn listing(&self) -> Listing {
+        Listing {
+            id: self.id,
+            of: self.whole.clone(),
+            name: self.name().into(),
+            start_ns: self.began,
+            duration_ns: self.length(),
+            queries: self.logged_queries(),
+            objects: self.objects,
+            status: Some(self.detail.status).filter(|status| *status > 0),
+            failed: self.detail.has_failed,
+            in_experiment: false,
+        }
     }
 
     /// Its own thread's first.

@@ -2,7 +2,7 @@
 //!
 //! `script` turns a schedule into steps, and `machine` plays those under the GVL's rules. `jobs` and
 //! `threads` are the two ways to give them to threads, and `steady` chooses between those. `capacity` replays jobs
-//! under other settings, and `whole` a program from its start to its end.
+//! under other settings, `single` one of them alone, and `whole` a program from its start to its end.
 
 mod capacity;
 mod exchanges;
@@ -12,6 +12,7 @@ mod places;
 mod prediction;
 mod resources;
 mod script;
+mod single;
 mod steady;
 mod stretches;
 mod threads;
@@ -25,6 +26,7 @@ mod tests;
 pub use capacity::Capacity;
 pub use places::{Place, Replayed};
 pub use prediction::Prediction;
+pub use single::SingleReplay;
 pub use steady::{Load, Replay};
 pub use stretches::Refusal;
 pub use whole::{CriticalPath, CriticalStep, Test, WholeReplay};

@@ -3,6 +3,7 @@
 
 mod children;
 mod graph;
+mod lives;
 mod machine;
 mod pipes;
 mod polls;

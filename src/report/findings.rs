@@ -1,9 +1,13 @@
 //! Causal results in sentences, for text and HTML alike.
 
-use crate::analysis::causal::{Blocked, Causal, CurvePoint, Effect, Evidence, Gvl, Part, PointResult, TargetResult};
+use crate::analysis::causal::{Blocked, Causal, CurvePoint, Evidence, Gvl, Part, PointResult, TargetResult};
+use crate::analysis::effect::Effect;
 use crate::analysis::fixes::{Fix, FixKind, RepeatedQuery};
 use crate::analysis::plan::{Plan, Row};
+use crate::analysis::requests::Difference;
+use crate::analysis::requests::{Figures, Repeated, Request, SlowRoute};
 use crate::experiment::estimate::Verdict;
+use crate::model::units::Listing;
 use crate::model::{Point, PointType, Target};
 use crate::words::{self, change, counted, duration};
 use crate::{Nanos, SECOND};
@@ -268,6 +272,64 @@ fn outlook(point: &Point, target: &TargetResult) -> Option<String> {
             format!("It is busy {:.0}% of the time, yet progress does not wait for it.", 100.0 * target.share)
         }),
     }
+}
+
+pub fn request(figures: &Figures) -> String {
+    let Listing { id, name, of, status, .. } = &figures.listing;
+    let status = status.map(|code| format!(", status {code}")).or(figures.listing.failed.then(|| ", failed".into()));
+    let loading =
+        (figures.loading_ns > 0).then(|| format!(", and {} more in loading code", duration(figures.loading_ns)));
+    let (noun, own) = (of.trim_end_matches('s'), duration(figures.own_time()));
+    let queries = counted(figures.listing.queries.into(), "query");
+    format!(
+        "{name} ({noun} {id}{}) took {own}{}, with {queries}.",
+        status.unwrap_or_default(),
+        loading.unwrap_or_default()
+    )
+}
+
+pub fn saving(request: &Request, fix: &Fix) -> String {
+    let [saving, least, most] = request.saving(fix).map(duration);
+    format!("saves {}{saving} ({least} to {most}) [replayed]", if fix.kind == FixKind::Index { "at best " } else { "" })
+}
+
+pub fn repeated_in_request(query: &Repeated, directory: &str) -> String {
+    let place = query
+        .file
+        .as_ref()
+        .zip(query.line)
+        .map(|(file, line)| format!(" at {}", words::location(file, line, directory)));
+    format!(
+        "{} times, {} in all{}: {}",
+        query.count,
+        duration(query.time_ns),
+        place.unwrap_or_default(),
+        words::short_sql(&query.name)
+    )
+}
+
+/// The route's figures, and where the difference lies.
+pub fn slow_route(SlowRoute { name, slow, usual, slowest, differences }: &SlowRoute, directory: &str) -> [String; 2] {
+    let queries = ((slow.queries - usual.queries).abs() >= 1.0)
+        .then(|| format!(", with {:.0} queries against {:.0}", slow.queries, usual.queries));
+    let part = |it: &Difference| {
+        let place =
+            it.file.as_ref().zip(it.line).map(|(file, line)| format!(" at {}", words::location(file, line, directory)));
+        format!(
+            "{} more in {}{}",
+            duration(it.slow_ns - it.usual_ns),
+            words::short_sql(&it.name),
+            place.unwrap_or_default()
+        )
+    };
+    let ([slow_time, usual_time], count) = ([slow, usual].map(|it| duration(it.duration_ns)), slow.count);
+    [
+        format!(
+            "{name}: its {count} slowest took {slow_time} against the usual {usual_time}{} (see {slowest}).",
+            queries.unwrap_or_default()
+        ),
+        format!("{}.", differences.iter().map(part).collect::<Vec<_>>().join("; ")),
+    ]
 }
 
 pub fn blocker(wait: &Blocked) -> String {

@@ -9,6 +9,7 @@ use crate::Nanos;
 use crate::analysis::boot::Boot;
 use crate::analysis::gc::Gc;
 use crate::analysis::memory::Memory;
+use crate::analysis::requests::{Request, Requests};
 use crate::analysis::tree::Tree;
 use crate::model::Kind;
 
@@ -20,14 +21,27 @@ pub struct Document<'a, T> {
     processes: usize,
     yjit: Option<&'a str>,
     #[serde(flatten)]
+    requests: &'a Requests,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<&'a Request>,
+    #[serde(flatten)]
     body: T,
 }
 
 impl<'a, T> Document<'a, T> {
-    pub fn of(Report { recording, .. }: &'a Report, body: T) -> Self {
+    pub fn of(Report { recording, requests, request, .. }: &'a Report, body: T) -> Self {
         let (header, processes) = (&recording.header, recording.pids.len());
         let yjit = recording.yjit.as_deref();
-        Self { yjit, kind: header.kind, command: &header.command, duration_ns: recording.duration, processes, body }
+        Self {
+            yjit,
+            kind: header.kind,
+            command: &header.command,
+            duration_ns: recording.duration,
+            processes,
+            requests,
+            request: request.as_ref(),
+            body,
+        }
     }
 }
 

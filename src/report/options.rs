@@ -55,6 +55,7 @@ pub enum View {
     Tree,
     Source,
     Boot,
+    Requests,
     /// `GC::Profiler`'s table.
     Table,
     /// That, and "More detail".
@@ -129,6 +130,8 @@ pub struct Options {
     pub sort: Option<Sort>,
     /// Keeps only the request, job or example with this id.
     pub request: Option<u32>,
+    /// The recording is still being made, by `watch`.
+    pub is_live: bool,
     /// A diff's threshold is of the time for each request or job.
     pub per_request: bool,
     /// How much of the application's source to show, if not as the format does by itself.

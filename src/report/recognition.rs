@@ -7,7 +7,7 @@ pub const MARK: &str = "corkscrews";
 
 /// How each kind starts. Folded stacks and brief findings have no heading, so every line has to fit.
 const STARTS: [&str; 8] = [
-    r"(Causal profile|Samples|Trace|Memory|Garbage collection|Callers and callees|Call tree|Annotated source|Boot|Request|Difference|Plan|Comparison|Tuning)( of .*)?\n",
+    r"(Causal profile|Samples|Trace|Memory|Garbage collection|Callers and callees|Call tree|Annotated source|Boot|Requests?|Difference|Plan|Comparison|Tuning)( of .*)?\n",
     r"GC \d+ invokes\.\n",
     r#"\{"(kind|yjit)":("(causal|trace|sample|gc|memory|diff|plan|compare|tune)"|.{0,20}"kind":"plan")"#,
     r#"(?s)\{"(meta|\$schema)":.*(?i)corkscrews"#,

@@ -4,11 +4,12 @@ use super::findings;
 use super::options::{Format, Options, Sort, SourceShown, View};
 use crate::analysis::causal::Causal;
 use crate::analysis::plan::{Grid, Plan};
+use crate::analysis::requests::{Request, Requests};
 use crate::analysis::shape::{Question, Shape, Weight};
 use crate::analysis::summary::Summary;
 use crate::analysis::tree::Tree;
 use crate::analysis::units::Failures;
-use crate::analysis::unrecorded;
+use crate::analysis::{requests, unrecorded};
 use crate::model::source::ReadSource;
 use crate::model::{Kind, Point, Sample};
 use crate::store::load::Recording;
@@ -20,6 +21,9 @@ pub struct Report<'a> {
     /// Time that was set aside. Timelines still show it.
     pub(super) idle: Vec<Sample>,
     pub(super) question: Question,
+    pub(super) requests: Requests,
+    /// The one that was asked for.
+    pub(super) request: Option<Request>,
     pub(super) options: &'a Options,
 }
 
@@ -58,9 +62,22 @@ impl Options {
         Ok(())
     }
 
+    fn choose_request(&self, recording: &mut Recording) -> Result<Option<Request>> {
+        let Some(id) = self.request else { return Ok(None) };
+        if recording.header.kind != Kind::Sample {
+            return Err(Error::Usage("--request needs a recording made by sample, run or watch".into()));
+        }
+        let unit = requests::find(recording, id)?.clone();
+        let request = Request::of(recording, &unit);
+        requests::keep_only(recording, unit);
+        Ok(Some(request))
+    }
+
     /// An empty recording, ready to have files appended for a report with these options.
     pub fn recording(&self) -> Recording {
-        Recording::new(self.from..self.to.unwrap_or(Nanos::MAX))
+        let mut recording = Recording::new(self.from..self.to.unwrap_or(Nanos::MAX));
+        recording.is_growing = self.is_live;
+        recording
     }
 }
 
@@ -82,8 +99,10 @@ impl<'a> Report<'a> {
     }
 
     fn shaped(mut recording: Recording, options: &'a Options, shape: &Shape) -> Result<Self> {
+        let request = options.choose_request(&mut recording)?;
         let (kind, profile) = (recording.header.kind, &recording.profile);
         let lack = match kind {
+            _ if request.is_some() => None,
             _ if recording.pids.is_empty() => {
                 Some("No Ruby process was recorded. Does the command start Ruby, and keep RUBYOPT?")
             }
@@ -101,6 +120,7 @@ impl<'a> Report<'a> {
         let failures = Failures::of(profile).map(|it| it.text);
         let unrecorded = unrecorded::warning(&recording);
         lack.into_iter().chain(failures.as_deref()).chain(unrecorded.as_deref()).for_each(|text| recording.warn(text));
+        let requests = Self::requests(&mut recording, options, shape)?;
         let idle = shape.apply(&mut recording)?;
         let question = Question::new(shape, options.targets.clone(), options.speedups.clone())?;
         if question.is_asked() && kind != Kind::Causal {
@@ -109,7 +129,16 @@ impl<'a> Report<'a> {
                 kind.name()
             )));
         }
-        Ok(Self { question, recording, idle, options })
+        Ok(Self { question, requests, request, recording, idle, options })
+    }
+
+    /// The units come back, since they tell what is idle.
+    fn requests(recording: &mut Recording, options: &Options, shape: &Shape) -> Result<Requests> {
+        let all = recording.profile.units.clone();
+        shape.select_units(&mut recording.profile)?;
+        let requests = Requests::of(recording, options.limit);
+        recording.profile.units = all;
+        Ok(requests)
     }
 
     pub(super) fn summary<'b>(&'b self, tree: &Tree<'b>) -> Summary<'b> {

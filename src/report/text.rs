@@ -7,6 +7,7 @@ mod memory;
 mod page;
 mod paths;
 mod plan;
+mod requests;
 mod runs;
 mod summary;
 
@@ -28,6 +29,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     match (report.kind(), view) {
         (Kind::Causal, View::Flat) => return Ok(causal::write(&report.causal()?, report, page)?),
         (Kind::Sample, View::Boot) => runs::write_boot(recording, page),
+        (Kind::Trace | Kind::Sample, View::Requests) => requests::write(report, page),
         (Kind::Memory, View::Flat) => return Ok(memory::write(recording, page)?),
         (Kind::Gc, View::Flat) => gc::write(recording, page),
         (Kind::Gc, View::Table | View::Detail) => gc::write_table(recording, view == View::Detail, page),
@@ -37,7 +39,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
         (Kind::Trace | Kind::Sample | Kind::Memory, View::Source) => summary::write_source(recording, &tree(), page),
         (kind, _) => {
             let views = match kind {
-                Kind::Causal | Kind::Sample => "flat, callers, tree, source or boot",
+                Kind::Causal | Kind::Sample => "flat, callers, tree, source, requests or boot",
                 Kind::Gc => "flat, table or detail",
                 _ => "flat, callers, tree or source",
             };

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::watch_list::Watching;
 use crate::model::observations::{Calls, Code, Repeats};
-use crate::model::tuning::{CLOSE_WATCH_SHARE, LIGHT_WATCH_SHARE};
+use crate::model::tuning::{CLOSE_WATCH_SHARE, LIGHT_WATCH_SHARE, LIVE_WATCH_SHARE};
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// For each method, in each of its tables.
@@ -77,7 +77,11 @@ impl Repetitions {
         let Some(method) = self.methods.get_mut(&id) else { return false };
         method.add(call);
         (method.cost, self.cost) = (method.cost + cost + HOOK_TIME, self.cost + cost + HOOK_TIME);
-        let share = if self.watching == Watching::Closely { CLOSE_WATCH_SHARE } else { LIGHT_WATCH_SHARE };
+        let share = match self.watching {
+            Watching::Closely => CLOSE_WATCH_SHARE,
+            Watching::Live => LIVE_WATCH_SHARE,
+            _ => LIGHT_WATCH_SHARE,
+        };
         let is_dear =
             self.cost > FREE_TIME + (share * (now - self.since) as f64) as Nanos && method.cost >= self.cost / count;
         let calls = &mut method.calls;

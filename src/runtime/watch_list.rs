@@ -15,6 +15,8 @@ pub enum Watching {
     FromTheStart = 2,
     /// A stretch of a server's time that is kept out of the replay.
     Closely = 3,
+    /// A server that someone is using by hand.
+    Live = 4,
 }
 
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub struct WatchList {
 
 impl WatchList {
     pub fn watching(&self) -> Watching {
-        let all = [Watching::Off, Watching::Lightly, Watching::FromTheStart, Watching::Closely];
+        let all = [Watching::Off, Watching::Lightly, Watching::FromTheStart, Watching::Closely, Watching::Live];
         all[self.watching.load(Acquire) as usize % all.len()]
     }
 

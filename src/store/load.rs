@@ -76,6 +76,8 @@ pub struct Recording {
     pub visits: BTreeMap<Point, VisitTotals>,
     /// Lines of application files, as they were during the recording.
     pub sources: FxHashMap<String, Source>,
+    /// Its file is known to be still being written.
+    pub is_growing: bool,
     /// The part of each file that is read, from its own start.
     range: Range<Nanos>,
     files: usize,
@@ -136,8 +138,8 @@ impl Recording {
         self.schedule.sort();
         let name = path.display();
         match outcome {
-            Ok(true) => {}
-            Ok(false) => self.warn(&format!(
+            Ok(is_whole) if is_whole || self.is_growing => {}
+            Ok(_) => self.warn(&format!(
                 "{name} ends early: its run was killed, ran out of disk or is still going. This covers what was saved."
             )),
             Err(error) => self.warn(&format!("{name} is damaged ({error}). This covers the part before.")),
@@ -190,7 +192,7 @@ impl Recording {
     pub fn complete_sources(&mut self, read: ReadSource) {
         for (file, source) in &mut self.sources {
             if let Some(whole) = read(file).map(|it| Source::whole(&it)).filter(|it| it.checksum == source.checksum) {
-                *source = whole;
+                *source = Source { edited_at: source.edited_at, ..whole };
             }
         }
     }

@@ -15,6 +15,7 @@ use corkscrews_core::coordinator::periods::{Period, Periods};
 use corkscrews_core::coordinator::session::Coordinator;
 use corkscrews_core::coordinator::status;
 use corkscrews_core::model::settings::{AttachRequest, PeriodSettings, Role, Settings};
+use corkscrews_core::model::units::Listing;
 use corkscrews_core::model::{Kind, command};
 use corkscrews_core::runtime::shared::{SharedState, Status};
 use corkscrews_core::store::Destination;
@@ -181,6 +182,11 @@ impl Session {
 
     pub fn warn(&self, text: String) {
         self.writing.lock().coordinator.warn(text);
+    }
+
+    pub fn requests_after(&self, id: u32) -> Vec<Listing> {
+        // A failure to write is the worker's to report.
+        self.writing.lock().coordinator.requests_after(id).unwrap_or_default()
     }
 
     /// In a causal run the visits so far, and a line of text. `None` once the recording has ended.

@@ -27,10 +27,11 @@ module Corkscrews
 
       # Returns the last run's exit status, or minus the signal that killed it. A run that is still
       # going at `deadline` is stopped.
-      def record(command, runs, load = nil, deadline: nil)
+      # A block gets the coordinator before the program starts, and takes the status line's place.
+      def record(command, runs, load = nil, deadline: nil, &)
         @load_command = load
         @deadline = deadline
-        open_recording
+        open_recording(&)
         ending = repeat(command, runs)
         follow_daemons(ending) if leaves_daemons?
         last = @coordinator.last_recording
@@ -48,6 +49,8 @@ module Corkscrews
 
       def open_recording
         @coordinator = Native::Coordinator.open(@options.to_h, @options.output, false)
+        return yield @coordinator if block_given?
+
         @status_line = StatusLine.new(@coordinator) unless @quiet
       end
 

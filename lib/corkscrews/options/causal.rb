@@ -24,7 +24,7 @@ module Corkscrews
         {
           targets: targets, speedups: speedups, progress: @given[:progress]&.to_s,
           progress_methods: method_names(:progress_method), only_counts: @given[:schedule] == false,
-          explains: @given[:explain] == true, runs: @given.fetch(:runs, 1),
+          explains: @given[:explain] == true, runs: @given.fetch(:runs, 1), is_live: @given[:live] == true,
           duration: seconds(:duration, @given[:duration], 0.001..1e6), is_replay_only: @given[:replay_only] == true,
           choice: @given[:targets] && choice(:targets, @given[:targets], %w[lines waits both]),
           max_slowdown: number(:max_slowdown, @given.fetch(:max_slowdown, MAX_SLOWDOWN), 0.1..1000)

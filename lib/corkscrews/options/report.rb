@@ -13,13 +13,13 @@ module Corkscrews
         /\.(pprof|pb)(\.gz)?\z/ => "pprof", /\.(folded|collapsed)\z/ => "folded", /\.coz\z/ => "coz"
       }.freeze
       CHOICES = {
-        format: FORMATS, view: %w[flat callers tree source boot table detail], weight: %w[wall cpu allocations],
+        format: FORMATS, view: %w[flat callers tree source requests boot table detail], weight: %w[wall cpu allocations],
         sort: %w[self total], source: %w[none lines whole]
       }.freeze
       SWITCHES = %i[fold idle net color per_request].freeze
       QUESTIONS = %i[line wait method query template gc speedup].freeze
       KNOWN = [*CHOICES.keys, *SWITCHES, :limit, :width, :focus, :hide, :thread, :process, :tag, :state,
-               :group_by, :from, :to, *QUESTIONS].freeze
+               :group_by, :request, :from, :to, *QUESTIONS].freeze
 
       # `destination` is a path, or what the report is written to.
       def initialize(given, destination)
@@ -57,7 +57,7 @@ module Corkscrews
         case name
         when *CHOICES.keys then choice(name, value, CHOICES[name])
         when *SWITCHES then value ? true : false
-        when :limit, :width then whole_number(name, value, 1..1_000_000_000)
+        when :limit, :width, :request then whole_number(name, value, 1..1_000_000_000)
         when :from, :to then seconds(name, value, 0..1e6)
         when :group_by then value.to_s
         else Array(value).map { |item| list_item(name, item) }

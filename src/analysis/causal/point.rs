@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::doubts::Doubt;
 use super::target::Findings;
-use super::{Basis, Effect, Evidence, TargetResult, reasons, tails};
+use super::{Basis, Evidence, TargetResult, reasons, tails};
 use crate::Nanos;
+use crate::analysis::effect::Effect;
 use crate::analysis::pace::Pace;
 use crate::experiment::candidates::Overlaps;
 use crate::experiment::estimate::{Measure, Pairs, Verdict, add_pairs};
@@ -102,7 +103,11 @@ impl PointResult {
         if !self.point.is_part() {
             self.relate(basis);
             let count = self.targets.len().min(MOST_EXPLAINED);
-            reasons::explain(&mut self.targets[..count], basis, visits);
+            reasons::explain(
+                self.targets[..count].iter_mut().map(|it| (&it.target, &mut it.reasons)).collect(),
+                basis,
+                visits,
+            );
         }
         self
     }

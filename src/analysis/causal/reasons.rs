@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Basis, TargetResult, waits, waits_for};
+use super::Basis;
 use crate::Nanos;
+use crate::analysis::outside::{is_in_database, is_service, waits_for};
 use crate::experiment::candidates::is_plumbing;
 use crate::model::cover::{Cover, members};
 use crate::model::naming::split_block;
 use crate::model::schedule::{Mark, Marked};
-use crate::model::{Frame, FrameId, Node, StackId, Stacks, State, Target, observations};
+use crate::model::{Frame, FrameId, StackId, Stacks, State, Target, observations};
 
 const MOST_PARTS: usize = 3;
 /// A smaller part of a target is not worth a word.
@@ -53,31 +54,31 @@ struct Trail {
 }
 
 /// `visits` is how many fell in the time that the basis has.
-pub(super) fn explain(results: &mut [TargetResult], basis: &Basis, visits: f64) {
+pub(super) fn explain(results: Vec<(&Target, &mut Reasons)>, basis: &Basis, visits: f64) {
     let (recording, stacks) = (basis.recording, basis.stacks());
-    let cover = Cover::of(&results.iter().map(|it| it.target.clone()).collect::<Vec<_>>(), stacks);
+    let cover = Cover::of(&results.iter().map(|it| it.0.clone()).collect::<Vec<_>>(), stacks);
     let watched = observations::calls(&recording.observations);
     let mut times = vec![Vec::new(); results.len()];
     for (stack, state, presence) in basis.stack_times.each().filter(|(.., it)| it.undisturbed > 0.0) {
         members(cover.at(stack, state)).for_each(|bit| times[bit].push((stack, state, presence.undisturbed)));
     }
-    for (result, mut times) in results.iter_mut().zip(times) {
+    for ((target, own), mut times) in results.into_iter().zip(times) {
         times.sort_by_key(|it| (it.0, it.1 as u8));
-        let Some(seen) = basis.times.targets.get(&result.target).filter(|_| !times.is_empty()) else { continue };
+        let Some(seen) = basis.times.targets.get(target).filter(|_| !times.is_empty()) else { continue };
         let frame = seen.frame.map(|frame| stacks.frame(frame));
-        let mut reasons = Reasons::of(&result.target, frame, &times, stacks);
+        let mut reasons = Reasons::of(target, frame, &times, stacks);
         reasons.waits_per_visit = Some(seen.presence.waits / visits).filter(|it| it.is_normal());
-        reasons.calls_per_visit = match &result.target {
-            Target::Query { .. } => queries_per_visit(&result.target, basis, visits),
+        reasons.calls_per_visit = match target {
+            Target::Query { .. } => queries_per_visit(target, basis, visits),
             Target::Method { name } | Target::Template { name } if basis.stack_times.measured.is_some() => {
                 watched.get(name.as_str()).filter(|it| it.units > 1).map(|it| it.count as f64 / it.units as f64)
             }
             _ => None,
         };
-        if let Some(program) = command(&result.target, basis) {
+        if let Some(program) = command(target, basis) {
             reasons.waits_for = Some(format!("the command {program}"));
         }
-        result.reasons = reasons;
+        *own = reasons;
     }
 }
 
@@ -108,19 +109,11 @@ impl Reasons {
             callers: if is_own && !matches!(target, Target::Wait { .. }) { Vec::new() } else { largest(&callers) },
             database_share: is_query.then(|| share(&|stack, state| is_in_database(stack, state, stacks))),
             is_native_work: share(&|_, state| state == State::Native) >= 0.5,
-            is_call_to_service: is_a_wait && waits::is_service(waits_for.as_deref()),
+            is_call_to_service: is_a_wait && is_service(waits_for.as_deref()),
             waits_for,
             ..Self::default()
         }
     }
-}
-
-/// SQLite works in the program's own process.
-pub fn is_in_database(stack: StackId, state: State, stacks: &Stacks) -> bool {
-    let is_sqlite =
-        |node: &Node| stacks.frame(node.frame).name.starts_with("SQLite3::") && !stacks.frame(node.frame).has_source();
-    matches!(state, State::OutsideWait | State::Native)
-        || (state == State::Running && stacks.walk(stack).take(2).any(is_sqlite))
 }
 
 fn trails(target: &Target, stacks: &Stacks) -> Vec<Trail> {

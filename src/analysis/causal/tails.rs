@@ -1,30 +1,13 @@
 //! A target's effect on the percentiles of latency.
 
-use serde::Serialize;
-
+use crate::analysis::effect::Effect;
 use crate::experiment::estimate::experiments;
 use crate::model::histogram::{MergedSpans, Spans};
 use crate::model::tuning::FEWEST_FOR_VERDICT;
 use crate::model::{Point, Target, Trial};
-use crate::replay::Prediction;
 use crate::stats::{MISS, student_t};
 
 const RESAMPLES: usize = 100;
-
-/// Percent less time, with its 95% interval.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Effect {
-    pub gain: f64,
-    pub low: f64,
-    pub high: f64,
-}
-
-impl From<Prediction> for Effect {
-    fn from(Prediction { gain, low, high }: Prediction) -> Self {
-        let [gain, low, high] = [gain, low, high].map(|value| (value * 100.0).round() / 100.0);
-        Self { gain, low, high }
-    }
-}
 
 /// On p50 and p99. The interval comes from resampling whole experiments, as the spans of one are
 /// not independent.

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::basis::Curve;
-use super::tails::Effect;
-use super::{Basis, Reasons, advice, asked};
+use super::{Basis, Reasons, asked, cautions};
 use crate::Nanos;
+use crate::analysis::effect::Effect;
 use crate::experiment::estimate::{Estimate, Pair, Verdict};
 use crate::experiment::planner::ranking_speedup;
 use crate::experiment::times::{HeldResource, Presence, TargetTime};
@@ -119,9 +119,10 @@ impl TargetResult {
         let (recording, times) = (basis.recording, &basis.times);
         let seen = times.targets.get(target).copied();
         let mismatch = seen.is_none().then(|| asked::mismatch(target, basis.stacks())).flatten();
-        let mut warnings: Vec<_> = mismatch.clone().or_else(|| advice::for_target(target, times)).into_iter().collect();
+        let mut warnings: Vec<_> =
+            mismatch.clone().or_else(|| cautions::for_target(target, times)).into_iter().collect();
         let phase = seen.and_then(|seen| ActivePart::of(&seen, recording)).filter(|_| findings.pairs[0].is_some());
-        warnings.extend(phase.map(|phase| advice::one_phase(phase.share)));
+        warnings.extend(phase.map(|phase| cautions::one_phase(phase.share)));
         let estimates = estimates(findings, phase, &mut warnings);
         let tested: BTreeMap<_, _> =
             estimates.iter().map(|(&speedup, it)| (speedup, CurvePoint::tested(speedup, it))).collect();

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::senders::{Sender, Senders, Sends};
 use super::{Fix, FixKind, Proposal, Search};
-use crate::analysis::causal::Effect;
+use crate::analysis::effect::Effect;
 use crate::model::naming::split_block;
 use crate::model::sql::Statement;
 use crate::model::tuning::{BATCH_COST, BATCH_COST_PER_RECORD};
@@ -52,8 +52,11 @@ struct Repetition<'a> {
 }
 
 /// All that are repeated, and a fix for each read among them. Those that batching would help most come first.
-pub(super) fn find(search: &Search, predict: &dyn Fn(&[u8]) -> Option<Effect>) -> (Vec<RepeatedQuery>, Vec<Proposal>) {
-    let senders = Senders::count(search.recording, search.is_whole_run);
+pub(super) fn find(
+    search: &Search,
+    senders: &Senders,
+    predict: &dyn Fn(&[u8]) -> Option<Effect>,
+) -> (Vec<RepeatedQuery>, Vec<Proposal>) {
     let mut found: Vec<_> =
         senders.sends.iter().filter_map(|(sender, sends)| Repetition::of(search, *sender, sends)).collect();
     found.sort_by_key(|it| Reverse(it.sends.repeated - it.sends.cached / 2));
@@ -157,7 +160,7 @@ impl<'a> Repetition<'a> {
         let (search, statement) = (self.search, &self.statement);
         let (unit, table, key) = (search.unit, statement.table().unwrap_or_default(), statement.key().unwrap_or("id"));
         let what = self.association.map_or_else(|| format!("{table} is read"), |name| format!("{name} is loaded"));
-        let share = if unit == "run" {
+        let share = if unit == "run" || (self.sends.units == 1 && row.share_of_requests == 1.0) {
             String::new()
         } else {
             format!(", in {:.0}% of {unit}s", 100.0 * row.share_of_requests)

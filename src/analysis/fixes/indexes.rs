@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Fix, FixKind, Proposal, Search};
-use crate::analysis::causal::is_in_database;
+use crate::analysis::outside::is_in_database;
 use crate::model::observations::{Observation, Scan};
 use crate::model::sql::Statement;
 use crate::model::tuning::LARGE_TABLE;

@@ -53,7 +53,7 @@ fn judge(calls: &Calls, search: &Search) -> Option<(FixKind, f64)> {
     let saved = if calls.units == 0 { once_warm } else { calls.within.time as f64 };
     let memoized = Some(net(saved, MEMO_LOOKUP)).filter(|_| calls.within.count >= FEWEST_REPEATS);
     let is_shared = calls.across.count.saturating_sub(calls.within.count) >= FEWEST_REPEATS.max(calls.keys / 2);
-    let cached = Some(net(once_warm, CACHE_LOOKUP)).filter(|_| is_shared && !calls.across.differs);
+    let cached = Some(net(once_warm, CACHE_LOOKUP)).filter(|_| search.may_cache && is_shared && !calls.across.differs);
     match (memoized, cached) {
         (memoized, Some(cached)) if memoized.is_none_or(|it| it < MOSTLY) && cached >= MOSTLY => {
             Some((FixKind::Cache, cached))

@@ -9,6 +9,7 @@ use crate::Nanos;
 use crate::model::schedule::Marked;
 use crate::model::sql::{Statement, is_transaction};
 use crate::model::tuning::MANY_QUERIES;
+use crate::model::units::{Interval, IntervalKind};
 use crate::model::{FrameId, StackId, Stacks};
 use crate::store::load::Recording;
 
@@ -77,6 +78,16 @@ impl<'a> Senders<'a> {
                 .filter(|rest| is_whole_run && has_no_units && !rest.is_empty())
                 .for_each(|rest| it.add_unit(rest));
         }
+        it
+    }
+
+    pub fn of_unit(stacks: &'a Stacks, queries: &[Interval]) -> Self {
+        let sent = |it: &Interval| {
+            let (sender, is_cached) = (sender_of(it.stack, stacks)?, it.kind == IntervalKind::CachedQuery);
+            (it.kind != IntervalKind::SchemaQuery).then_some(Sent { at: it.began, stack: it.stack, sender, is_cached })
+        };
+        let mut it = Self { stacks, sends: BTreeMap::new(), units: 0 };
+        it.add_unit(&queries.iter().filter(|it| it.kind.is_query()).filter_map(sent).collect::<Vec<_>>());
         it
     }
 

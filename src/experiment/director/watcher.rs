@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::CausalSettings;
 use crate::experiment::times::{Presence, StackTimes};
 use crate::model::observations::Code;
-use crate::model::tuning::{MOST_WATCHED, REPLAY_BEFORE_WATCH, SMALLEST_WATCHED_SHARE};
+use crate::model::tuning::{MOST_WATCHED, REPLAY_BEFORE_WATCH, SHORTEST_WATCHED_LIVE, SMALLEST_WATCHED_SHARE};
 use crate::model::{Frame, Stacks, State};
 use crate::runtime::watch_list::{WatchList, Watching};
 use crate::{MILLISECOND, Nanos, SECOND};
@@ -63,6 +63,16 @@ impl Watcher {
         }
     }
 
+    /// `times` are those since the last call.
+    pub fn follow_live(&mut self, list: &WatchList, times: &StackTimes, stacks: &Stacks) {
+        self.add_dearest(
+            list,
+            times,
+            stacks,
+            |it| if it.total >= SHORTEST_WATCHED_LIVE as f64 { it.total } else { 0.0 },
+        );
+    }
+
     pub fn is_due_in_server(&self) -> bool {
         self.is_wanted && self.is_server && !self.has_watched
     }
@@ -96,8 +106,8 @@ impl Watcher {
                 .collect();
         dearest.sort_by(|one, other| other.1.total_cmp(&one.1).then(one.0.name.cmp(&other.0.name)));
         // Each look leaves room for the next.
-        let room =
-            MOST_WATCHED.saturating_sub(self.listed.len()) / if self.is_server || self.has_more_runs { 1 } else { 3 };
+        let room = MOST_WATCHED.saturating_sub(self.listed.len())
+            / if self.is_wanted && (self.is_server || self.has_more_runs) { 1 } else { 3 };
         let new: Vec<_> =
             dearest.into_iter().filter(|(frame, _)| !self.listed.contains(&frame.name)).take(room).collect();
         for (frame, _) in new {

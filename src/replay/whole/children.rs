@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::StackId;
 use super::graph::{Actor, Graph, Step};
-use super::processes::{Process, SLACK};
+use super::lives::{Process, SLACK};
 use super::threads::Timeline;
 use crate::model::Stacks;
 use crate::model::schedule::{Channel, Link, Turn};

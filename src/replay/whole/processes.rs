@@ -1,33 +1,16 @@
 //! The tree of a run's processes: who starts whom, and who waits for whom.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::graph::{Actor, Crowding, Graph, Step};
+use super::lives::{Process, SLACK};
 use super::threads::{Context, Timeline};
 use super::{children, pipes, polls, pools};
+use crate::Nanos;
 use crate::model::runs::{Command, Run};
 use crate::model::schedule::Schedule;
 use crate::model::{StackId, Stacks, State};
 use crate::replay::Place;
-use crate::{MILLISECOND, Nanos};
-
-/// A process's end is seen by looking now and then, and its parent takes a moment to wake.
-pub const SLACK: Nanos = 40 * MILLISECOND;
-
-pub struct Process {
-    pub parent: u32,
-    pub life: Range<Nanos>,
-    /// Whether its end was seen, and is not only the last that was heard of it.
-    pub has_known_end: bool,
-    pub command: Option<u32>,
-    /// One for each Ruby that it has been, as places among the timelines.
-    rubies: Vec<usize>,
-    pub started: u32,
-    pub ended: u32,
-    /// Where its nearest Ruby ancestor waited for it.
-    pub awaited_at: Option<(StackId, u32, u32)>,
-}
 
 /// `None` if no Ruby process was recorded in that run.
 pub fn build(

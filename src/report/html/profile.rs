@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::columns::column;
 use crate::analysis::memory::Memory;
 use crate::analysis::shape::{GC_FRAME, GVL_FRAME, NO_FRAME};
-use crate::analysis::{summary, units};
+use crate::analysis::summary;
 use crate::model::naming::short_path;
 use crate::model::{CUT_FRAME, Frame, Kind, Node, Sample, StackId, Stacks};
 use crate::report::interner::Interner;
@@ -65,7 +65,7 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
         "threads": profile.threads.iter().map(|it| json!([it.name, it.pid])).collect::<Value>(),
         "tags": std::iter::once(json!([])).chain(tags).collect::<Value>(), "sites": sites,
         "stretches": profile.stretches.iter().map(|it| [it.thread.into(), it.from, it.to]).collect::<Vec<_>>(),
-        "pauses": pauses.collect::<Vec<_>>(), "sources": sources(recording, &stacks), "units": units::means(profile),
+        "pauses": pauses.collect::<Vec<_>>(), "sources": sources(recording, &stacks),
         "memory": memory.map(|mut memory| {
             let findings = leaks::findings(&memory, &profile.units, directory);
             memory.retained.retain(|row| !row.history.is_empty());

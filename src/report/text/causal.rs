@@ -2,10 +2,10 @@
 
 use std::io::Result;
 
-use super::page::{Page, Style};
-use super::runs;
+use super::page::{INDENT, Page, Style};
+use super::{requests, runs};
 use crate::analysis::causal::{Causal, PointResult, TargetResult};
-use crate::analysis::fixes::{Fix, FixKind, Fixes};
+use crate::analysis::fixes::{FixKind, Fixes};
 use crate::experiment::estimate::Verdict;
 use crate::model::Point;
 use crate::report::Report;
@@ -18,7 +18,6 @@ const DEFAULT_FIXES: usize = 10;
 const DEFAULT_PAYING: [usize; 2] = [8, 5];
 /// Of each other kind, unless a limit is given.
 const DEFAULT_OTHERS: usize = 3;
-const INDENT: &str = "      ";
 
 pub fn write(causal: &Causal, report: &Report, page: &mut Page) -> Result<()> {
     let (recording, is_asked) = (&report.recording, report.question.is_asked());
@@ -49,6 +48,9 @@ pub fn write(causal: &Causal, report: &Report, page: &mut Page) -> Result<()> {
         page.heading("By route or job: the best change for each")?;
         parts.into_iter().take(page.rows()).try_for_each(|result| part(result, page))?;
     }
+    if causal.suite.is_none() && !is_asked {
+        requests::slowest(&report.requests, page)?;
+    }
     effects(causal, page)?;
     page.warnings(&causal.warnings)
 }
@@ -64,7 +66,7 @@ fn fixes(causal: &Causal, page: &mut Page) -> Result<()> {
         .iter()
         .take(most)
         .zip(1..)
-        .try_for_each(|(it, rank)| fix(rank, it, &findings::fix_outcome(result, it), page))?;
+        .try_for_each(|(it, rank)| page.fix(rank, it, &findings::fix_outcome(result, it)))?;
     page.left_out(fixes.len(), most)?;
     fixes_together.iter().try_for_each(|effect| {
         let but = if fixes.iter().any(|it| it.kind == FixKind::Index) { ", but for the indexes" } else { "" };
@@ -75,14 +77,6 @@ fn fixes(causal: &Causal, page: &mut Page) -> Result<()> {
             &format!("All together{but}: {} [replayed].", findings::outcome(result, *effect)),
         )
     })
-}
-
-pub fn fix(rank: usize, fix: &Fix, outcome: &str, page: &mut Page) -> Result<()> {
-    page.paragraph(Style::Good, &format!("  {rank:>2}. "), &format!("{}: {outcome}", findings::action(fix)))?;
-    let place = fix.file.as_ref().zip(fix.line).map(|(file, line)| format!("{}: ", page.location(file, line)));
-    page.paragraph(Style::Plain, INDENT, &format!("{}{}.", place.unwrap_or_default(), fix.reason))?;
-    fix.sketch.iter().try_for_each(|line| page.line(Style::Faint, &format!("{INDENT}| {line}")))?;
-    fix.notes.iter().try_for_each(|note| page.paragraph(Style::Plain, INDENT, note))
 }
 
 fn point(result: &PointResult, has_fixes: bool, page: &mut Page) -> Result<()> {

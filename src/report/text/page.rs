@@ -5,13 +5,17 @@ use std::io::{Result, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Nanos;
+use crate::analysis::fixes::Fix;
 use crate::analysis::units::Failures;
 use crate::model::{Frame, Kind};
+use crate::report::findings;
 use crate::report::options::{Options, Quantity};
 use crate::store::load::Recording;
 use crate::words::{self, count, counted, duration, printable};
 
 const DEFAULT_ROWS: usize = 30;
+/// Under a numbered item.
+pub const INDENT: &str = "      ";
 
 /// The numbers are the terminal's.
 #[derive(Clone, Copy, PartialEq)]
@@ -130,6 +134,14 @@ impl<'a> Page<'a> {
             0 => Ok(()),
             rest => self.line(Style::Faint, &format!("  … and {} more (--limit N shows them)", count(rest as u64))),
         }
+    }
+
+    pub fn fix(&mut self, rank: usize, fix: &Fix, outcome: &str) -> Result<()> {
+        self.paragraph(Style::Good, &format!("  {rank:>2}. "), &format!("{}: {outcome}", findings::action(fix)))?;
+        let place = fix.file.as_ref().zip(fix.line).map(|(file, line)| format!("{}: ", self.location(file, line)));
+        self.paragraph(Style::Plain, INDENT, &format!("{}{}.", place.unwrap_or_default(), fix.reason))?;
+        fix.sketch.iter().try_for_each(|line| self.line(Style::Faint, &format!("{INDENT}| {line}")))?;
+        fix.notes.iter().try_for_each(|note| self.paragraph(Style::Plain, INDENT, note))
     }
 
     pub fn warnings(&mut self, warnings: &[String]) -> Result<()> {

@@ -6,10 +6,10 @@ use std::io::Result;
 use summary::GroupRow;
 
 use super::page::{Page, Style, percent};
+use super::requests;
 use crate::Nanos;
 use crate::analysis::summary::{self, AllocationRow, LineRow, MethodRow, Sampled, Summary};
 use crate::analysis::tree::Tree;
-use crate::analysis::units::UnitRow;
 use crate::model::State;
 use crate::report::Report;
 use crate::store::load::Recording;
@@ -27,10 +27,15 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
         let calls = counted(summary.calls.unwrap_or(0), "call");
         page.title("Trace", recording, &format!("{threads}, {calls}, {} clock", summary.clock))?;
         groups(&summary, page)?;
-        per_request(&summary.per_request, false, page)?;
+        requests::means(&report.requests, false, page)?;
         methods(&summary, page)?;
         return call_cost(&summary, page);
     };
+    if let Some(request) = &report.request {
+        requests::one(request, recording, page)?;
+        methods(&summary, page)?;
+        return lines(sampled, summary.total_ns, page);
+    }
     page.title("Samples", recording, &format!("{threads}, {} of CPU", duration(sampled.cpu_ns)))?;
     let queued = sampled.states.of(State::GvlWait);
     if queued > summary.total_ns / NOTABLE_QUEUE {
@@ -39,7 +44,8 @@ pub fn write(report: &Report, tree: &Tree, page: &mut Page) -> Result<()> {
         page.paragraph(Style::Plain, "", &format!("{} {text}", percent(queued, summary.total_ns)))?;
     }
     groups(&summary, page)?;
-    per_request(&summary.per_request, true, page)?;
+    requests::means(&report.requests, true, page)?;
+    requests::slowest(&report.requests, page)?;
     methods(&summary, page)?;
     lines(sampled, summary.total_ns, page)?;
     if !page.options.counts_objects() {
@@ -70,27 +76,6 @@ fn groups(summary: &Summary, page: &mut Page) -> Result<()> {
     page.heading(&format!("By {key}"))?;
     page.table(&["Share", "Total", ""], rows)?;
     page.left_out(summary.groups.len(), page.rows())
-}
-
-fn per_request(units: &[UnitRow], is_sampled: bool, page: &mut Page) -> Result<()> {
-    let row = |it: &UnitRow| {
-        let sampled = [
-            duration(it.gvl_ns),
-            duration(it.cpu_ns),
-            duration(it.gc_ns),
-            format!("{:.1}", it.queries),
-            count(it.objects),
-        ];
-        let name = it.name.clone().unwrap_or_else(|| format!("(all {})", it.of));
-        let figures = if is_sampled { &sampled[..] } else { &[] };
-        (Style::Plain, [&[count(it.count), duration(it.time_ns)], figures, &[name]].concat())
-    };
-    let Some(first) = units.first() else { return Ok(()) };
-    page.heading(&format!("For each {}", first.of.trim_end_matches('s')))?;
-    let sampled = if is_sampled { &["GVL wait", "CPU", "GC", "Queries", "Objects"][..] } else { &[] };
-    let rows: Vec<_> = units.iter().take(page.rows()).map(row).collect();
-    page.table(&[&["Count", "Time"], sampled, &["Route or job"]].concat(), rows)?;
-    page.left_out(units.len(), page.rows())
 }
 
 fn methods(summary: &Summary, page: &mut Page) -> Result<()> {

@@ -8,6 +8,7 @@ use super::process::Process;
 use super::units::{add_helpers, tag_by_unit};
 use crate::model::runs::{Command, Run};
 use crate::model::source::Source;
+use crate::model::units::Unit;
 use crate::model::{Kind, Stage, Trial};
 use crate::store::cork::{Chunk, Reader};
 use crate::wire::decoder::time;
@@ -78,8 +79,12 @@ impl Part {
         into.trials.append(&mut self.trials);
         add_helpers(&mut into.profile.units[self.firsts[0]..], self.processes.values().flat_map(|it| &it.helps));
         tag_by_unit(&mut into.profile, self.firsts);
-        // One that ends after the part that is read only lends its route to the samples.
-        into.profile.units.retain(|unit| unit.ended < self.offset.saturating_add(self.range_end));
+        // One that the part that is read cuts only lends its route to the samples.
+        let is_cut = |unit: &Unit| {
+            into.range.start > 0
+                && (self.offset..self.offset.saturating_add(into.range.start)).contains(&unit.began.max(0))
+        };
+        into.profile.units.retain(|unit| !is_cut(unit) && unit.ended < self.offset.saturating_add(self.range_end));
         // A process that calls `exec` attaches twice.
         into.pids.extend(self.processes.values().map(Process::pid).collect::<BTreeSet<_>>());
         self.processes.into_values().try_for_each(|process| process.finish(into))
@@ -152,7 +157,9 @@ impl Part {
             }
             Record::Visits { points } => self.visits = points,
             Record::Source { file, text } => _ = into.sources.insert(file, Source::whole(text.as_bytes())),
-            Record::Lines { file, checksum, lines } => into.sources.entry(file).or_default().add(checksum, lines),
+            Record::Lines { file, checksum, lines } => {
+                into.sources.entry(file).or_default().add(checksum, lines, into.duration)
+            }
             Record::Warning { text } => into.warn(&text),
             Record::Start(_) | Record::End { .. } | Record::Unknown => {}
         }

@@ -13,6 +13,7 @@ mod watchers;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use corkscrews_core::model::tuning::SHORTEST_INTERVAL;
 use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::model::{Collection, Kind, Tags};
 use corkscrews_core::recorder::{Labels, Record, Timed};
@@ -42,8 +43,6 @@ use watchers::Watchers;
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
 /// So soon after a tick, the thread is still in the loop that it was in.
 const PROMPT_JOB: Nanos = 100 * MICROSECOND;
-/// A shorter wait or pause is no row of a waterfall.
-const SHORTEST_INTERVAL: Nanos = 100 * MICROSECOND;
 /// A shorter wait is not worth a look at the thread's CPU clock.
 const SHORTEST_NATIVE_WORK: Nanos = 200 * MICROSECOND;
 

@@ -63,7 +63,10 @@ pub fn finish(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<N
         context.map_or(u32::MAX, Context::number),
     );
     let ((queries, objects, detail), at, length) = (counts.unwrap_or((0, 0, detail)), os::now(), (now - began).max(0));
-    with_capture(gvl, |capture| capture.feed.record(Record::UnitEnded { actor: detail.actor, length, at }));
+    with_capture(gvl, |capture| {
+        capture.feed.record(Record::UnitEnded { actor: detail.actor, length, at });
+        capture.watchers.busy += length;
+    });
     announce(gvl, &Event::UnitDetail(detail));
     announce(
         gvl,

@@ -38,6 +38,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("alone?", method!(Coordinator::is_alone, 0))?;
     class.define_method("note", method!(Coordinator::note, 1))?;
     class.define_method("standing", method!(Coordinator::standing, 1))?;
+    class.define_method("requests_after", method!(Coordinator::requests_after, 1))?;
     class.define_method("admit", method!(Coordinator::admit, 1))?;
     class.define_method("last_recording", method!(Coordinator::last_recording, 0))?;
     class.define_method("pids", method!(Coordinator::pids, 0))?;
@@ -205,7 +206,12 @@ impl Coordinator {
         this.with(ruby, |session| session.standing(&options::text(directory).unwrap_or_default()))
     }
 
-    /// True if this call by_itself the file.
+    /// As JSON.
+    fn requests_after(ruby: &Ruby, this: &Self, id: u32) -> Result<Option<String>, Error> {
+        this.with(ruby, |session| serde_json::to_string(&session.requests_after(id)).ok())
+    }
+
+    /// True if this call completed the file.
     fn finish(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         let session = this.0.borrow_mut().take_if(|session| !session.is_inherited());
         Ok(blocking(ruby, || session.is_some_and(coordinator::Session::finish))? == Some(true))

@@ -14,12 +14,14 @@ pub struct Watchers {
     /// The list as the program's Ruby side last heard of it.
     heard: (Watching, u32),
     since: Nanos,
+    /// The time in requests and jobs. Under `watch`, only that earns time for watching.
+    pub busy: Nanos,
     repetitions: Option<(Watching, Repetitions)>,
 }
 
 impl Watchers {
     pub fn new() -> Self {
-        Self { heard: (Watching::Off, 0), since: os::now(), repetitions: None }
+        Self { heard: (Watching::Off, 0), since: os::now(), busy: 0, repetitions: None }
     }
 
     /// True once for each change.
@@ -46,7 +48,8 @@ impl Watchers {
     }
 
     pub fn add(&mut self, id: u32, call: Call, cost: Nanos) -> bool {
-        self.repetitions.as_mut().is_some_and(|(_, it)| it.add(id, call, cost, os::now()))
+        let now = |watching| if watching == Watching::Live { self.since + self.busy } else { os::now() };
+        self.repetitions.as_mut().is_some_and(|(watching, it)| it.add(id, call, cost, now(*watching)))
     }
 
     pub fn report(&mut self, feed: &mut Feed) {

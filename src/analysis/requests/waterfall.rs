@@ -1,0 +1,122 @@
+//! Every query, template, wait and collection of one request or job, in order.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::Nanos;
+use crate::analysis::outside::waits_for;
+use crate::model::Stacks;
+use crate::model::schedule::{ProcessSchedule, Turn};
+use crate::model::tuning::SHORTEST_INTERVAL;
+use crate::model::units::{Interval, IntervalKind, Unit};
+use crate::store::load::Recording;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub kind: IntervalKind,
+    pub name: String,
+    /// From the start of the request.
+    pub start_ns: Nanos,
+    pub duration_ns: Nanos,
+    /// How many other rows it lies in.
+    pub depth: usize,
+    /// The application's line that called it.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// Of one kind of row. The time leaves out the rows inside them.
+#[derive(Clone, Debug, Serialize)]
+pub struct Total {
+    pub kind: IntervalKind,
+    pub label: &'static str,
+    pub count: usize,
+    pub time_ns: Nanos,
+}
+
+/// Each thread or fiber that worked for it, with when.
+pub fn actors(recording: &Recording, unit: &Unit) -> Vec<(u32, Nanos, Nanos)> {
+    let helpers = unit
+        .helpers
+        .iter()
+        .filter_map(|it| Some((recording.profile.threads[it.thread as usize].number?, it.began, it.ended)));
+    [(unit.detail.actor, unit.began, unit.ended)].into_iter().chain(helpers).collect()
+}
+
+pub fn process<'a>(recording: &'a Recording, unit: &Unit) -> Option<&'a ProcessSchedule> {
+    let pid = recording.profile.threads[unit.thread as usize].pid;
+    recording
+        .schedule
+        .processes
+        .iter()
+        .filter(|it| it.pid == pid && it.attached_at <= unit.began)
+        .max_by_key(|it| it.attached_at)
+}
+
+/// In order of their starts.
+pub fn intervals(recording: &Recording, unit: &Unit) -> Vec<Interval> {
+    let (pid, actors) = (recording.profile.threads[unit.thread as usize].pid, actors(recording, unit));
+    let is_own = |it: &Interval| {
+        let middle = it.began.midpoint(it.ended);
+        it.pid == pid
+            && actors.iter().any(|(actor, began, ended)| it.actor == *actor && (began..=ended).contains(&&middle))
+    };
+    let waits = process(recording, unit).map(|process| waits(process, unit, &recording.profile.stacks));
+    let mut own: Vec<_> =
+        recording.profile.intervals.iter().copied().chain(waits.into_iter().flatten()).filter(is_own).collect();
+    own.sort_by_key(|it| (it.began, Reverse(it.ended)));
+    own
+}
+
+/// A schedule has them between the turns. That for a query is the query's own time.
+fn waits(process: &ProcessSchedule, unit: &Unit, stacks: &Stacks) -> Vec<Interval> {
+    let turns = &process.turns[process.turns.partition_point(|it| it.ended < unit.began)..];
+    let (mut last_turns, mut waits) = (BTreeMap::<u32, &Turn>::new(), Vec::new());
+    for turn in turns.iter().take_while(|it| it.began <= unit.ended) {
+        let Some(&Turn { actor, stack, ended, .. }) = last_turns.insert(turn.actor, turn) else { continue };
+        let interval = |kind, began, ended| Interval { kind, pid: process.pid, actor, stack, began, ended };
+        let (ready, is_query) =
+            (turn.ready.max(ended), stacks.node(stack).is_some_and(|top| stacks.frame(top.frame).is_query()));
+        waits.extend((!is_query).then(|| interval(IntervalKind::Wait, ended, ready)));
+        waits.push(interval(IntervalKind::GvlWait, ready, turn.began));
+    }
+    waits.retain(|it| it.ended - it.began >= SHORTEST_INTERVAL);
+    waits
+}
+
+pub fn rows(intervals: &[Interval], unit: &Unit, stacks: &Stacks) -> (Vec<Row>, Vec<Total>) {
+    let (mut open, mut totals) = (BTreeMap::<u32, Vec<&Interval>>::new(), BTreeMap::<_, (usize, Nanos)>::new());
+    let row = |it| {
+        let &Interval { kind, actor, stack, began, ended, .. } = it;
+        let around = open.entry(actor).or_default();
+        around.retain(|outer| outer.ended >= ended);
+        around.last().into_iter().for_each(|outer| totals.entry(outer.kind).or_default().1 -= ended - began);
+        around.push(it);
+        let total = totals.entry(kind).or_default();
+        *total = (total.0 + 1, total.1 + ended - began);
+        let (file, line) =
+            stacks.sites(stack).next().map(|site| (stacks.frame(site.frame).file.clone(), site.line)).unzip();
+        let (start_ns, depth) = ((began - unit.began).max(0), around.len() - 1);
+        Row { kind, name: name(it, stacks), start_ns, duration_ns: ended - began, depth, file, line }
+    };
+    let rows = intervals.iter().map(row).collect();
+    let total = |(kind, (count, time)): (IntervalKind, (_, Nanos))| Total {
+        kind,
+        label: kind.label(),
+        count,
+        time_ns: time.max(0),
+    };
+    (rows, totals.into_iter().map(total).collect())
+}
+
+fn name(interval: &Interval, stacks: &Stacks) -> String {
+    let top = stacks.node(interval.stack).map(|top| stacks.frame(top.frame).name.clone()).unwrap_or_default();
+    match interval.kind {
+        IntervalKind::Wait => waits_for(interval.stack, stacks).unwrap_or(top),
+        IntervalKind::GvlWait => "behind other threads".into(),
+        IntervalKind::Collection => "garbage collection".into(),
+        _ => top,
+    }
+}
