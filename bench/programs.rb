@@ -20,7 +20,8 @@ def errors_in(file)
     names.map do |name|
       at = Programs.gain(recording, "--method", "Object##{name}", "--speedup", "50")
       real, = Programs.real_gain(ROUNDS, [{}, *command], [{ "FASTER" => "#{name}:50" }, *command])
-      puts format("%-22s real %5.1f  replayed %5.1f (%.1f to %.1f)", "#{File.basename(file, ".rb")} #{name}", real, *at.values_at(:gain, :low, :high))
+      puts format("%-22s real %5.1f  replayed %5.1f (%.1f to %.1f)", "#{File.basename(file, ".rb")} #{name}", real,
+                  *at.values_at(:gain, :low, :high))
       [(at[:gain] - real).abs, (at[:low]..at[:high]).cover?(real)]
     end
   end

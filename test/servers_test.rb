@@ -89,7 +89,8 @@ class ServersTest < CorkscrewsTest
         100.times { |n| request.call("/page-\#{n.to_s.tr("0-9", "a-j")}/1").last.tap(&:close).close }
       end.kind
     RUBY
-    assert_equal [100, nil, 51, 51], [*visits.values_at("requests", "requests: GET /x", "requests: (other)"), visits.size]
+    assert_equal [100, nil, 51, 51],
+                 [*visits.values_at("requests", "requests: GET /x", "requests: (other)"), visits.size]
   end
 
   private

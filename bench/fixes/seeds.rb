@@ -17,4 +17,8 @@ Book.insert_all(Array.new(420) { |number| { title: "Book #{number}", author_id: 
 Review.insert_all(Array.new(5040) { |number| { text: "Review #{number}", book_id: (number % 420) + 1 } })
 [Loan, IndexedLoan].product([*0...10]) { |kind, _| kind.insert_all(Array.new(5000) { |number| { member_id: number } }) }
 Library::Application.executor.to_run { ActiveRecord::Base.connection_pool.enable_query_cache! }
-Library::Application.executor.to_complete { ActiveRecord::Base.connection_pool.then { _1.clear_query_cache || _1.release_connection } }
+Library::Application.executor.to_complete do
+  ActiveRecord::Base.connection_pool.then do
+    _1.clear_query_cache || _1.release_connection
+  end
+end

@@ -66,7 +66,11 @@ module Corkscrews
         note_jit
         Automatic.follow_watch_list
         # Rails turns it on late in its boot.
-        Automatic.after(defined?(RubyVM::YJIT) && RubyVM::YJIT.method(:enable)) { [note_jit, Automatic.follow_watch_list] } unless Watch.jitted?
+        return if Watch.jitted?
+
+        Automatic.after(defined?(RubyVM::YJIT) && RubyVM::YJIT.method(:enable)) do
+          [note_jit, Automatic.follow_watch_list]
+        end
       end
 
       # The monitor has to stop before the VM does. A finalizer runs after every `at_exit`, so those

@@ -35,7 +35,11 @@ module Corkscrews
           return if name != SEQUEL && %w[ActiveRecord::Base Sequel::Database].any? { |library| Watch.loaded(library) }
 
           { SENDERS => :sent, PREPARED => :prepared, ROWS => :continued }.each do |table, kind|
-            table[name]&.each { |method| watch.on_method(owner, method, :call, :return) { |event| follow(event, kind) } }
+            table[name]&.each do |method|
+              watch.on_method(owner, method, :call, :return) do |event|
+                follow(event, kind)
+              end
+            end
           end
           IN_C[name]&.each { |method| @patches[[owner, method]] ||= patch(owner, method) }
         end
@@ -60,13 +64,20 @@ module Corkscrews
           when :continued then [text_of(Watch.variable(event.self, :@stmt)), kind, event.self, nil]
           when :prepared then [text_of(event.self), :sent, Watch.variable(event.self, :@connection) || event.self, nil]
           else
-            connection, values = event.method_id == :log_connection_yield ? Watch.locals(event, :conn, :args) : [event.self, []]
+            connection, values = if event.method_id == :log_connection_yield
+                                   Watch.locals(event, :conn,
+                                                :args)
+                                 else
+                                   [event.self, []]
+                                 end
             [Watch.argument(event), kind, connection, values.is_a?(Array) ? values : []]
           end
         end
 
         def text_of(statement)
-          @prepared.fetch(Watch.id(statement)) { statement.sql if Watch.class_name(statement) == "SQLite3::Statement" && !statement.closed? }
+          @prepared.fetch(Watch.id(statement)) do
+            statement.sql if Watch.class_name(statement) == "SQLite3::Statement" && !statement.closed?
+          end
         end
 
         def start(sql, kind, connection, values)
@@ -78,7 +89,11 @@ module Corkscrews
 
           Native.end_query
           sql, connection, values, began = open
-          Queries.explainer&.consider(sql, Watch.class_name(connection), Native.now - began) { [connection, values] } if values
+          return unless values
+
+          Queries.explainer&.consider(sql, Watch.class_name(connection), Native.now - began) do
+            [connection, values]
+          end
         end
 
         def patch(owner, method)

@@ -5,14 +5,19 @@ module Corkscrews
     # Makes tests a progress point, each with its name and where it is written.
     module Examples
       # For each class, the variable that holds the name of the test's method.
-      NAMES = { "Minitest::Test" => :@NAME, "Test::Unit::TestCase" => :@method_name, "RSpec::Core::Example" => nil }.freeze
+      NAMES = { "Minitest::Test" => :@NAME, "Test::Unit::TestCase" => :@method_name,
+                "RSpec::Core::Example" => nil }.freeze
 
       class << self
         def names = NAMES.keys
 
         def watch(watch, name, owner)
           watch.on_method(owner, :run, :call, :return) do |event|
-            next Units.leave(:examples) { |unit| Native.finish_example(unit.began, *unit.subject.values_at(0, 1, 2)) } if event.event == :return
+            if event.event == :return
+              next Units.leave(:examples) do |unit|
+                     Native.finish_example(unit.began, *unit.subject.values_at(0, 1, 2))
+                   end
+            end
 
             @has_begun = true
             unit = Units.enter(:examples)
@@ -26,13 +31,17 @@ module Corkscrews
 
         private
 
-        def of_rspec(example) = Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path, :line_number)
+        def of_rspec(example)
+          Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path,
+                                                        :line_number)
+        end
 
         def of_method(test, variable)
           kind = Watch::CLASS.bind_call(test)
           name = Watch.variable(test, variable)
           file, line = Watch.method_in(kind, name)&.source_location
-          ["#{Watch::NAME.bind_call(kind) || Watch.variable(kind, :@name)}##{name}", file && File.absolute_path(file), line]
+          ["#{Watch::NAME.bind_call(kind) || Watch.variable(kind, :@name)}##{name}", file && File.absolute_path(file),
+           line]
         end
       end
     end

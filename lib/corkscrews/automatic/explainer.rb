@@ -11,7 +11,7 @@ module Corkscrews
       DEAR = 0.02
       MOST = 30
       MOST_COUNTED = 2000
-      READ = /\A\s*(?:\/\*.*?\*\/\s*)*(?:SELECT|WITH)\b/imn
+      READ = %r{\A\s*(?:/\*.*?\*/\s*)*(?:SELECT|WITH)\b}imn
 
       def initialize
         @times = Hash.new(0)

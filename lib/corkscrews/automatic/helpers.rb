@@ -15,7 +15,9 @@ module Corkscrews
 
         def watch(watch, name, owner)
           if name == LIVE
-            watch.on_method(owner, :process, :call, :b_call, :b_return) { |event| event.event == :call ? ask(event.self) : streamed(event) }
+            watch.on_method(owner, :process, :call, :b_call, :b_return) do |event|
+              event.event == :call ? ask(event.self) : streamed(event)
+            end
           else
             watch.on_method(owner, :schedule!, :call) { |event| ask(event.self) }
             watch.on_method(owner, :execute_query, :call, :return) { |event| loaded(event) }

@@ -18,7 +18,13 @@ module Corkscrews
         def watch(watch, name, owner)
           method, error = METHODS[name]
           watch.on_method(owner, method, :call, :return) do |event|
-            event.event == :call ? enter(method == :perform_now ? event.self : Watch.argument(event)) : leave(*Watch.locals(event, error))
+            if event.event == :call
+              enter(method == :perform_now ? event.self : Watch.argument(event))
+            else
+              leave(*Watch.locals(
+                event, error
+              ))
+            end
           end
         end
 
@@ -31,13 +37,19 @@ module Corkscrews
           unit.subject ||= Watch.class_name(job).then { |name| name unless name&.match?(WRAPPER) }
           return unless unit.depth == 1 && Units.outermost?(:jobs)
 
-          @is_runner = !Examples.begun? && caller_locations.any? { |place| place.path&.match?(RUNNER) } if @is_runner.nil?
+          if @is_runner.nil?
+            @is_runner = !Examples.begun? && caller_locations.any? do |place|
+              place.path&.match?(RUNNER)
+            end
+          end
           Native.note_server if @is_runner
         end
 
         def leave(error)
           Units.open(:jobs)&.then { |unit| unit.has_failed = true if error && unit.depth <= unit.status }
-          Units.leave(:jobs) { |unit| Native.finish_unit(:jobs, unit.subject, unit.began, unit.has_failed == true, nil) }
+          Units.leave(:jobs) do |unit|
+            Native.finish_unit(:jobs, unit.subject, unit.began, unit.has_failed == true, nil)
+          end
         end
       end
     end

@@ -30,7 +30,11 @@ module Corkscrews
 
       def follow(_methods)
         watch_loaded
-        @watch.on(:end) { |event| watch_loaded if Watch::NAME.bind_call(event.self)&.start_with?("ActiveRecord::") } unless Watch.jitted?
+        return if Watch.jitted?
+
+        @watch.on(:end) do |event|
+          watch_loaded if Watch::NAME.bind_call(event.self)&.start_with?("ActiveRecord::")
+        end
       end
 
       # A load that is younger could still be read, unless the program is ending.
@@ -85,7 +89,8 @@ module Corkscrews
 
         reflection = Watch.variable(loader, :@reflection)
         owners = Watch.variable(loader, :@owners).to_h { |owner| [Watch.id(owner), true] }
-        load = Load.new(Associations.name(reflection), line, @asked[Watch.variable(reflection, :@name)], owners, time, Native.now)
+        load = Load.new(Associations.name(reflection), line, @asked[Watch.variable(reflection, :@name)], owners, time,
+                        Native.now)
         (@open[reflection] ||= []) << load
       end
 
@@ -107,7 +112,8 @@ module Corkscrews
 
       def report(load, unread)
         unread = 0 if @through&.key?(load.loaded_at)
-        Native.note_preload({ **load.to_h.slice(:association, :loaded_at, :asked_at), loads: 1, unread:, time: (load.time * 1e9).round })
+        Native.note_preload({ **load.to_h.slice(:association, :loaded_at, :asked_at), loads: 1, unread:,
+                                                                                      time: (load.time * 1e9).round })
         true
       end
 

@@ -45,8 +45,10 @@ module Corkscrews
 
         def explain(payload)
           adapter = payload[:connection]
-          explainer.consider(payload[:sql], Watch.class_name(adapter), Native.now - (Thread.current[:corkscrews_query] || Native.now)) do
-            [Watch.variable(adapter, :@raw_connection) || Watch.variable(adapter, :@connection), payload[:type_casted_binds].to_a]
+          explainer.consider(payload[:sql], Watch.class_name(adapter),
+                             Native.now - (Thread.current[:corkscrews_query] || Native.now)) do
+            [Watch.variable(adapter, :@raw_connection) || Watch.variable(adapter, :@connection),
+             payload[:type_casted_binds].to_a]
           end
         end
       end

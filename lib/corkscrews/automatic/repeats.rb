@@ -19,7 +19,9 @@ module Corkscrews
 
       # Each is a name, a file and a line. The list only grows.
       def follow(methods)
-        @values = VALUES.filter_map { |name| Watch.loaded(name) }.reject { |kind| Watch.method_in(kind, :hash).source_location }
+        @values = VALUES.filter_map do |name|
+                    Watch.loaded(name)
+                  end.reject { |kind| Watch.method_in(kind, :hash).source_location }
         methods.each_with_index.drop(@listed).each do |(name, file, line), id|
           file.end_with?(name) ? watch_partial(file, id) : watch_method(name, file, line, id)
         end
@@ -51,7 +53,13 @@ module Corkscrews
         @watch.on(:call, :return, target: code) do |event|
           next unless event.method_id == definition.method_name
 
-          goes_on = event.event == :call ? calls.enter(event.self, Calls.arguments(event)) : calls.leave(event.self, event.return_value)
+          goes_on = if event.event == :call
+                      calls.enter(event.self,
+                                  Calls.arguments(event))
+                    else
+                      calls.leave(event.self,
+                                  event.return_value)
+                    end
           @watch.off(event, at_once: true) unless goes_on
         end
       end
@@ -64,7 +72,13 @@ module Corkscrews
         @watch.on(:call, :return, target:) do |event|
           file = Watch.variable(event.self, :@identifier)
           calls = @partials[file] or next
-          goes_on = event.event == :call ? calls.enter(nil, Watch.argument(event, :locals)) : calls.leave(nil, event.return_value)
+          goes_on = if event.event == :call
+                      calls.enter(nil,
+                                  Watch.argument(event,
+                                                 :locals))
+                    else
+                      calls.leave(nil, event.return_value)
+                    end
           @partials.delete(file) unless goes_on
         end
       end

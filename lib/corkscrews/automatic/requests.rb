@@ -15,7 +15,9 @@ module Corkscrews
 
         def watch(watch, name, owner)
           case name
-          when "Rack::Builder" then watch.on_method(owner, :to_app, :return) { |event| watch_app(watch, event.return_value) }
+          when "Rack::Builder" then watch.on_method(owner, :to_app, :return) do |event|
+                                      watch_app(watch, event.return_value)
+                                    end
           when "Sinatra::Base" then watch.on_method(owner, :call!, :call) { |event| note_mount(Watch.argument(event)) }
           else watch.on_method(owner, SERVERS[name], :call, :return) { |event| served(event) }
           end
@@ -36,7 +38,9 @@ module Corkscrews
           env, status = Watch.locals(event, :env, :status)
           # Puma turns any error into a status, so with none its client had gone.
           is_void = !env.is_a?(Hash) || (status.nil? && event.method_id == :handle_request)
-          Units.leave(:requests) { |unit| is_void ? Native.finish_unit(:requests, nil, nil, false, nil) : finish(env, status, unit.began) }
+          Units.leave(:requests) do |unit|
+            is_void ? Native.finish_unit(:requests, nil, nil, false, nil) : finish(env, status, unit.began)
+          end
         end
 
         # Whatever has mounted it may put the prefix back afterwards.
@@ -79,7 +83,9 @@ module Corkscrews
         end
 
         def end_request
-          Units.leave(:requests) { |unit| finish(unit.subject.is_a?(Hash) ? unit.subject : {}, unit.status, unit.began) }
+          Units.leave(:requests) do |unit|
+            finish(unit.subject.is_a?(Hash) ? unit.subject : {}, unit.status, unit.began)
+          end
         end
       end
     end

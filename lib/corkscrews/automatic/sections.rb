@@ -27,7 +27,10 @@ module Corkscrews
 
         def task(task) = [Watch.variable(task, :@name), *location(Watch.variable(task, :@actions)&.first)]
 
-        def initializer(initializer) = [Watch.variable(initializer, :@name), *location(Watch.variable(initializer, :@block))]
+        def initializer(initializer)
+          [Watch.variable(initializer, :@name),
+           *location(Watch.variable(initializer, :@block))]
+        end
 
         def factory(runner) = [Watch.variable(runner, :@name), nil, nil]
 

@@ -108,7 +108,9 @@ module Corkscrews
         until Native.now >= deadline || over?(coordinator)
           sleep (deadline - Native.now).clamp(0, LOOK_EVERY)
           status_line&.refresh
-          (Native.family(@pid) - @left_out.keys - @connections.select { |_, it| it.open? }.keys).each { |pid| adopt(pid, coordinator) }
+          (Native.family(@pid) - @left_out.keys - @connections.select do |_, it|
+                                                    it.open?
+                                                  end.keys).each { |pid| adopt(pid, coordinator) }
         end
       ensure
         status_line&.clear

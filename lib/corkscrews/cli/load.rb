@@ -16,7 +16,9 @@ module Corkscrews
         @command = command
         @coordinator = coordinator
         @environment = environment
-        @port = command.b[LOCAL_PORT, 1]&.then { |port| (port.start_with?("$") ? ENV.to_h.merge(environment)["PORT"] : port) }
+        @port = command.b[LOCAL_PORT, 1]&.then do |port|
+          (port.start_with?("$") ? ENV.to_h.merge(environment)["PORT"] : port)
+        end
         @deadline = Native.now + Float(ENV.fetch("CORKSCREWS_LISTEN_SECONDS", PATIENCE))
         @state = :awaiting
         coordinator.take_ports(true)

@@ -33,7 +33,9 @@ module Corkscrews
       def call
         @runs.open do
           @deadline = Native.now + @budget
-          tournament = Tournament.new(first_look, deadline: @deadline, clock: -> { Native.now }) { |variant| measure(variant) }
+          tournament = Tournament.new(first_look, deadline: @deadline, clock: lambda {
+                                                                                Native.now
+                                                                              }) { |variant| measure(variant) }
           deliver(Result.new(tournament.tap(&:play), @unit))
         end
       end
@@ -58,7 +60,8 @@ module Corkscrews
         @runs.say("trying #{Settings.describe(variant)}")
         command = ["env", *variant.map { |pair| pair.join("=") }, *@command]
         deadline = [Native.now + @longest, @deadline + 1].min
-        report = read(@runs.record(command, deadline:, **(@unit ? { warmup: @warmup, warmup_from: "first-request" } : {})))
+        report = read(@runs.record(command, deadline:,
+                                            **(@unit ? { warmup: @warmup, warmup_from: "first-request" } : {})))
         raise Runs::Failure, "requests failed" if !@has_failures && report[:warnings].any?(FAILED_REQUEST)
 
         figures(report)

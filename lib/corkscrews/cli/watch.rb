@@ -28,13 +28,15 @@ module Corkscrews
 
         @port = Options::Checks.whole_number(:port, given.delete(:port) || 0, 0..65_535)
         @quiet, @load = %i[quiet load].map { |name| given.delete(name) }
-        @options = Options.new(:causal, @command, :launcher, sample_period_ms: 0.5, **given, replay_only: true, live: true)
+        @options = Options.new(:causal, @command, :launcher, sample_period_ms: 0.5, **given, replay_only: true,
+                                                             live: true)
       end
 
       def call
         Foreground.run do |relay|
           server = Server.new(@port)
-          Supervisor.new(@options, relay, quiet: @quiet, summary: { view: :requests }).record(@command, 1, @load) do |coordinator|
+          Supervisor.new(@options, relay, quiet: @quiet, summary: { view: :requests }).record(@command, 1,
+                                                                                              @load) do |coordinator|
             server.start { |path| answer(path, coordinator) }
             CLI.say("each request is listed at #{server.url}")
           end

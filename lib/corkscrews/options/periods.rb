@@ -6,7 +6,8 @@ module Corkscrews
     class Periods
       include Checks
 
-      NEEDS = { keep: %i[every push], keep_mb: %i[every push], budget: %i[every push], app: %i[push], push: %i[app] }.freeze
+      NEEDS = { keep: %i[every push], keep_mb: %i[every push], budget: %i[every push], app: %i[push],
+                push: %i[app] }.freeze
       APP = %r{\A[A-Za-z0-9_./-]{1,200}\z}n
       KEEP_MB = 1000
 
@@ -14,7 +15,10 @@ module Corkscrews
 
       def self.of(given)
         NEEDS.each do |name, others|
-          raise UsageError, "--#{name.to_s.tr("_", "-")} needs --#{others.first}" if given[name] && given.values_at(*others).none?
+          if given[name] && given.values_at(*others).none?
+            raise UsageError,
+                  "--#{name.to_s.tr("_", "-")} needs --#{others.first}"
+          end
         end
         new(given) if asked?(given)
       end

@@ -14,7 +14,9 @@ module Corkscrews
 
         class << self
           def of(connection, sql, values)
-            library = Watch::CLASS.bind_call(connection).ancestors.map { |kind| kind.name.to_s[/\A\w*/] }.find { DRIVERS.key?(_1) }
+            library = Watch::CLASS.bind_call(connection).ancestors.map do |kind|
+                        kind.name.to_s[/\A\w*/]
+                      end.find { DRIVERS.key?(_1) }
             library ? __send__(DRIVERS[library], connection, sql, values) : raise(Failure, "an unknown driver")
           rescue StandardError => e
             # Anything else is another thread's interrupt.
@@ -27,18 +29,21 @@ module Corkscrews
 
           def postgresql(connection, sql, values)
             settings = connection.conninfo_hash.compact
-            own = ::PG::Connection.new(settings.merge(options: "#{settings[:options]} #{POSTGRESQL_OPTIONS}", connect_timeout: 2))
+            own = ::PG::Connection.new(settings.merge(options: "#{settings[:options]} #{POSTGRESQL_OPTIONS}",
+                                                      connect_timeout: 2))
             plan = own.exec_params("EXPLAIN #{sql}", values).column_values(0).join("\n")
             plan.scan(/Seq Scan on "?([\w.]+)/).flatten.uniq.map do |table|
               size = "SELECT greatest(reltuples::bigint, pg_relation_size(oid) / 200) FROM pg_class WHERE relname = $1"
-              { table:, rows: own.exec_params(size, [table]).column_values(0).map(&:to_i).max || 0, sorts: plan.include?("Sort Key") }
+              { table:, rows: own.exec_params(size, [table]).column_values(0).map(&:to_i).max || 0,
+                sorts: plan.include?("Sort Key") }
             end
           ensure
             own&.close
           end
 
           def mysql2(connection, sql, values)
-            own = ::Mysql2::Client.new(connection.query_options.merge(connect_timeout: 2, read_timeout: 2, as: :hash, symbolize_keys: false))
+            own = ::Mysql2::Client.new(connection.query_options.merge(connect_timeout: 2, read_timeout: 2, as: :hash,
+                                                                      symbolize_keys: false))
             own.query("SET SESSION lock_wait_timeout = 1")
             mysql_scans((values.empty? ? own.query("EXPLAIN #{sql}") : own.prepare("EXPLAIN #{sql}").execute(*values)).to_a)
           ensure

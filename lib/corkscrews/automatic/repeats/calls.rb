@@ -33,7 +33,7 @@ module Corkscrews
 
         def leave(receiver, result)
           call, given = @open[Fiber.current]&.pop
-          @open.delete(Fiber.current) if @open[Fiber.current]&.empty?
+          @open.delete(Fiber.current) if @open[Fiber.current] && @open[Fiber.current].empty?
           call.nil? || Native.end_call(@id, call, receiver, given, @shared.call, @values, result)
         end
       end

@@ -17,7 +17,8 @@ module Corkscrews
           # Another method of that name may have been put in front of it.
           def find(name, file, line)
             method = named(name)
-            method = method.super_method until method.nil? || written_at?(RubyVM::InstructionSequence.of(method), file, line)
+            method = method.super_method until method.nil? || written_at?(RubyVM::InstructionSequence.of(method), file,
+                                                                          line)
             method && RubyVM::InstructionSequence.of(method)
           end
 
@@ -63,7 +64,9 @@ module Corkscrews
         def read(code, distance)
           code.last.grep(Array).each do |instruction, *operands|
             note(instruction, operands.first, distance)
-            operands.grep(Array).each { |block| read(block, distance) if block.first == "YARVInstructionSequence/SimpleDataFormat" }
+            operands.grep(Array).each do |block|
+              read(block, distance) if block.first == "YARVInstructionSequence/SimpleDataFormat"
+            end
           end
         end
 
@@ -85,7 +88,9 @@ module Corkscrews
 
         def constant(path)
           scopes = @prefix.chop.split("::")
-          scopes.size.downto(0).lazy.filter_map { |count| Watch.constant([*scopes.first(count), *path].join("::")) }.first
+          scopes.size.downto(0).lazy.filter_map do |count|
+            Watch.constant([*scopes.first(count), *path].join("::"))
+          end.first
         end
       end
     end

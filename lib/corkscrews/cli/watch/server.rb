@@ -47,7 +47,9 @@ module Corkscrews
           head = client && read_head(client) or return
           status, type, body = respond(head)
           client.timeout = 10 * PATIENCE
-          client.write("HTTP/1.1 #{status}\r\nContent-Type: #{type}\r\nContent-Length: #{body.bytesize}\r\n#{HEADERS}\r\n", body)
+          client.write(
+            "HTTP/1.1 #{status}\r\nContent-Type: #{type}\r\nContent-Length: #{body.bytesize}\r\n#{HEADERS}\r\n", body
+          )
         rescue SystemCallError, IOError
           nil
         ensure
@@ -67,7 +69,10 @@ module Corkscrews
 
         def respond(head)
           token, path = head.match(%r{\AGET /(\h*)/([\w-]*)(?:\?\S*)? HTTP/1\.[01]\r\n}n)&.captures
-          return refusal("403 Forbidden", "Use the link that corkscrews watch printed.") unless local?(head) && token?(token)
+          unless local?(head) && token?(token)
+            return refusal("403 Forbidden",
+                           "Use the link that corkscrews watch printed.")
+          end
 
           @pages.call(path)&.then { |page| ["200 OK", *page] } || refusal("404 Not Found", "There is no such page.")
         rescue UsageError, Error => e
