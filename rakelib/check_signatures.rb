@@ -9,7 +9,11 @@ RBS::CLI.new(stdout: $stdout, stderr: $stderr).run(%w[--log-level=error -I sig v
   abort "sig/ is not valid" if status.is_a?(Integer) && status.nonzero?
 end
 
-%w[cli listener pyroscope].each { |part| require "corkscrews/#{part}" }
+require "corkscrews"
+require "corkscrews/cli"
+# The others start something when they are loaded.
+Dir["corkscrews/**/*.rb", base: "lib"].grep_v(%r{/(attach|join|listen|unsupported)\.rb\z|/early/}).each { |part| require part }
+require "corkscrews/cli/attach"
 
 loader = RBS::EnvironmentLoader.new(core_root: nil)
 loader.add(path: Pathname("sig"))
