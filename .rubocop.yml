@@ -39,6 +39,10 @@ Metrics/PerceivedComplexity:
 Style/Semicolon:
   Exclude: ["bench/truth/*"]
 
+# A comment marks each target.
+Style/CommentedKeyword:
+  Exclude: ["bench/truth/whole/*"]
+
 Style/NumericPredicate:
   Exclude: ["bench/truth/*"]
 

@@ -2,11 +2,15 @@
 
 # A small Rails application with one fault of each kind, beside look-alikes that are none.
 # FASTER=batch really makes that fix, in every other slice of the run.
-def gem(*) = nil # Unpacked packages are on the load path, but are no installed gems.
+
+# Unpacked packages are on the load path, but are no installed gems.
+def gem(*) = nil
 %w[rails action_controller/railtie action_view/railtie active_record].each { |name| require name }
 require_relative "../truth/support"
 
+# The application.
 module Library
+  # As in production, with no log.
   class Application < Rails::Application
     config.root = __dir__
     config.paths["app/views"] << "views"
@@ -24,6 +28,7 @@ end
 require_relative "models"
 require_relative "seeds"
 
+# Each action has one planted fault.
 class PagesController < ActionController::Base
   before_action { @fixed = %i[batch memoize cache partial drop_preload index].select { Truth.fixed?(_1) } }
   after_action { Truth.done unless defined?(Corkscrews) }
@@ -56,6 +61,7 @@ class PagesController < ActionController::Base
 
   def loans
     loans = (@fixed.include?(:index) ? IndexedLoan : Loan).where(member_id: rand(5000)).to_a
-    render plain: "#{loans.size} #{Author.where(name: "Author #{rand(100)}").count} #{IndexedLoan.where(member_id: rand(5000)).count}"
+    others = [Author.where(name: "Author #{rand(100)}"), IndexedLoan.where(member_id: rand(5000))].map(&:count)
+    render plain: [loans.size, *others].join(" ")
   end
 end

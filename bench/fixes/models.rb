@@ -16,6 +16,7 @@ end
 
 def work(rounds, seed) = (1..rounds).sum { |round| (round * seed) % 7 }
 
+# One method to memoize, and two that only look so.
 module Rates
   TRAIL = [] # rubocop:disable Style/MutableConstant
 
@@ -36,6 +37,7 @@ module Rates
   end
 end
 
+# One method to cache, and one that only looks so.
 module Shelves
   # It is called once in a request, with one of three keys.
   def self.tree(floor) = Array.new(12) { |shelf| work(5000, floor + shelf) }

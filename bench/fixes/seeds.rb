@@ -18,7 +18,6 @@ Review.insert_all(Array.new(5040) { |number| { text: "Review #{number}", book_id
 [Loan, IndexedLoan].product([*0...10]) { |kind, _| kind.insert_all(Array.new(5000) { |number| { member_id: number } }) }
 Library::Application.executor.to_run { ActiveRecord::Base.connection_pool.enable_query_cache! }
 Library::Application.executor.to_complete do
-  ActiveRecord::Base.connection_pool.then do
-    _1.clear_query_cache || _1.release_connection
-  end
+  pool = ActiveRecord::Base.connection_pool
+  pool.clear_query_cache || pool.release_connection
 end

@@ -5,12 +5,14 @@ require "minitest/autorun"
 
 EACH = Float(ENV.fetch("SECONDS", "600")) / 20_000
 
+# Methods that call one another at random.
 module Shop
   300.times do |number|
-    module_eval(<<~RUBY, __FILE__, __LINE__ + 1)
-      # def self.step7(depth, random) = depth.zero? ? work : send(:"step\#{...}", depth - 1, random)
-      def self.step#{number}(depth, random) = depth.zero? ? work : send(:"step\#{(#{number} + 1 + random.rand(depth > 6 ? 1 : 3)) % 300}", depth - 1, random)
-    RUBY
+    define_singleton_method(:"step#{number}") do |depth, random|
+      next work if depth.zero?
+
+      send(:"step#{(number + 1 + random.rand(depth > 6 ? 1 : 3)) % 300}", depth - 1, random)
+    end
   end
 
   def self.work

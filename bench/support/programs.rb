@@ -15,12 +15,14 @@ module Programs
     end
   end
 
-  def report(file, *flags) = Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", *flags, file))
+  def report(file, *flags)
+    Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", *flags, file))
+  end
 
   # The whole run's answer about one target.
   def gain(file, *flags) = report(file, *flags)[:points].last[:targets].first[:curve].first
 
-  def run(command, **) = system(*command, out: File::NULL, err: File::NULL, exception: true, **)
+  def run(command, **options) = system(*command, out: File::NULL, err: File::NULL, exception: true, **options)
 
   # Percent less time for the second command, as the median of pairs in alternating order, and its range.
   def real_gain(pairs, *commands, **options)

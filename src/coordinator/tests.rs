@@ -47,7 +47,7 @@ fn verdicts(seed: u64, share: f64, seconds: Nanos) -> Vec<TargetResult> {
         (0..USELESS).map(|it| Target::Method { name: format!("A#m{it}") }).chain([Target::Gc]).collect();
     settings.causal.speedups = vec![50];
     let mut coordinator = Coordinator::new(settings, Box::new(Writer::new(file.clone())), 0, seed, |_| None).unwrap();
-    let (counter, mut now) = (shared.points.counter(b"default", PointType::Throughput).unwrap(), 0);
+    let (counter, mut now) = (shared.points.counter(b"requests", PointType::Throughput).unwrap(), 0);
     while now < seconds * SECOND {
         let ledger = Ledger::new(&shared, &books);
         let work = (1.0 + 0.2 * (now as f64 / 3e9 + seed as f64).sin()) * random.i64(MS / 2..3 * MS / 2) as f64;

@@ -124,7 +124,7 @@ fn simulate(seed: u64, speedup: u8, max_slowdown: Option<f64>) -> Estimate {
         ..CausalSettings::default()
     };
     let (mut director, mut random) = (Director::new(settings, 0, seed), fastrand::Rng::with_seed(seed));
-    let counter = shared.points.counter(b"default", PointType::Throughput).unwrap();
+    let counter = shared.points.counter(b"requests", PointType::Throughput).unwrap();
     let mut now: Nanos = 0;
     while now < 10 * SECOND {
         let ledger = Ledger::new(&shared, &books);
@@ -144,7 +144,7 @@ fn simulate(seed: u64, speedup: u8, max_slowdown: Option<f64>) -> Estimate {
     add_pairs(
         &mut pairs,
         &trials,
-        &Point { name: "default".into(), kind: PointType::Throughput },
+        &Point { name: "requests".into(), kind: PointType::Throughput },
         Measure::WorkOrVisits,
     );
     Estimate::of(&pairs[&Target::Gc][&speedup]).unwrap()

@@ -72,6 +72,16 @@ pub const SATURATED_FROM: f64 = 0.7;
 /// Jobs that wait for one another for more of their time than this are replayed in their recorded order.
 pub const MOST_BLOCKED: f64 = 0.1;
 
+/// Of any planned throughput, and more for each doubling of the recorded threads or workers.
+pub const PLAN_ERROR: f64 = 0.04;
+pub const PLAN_ERROR_PER_DOUBLING: f64 = 0.04;
+/// A smaller setting is preferred when it gives this share of the best.
+pub const NEARLY_BEST: f64 = 0.95;
+/// A load under which the threads did this share of what they could has measured their capacity.
+pub const FULL_LOAD: f64 = 0.9;
+/// A latency at a given rate is taken from at least this many arrivals.
+pub const FEWEST_ARRIVALS: usize = 3000;
+
 /// Requests that take this long are too few to count, so a trial measures the work done inside them.
 pub const SLOW_CYCLE: Nanos = 200 * MILLISECOND;
 pub const SETTLING_FOR_WORK: Nanos = 60 * MILLISECOND;

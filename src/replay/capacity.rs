@@ -8,7 +8,7 @@ use super::resources::Resources;
 use super::script::{Places, Script};
 use super::stretches::{Refusal, choose_stretches, mark_times};
 use crate::model::schedule::Schedule;
-use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS};
+use crate::model::tuning::{FAITHFUL_WITHIN, FEWEST_JOBS, FULL_LOAD};
 use crate::model::{Point, PointType, Stacks};
 use crate::{MICROSECOND, Nanos, SECOND};
 
@@ -21,6 +21,20 @@ pub struct Capacity {
     pub recorded_per_second: f64,
     /// By how many percent the replay of the recorded setting is slower than the recording.
     pub error: f64,
+    /// Whether the recorded load gave the threads about all the work that they could take.
+    pub was_saturated: bool,
+    /// As a share: how far the mean job may be from that of a longer recording.
+    pub sampling_margin: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Traffic {
+    Full,
+    /// For all the workers together.
+    Random {
+        per_second: f64,
+        workers: usize,
+    },
 }
 
 /// What one process does at one setting.
@@ -61,10 +75,20 @@ impl Capacity {
         let (pool, mut resources) = busiest.ok_or(Refusal::TooShort)?;
         let (cycles, in_jobs) = pool.recorded();
         resources.size(None, in_jobs);
-        let mut it =
-            Self { pool, resources, spans, processes, recorded_per_second: finished as f64 / seconds, error: 0.0 };
-        let replayed = it.play(it.threads(), Arrivals::AsThreadsAsk, 0).cycles.iter().sum::<Nanos>();
-        it.error = 100.0 * (replayed as f64 / cycles.max(1) as f64 - 1.0);
+        let mut it = Self {
+            pool,
+            resources,
+            spans,
+            processes,
+            recorded_per_second: finished as f64 / seconds,
+            error: 0.0,
+            was_saturated: false,
+            sampling_margin: 0.0,
+        };
+        let [asked, full] = [Arrivals::AsThreadsAsk, Arrivals::Saturating].map(|how| it.play(it.threads(), how, 0));
+        it.error = 100.0 * (asked.cycles.iter().sum::<Nanos>() as f64 / cycles.max(1) as f64 - 1.0);
+        it.was_saturated = asked.per_second(it.threads()) >= FULL_LOAD * full.per_second(it.threads());
+        it.sampling_margin = full.relative_margin();
         it.resources.size(pool_size, in_jobs);
         // Resources are inferred, so this replay gets more room than one that keeps the recorded order.
         if it.error.abs() <= 2.0 * FAITHFUL_WITHIN { Ok(it) } else { Err(Refusal::Unfaithful(it.error)) }
@@ -85,9 +109,14 @@ impl Capacity {
         self.resources.has_unsized_pool()
     }
 
-    /// With no `rate` the load saturates. `switch_cost` is what a switch of threads adds to the turn after it.
-    pub fn serve(&self, threads: usize, rate: Option<f64>, switch_cost: Nanos) -> Service {
-        let arrivals = rate.map_or(Arrivals::Saturating, |rate| Arrivals::Every((SECOND as f64 / rate) as Nanos));
+    /// `switch_cost` is what a switch of threads adds to the turn after it.
+    pub fn serve(&self, threads: usize, traffic: Traffic, switch_cost: Nanos) -> Service {
+        let (arrivals, rate) = match traffic {
+            Traffic::Full => (Arrivals::Saturating, None),
+            Traffic::Random { per_second, workers } => {
+                (Arrivals::Random { gap: SECOND as f64 / per_second, turn: workers }, Some(per_second / workers as f64))
+            }
+        };
         let outcome = self.play(threads, arrivals, switch_cost);
         let spans = outcome.spans.iter().filter(|(point, ..)| *point == self.spans).map(|(.., length)| *length);
         let mut latencies: Vec<_> = if rate.is_some() { outcome.cycles.clone() } else { spans.collect() };

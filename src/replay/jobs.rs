@@ -4,6 +4,8 @@ use super::machine::{Background, Machine, Steps};
 use super::places::Speedups;
 use super::resources::most_at_once;
 use super::script::{Gaps, Places, Script, Step};
+use crate::model::tuning::FEWEST_ARRIVALS;
+use crate::stats::{MISS, Spread, student_t};
 use crate::{Nanos, SECOND};
 
 struct Job {
@@ -42,8 +44,11 @@ pub enum Arrivals {
     AtRecordedTimes,
     /// The next is always there.
     Saturating,
-    /// Evenly, this far apart.
-    Every(Nanos),
+    /// Every `turn`th of a Poisson stream whose mean gap is `gap`.
+    Random {
+        gap: f64,
+        turn: usize,
+    },
 }
 
 #[derive(Default)]
@@ -60,6 +65,12 @@ impl Outcome {
     /// With that many threads never idle, by Little's law.
     pub fn per_second(&self, threads: usize) -> f64 {
         (threads * self.cycles.len()) as f64 * SECOND as f64 / self.cycles.iter().sum::<Nanos>().max(1) as f64
+    }
+
+    /// Half the width of the mean cycle's 95% interval, as a share of that mean.
+    pub fn relative_margin(&self) -> f64 {
+        let cycles = Spread::of(&self.cycles.iter().map(|it| *it as f64).collect::<Vec<_>>());
+        student_t(cycles.count.saturating_sub(1), MISS) * cycles.standard_error / cycles.mean.max(1.0)
     }
 }
 
@@ -82,6 +93,8 @@ struct Workers<'a> {
     pool: &'a JobPool,
     arrivals: Arrivals,
     taken: usize,
+    random: fastrand::Rng,
+    last_arrival: Nanos,
     /// For each thread, its job if that is measured, and since when.
     in_hand: Vec<Option<(usize, Nanos)>>,
     others: Vec<Background>,
@@ -106,11 +119,16 @@ impl<'a> Steps<'a> for Workers<'a> {
             Arrivals::AsThreadsAsk => (&job.steps[..], now),
             Arrivals::Saturating => (&job.steps[job.start..], now),
             Arrivals::AtRecordedTimes => (&job.steps[job.start..], (number < jobs.len()).then_some(job.arrival)?),
-            Arrivals::Every(gap) => (&job.steps[job.start..], gap.saturating_mul(number as Nanos)),
+            Arrivals::Random { gap, turn } => {
+                let gaps: f64 = (0..turn).map(|_| -(1.0 - self.random.f64()).ln()).sum();
+                self.last_arrival = self.last_arrival.saturating_add((gap * gaps) as Nanos);
+                (&job.steps[job.start..], self.last_arrival)
+            }
         };
         // Jobs past the last are the first again, so that the load holds until all are measured.
-        self.in_hand[actor] = (number < jobs.len()).then_some((number, at));
-        (number < 4 * (jobs.len() + threads)).then_some((steps, at))
+        let measured = self.outcome.cycles.len();
+        self.in_hand[actor] = (number < measured).then_some((number, at));
+        (number < 4 * (measured + threads)).then_some((steps, at))
     }
 
     fn mark(&mut self, actor: usize, step: &Step, now: Nanos) {
@@ -168,15 +186,19 @@ impl JobPool {
 
     pub fn play(&self, speedups: Speedups, rules: Rules) -> Outcome {
         let Rules { threads, arrivals, switch_cost, capacities } = rules;
+        let is_random = matches!(arrivals, Arrivals::Random { .. });
+        let measured = self.jobs.len().max(if is_random { FEWEST_ARRIVALS } else { 0 });
         let mut workers = Workers {
             pool: self,
             arrivals,
             taken: 0,
+            random: fastrand::Rng::with_seed(1),
+            last_arrival: 0,
             in_hand: vec![None; threads],
             others: self.others.iter().map(|(_, rest)| Background::new(*rest)).collect(),
             span_starts: vec![None; self.spans as usize],
-            unfinished: self.jobs.len(),
-            outcome: Outcome { cycles: vec![0; self.jobs.len()], ..Outcome::default() },
+            unfinished: measured,
+            outcome: Outcome { cycles: vec![0; measured], ..Outcome::default() },
         };
         let recorded_switch_cost = (switch_cost as f64 * self.gaps.switch_share) as Nanos;
         let machine = Machine { gaps: self.gaps, speedups, signals: 0, switch_cost, recorded_switch_cost, capacities };

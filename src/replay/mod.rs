@@ -23,7 +23,7 @@ pub mod simulated;
 #[cfg(test)]
 mod tests;
 
-pub use capacity::Capacity;
+pub use capacity::{Capacity, Traffic};
 pub use places::{Place, Replayed};
 pub use prediction::Prediction;
 pub use single::SingleReplay;

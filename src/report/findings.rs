@@ -1,9 +1,10 @@
 //! Causal results in sentences, for text and HTML alike.
 
+mod plan;
+
 use crate::analysis::causal::{Blocked, Causal, CurvePoint, Evidence, Gvl, Part, PointResult, TargetResult};
 use crate::analysis::effect::Effect;
 use crate::analysis::fixes::{Fix, FixKind, RepeatedQuery};
-use crate::analysis::plan::{Plan, Row};
 use crate::analysis::requests::Difference;
 use crate::analysis::requests::{Figures, Repeated, Request, SlowRoute};
 use crate::experiment::estimate::Verdict;
@@ -11,6 +12,7 @@ use crate::model::units::Listing;
 use crate::model::{Point, PointType, Target};
 use crate::words::{self, change, counted, duration};
 use crate::{Nanos, SECOND};
+pub use plan::{configuration, recommendation, setting};
 
 /// A target that takes this share of the time would stand out in an ordinary profile.
 pub const HOT_SHARE: f64 = 0.15;
@@ -344,43 +346,4 @@ pub fn gvl(gvl: &Gvl) -> String {
     let queue = gvl.queue_ns_per_visit.map(|time| format!(", {} for each visit", duration(time)));
     let (busy, threads) = (100.0 * gvl.busy, gvl.queue);
     format!("Busy {busy:.0}% of the time. {threads:.1} threads on average queue for it{}.", queue.unwrap_or_default())
-}
-
-pub fn setting(threads: usize, workers: usize) -> String {
-    format!("{} of {}", counted(workers as u64, "worker"), counted(threads as u64, "thread"))
-}
-
-pub fn recommendation(plan: &Plan) -> String {
-    let Some(best) = plan.recommended.map(|place| &plan.settings[place]) else {
-        return "None of these settings can serve that rate.".into();
-    };
-    let (chosen, cores) = (setting(best.threads, best.workers), counted(plan.cores as u64, "core"));
-    match plan.rate.zip(best.p99_ns) {
-        Some((rate, p99)) => {
-            format!("Use {chosen} on {cores}: at {rate} a second, p99 is about {} [replayed].", duration(p99))
-        }
-        None => format!(
-            "Use {chosen} on {cores}: about {:.1} a second ({:.1} to {:.1}), where this run had {:.1} [replayed].",
-            best.per_second, best.low, best.high, plan.recorded.per_second
-        ),
-    }
-}
-
-/// The lines to paste.
-pub fn configuration(plan: &Plan) -> Vec<String> {
-    let Some(Row { threads, workers, .. }) = plan.recommended.map(|place| &plan.settings[place]) else {
-        return Vec::new();
-    };
-    match plan.of.as_str() {
-        "requests" => vec![
-            "# config/puma.rb".into(),
-            format!("workers {}", if *workers > 1 { *workers } else { 0 }),
-            format!("threads {threads}, {threads}"),
-        ],
-        "jobs" => vec![
-            format!("# config/sidekiq.yml, for {}", counted(*workers as u64, "process")),
-            format!(":concurrency: {threads}"),
-        ],
-        _ => Vec::new(),
-    }
 }

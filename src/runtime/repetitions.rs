@@ -87,7 +87,8 @@ impl Repetitions {
         let calls = &mut method.calls;
         let is_hopeless = calls.within.differs
             || (calls.count >= FEWEST_CALLS[1] && calls.across.count * 20 < calls.count && calls.units != 1);
-        let goes_on = !is_hopeless && !(is_dear && calls.count >= FEWEST_CALLS[0]) && method.keys.len() < MOST_KEYS;
+        let has_cost_enough = is_dear && calls.count >= FEWEST_CALLS[0];
+        let goes_on = !is_hopeless && !has_cost_enough && method.keys.len() < MOST_KEYS;
         calls.is_complete &= goes_on;
         goes_on
     }

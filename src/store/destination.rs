@@ -110,7 +110,7 @@ impl Destination {
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::new();
-    let file = path.is_file().then(|| File::open(path)).unwrap_or(Err(std::io::ErrorKind::InvalidInput.into()));
+    let file = if path.is_file() { File::open(path) } else { Err(std::io::ErrorKind::InvalidInput.into()) };
     file.and_then(|file| file.take(4096).read_to_end(&mut start)).map_err(Error::file("read", path))?;
     Ok(start)
 }

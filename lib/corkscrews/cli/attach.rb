@@ -108,13 +108,13 @@ module Corkscrews
         until Native.now >= deadline || over?(coordinator)
           sleep (deadline - Native.now).clamp(0, LOOK_EVERY)
           status_line&.refresh
-          (Native.family(@pid) - @left_out.keys - @connections.select do |_, it|
-                                                    it.open?
-                                                  end.keys).each { |pid| adopt(pid, coordinator) }
+          newcomers.each { |pid| adopt(pid, coordinator) }
         end
       ensure
         status_line&.clear
       end
+
+      def newcomers = Native.family(@pid) - @left_out.keys - @connections.values.select(&:open?).map(&:pid)
 
       def over?(coordinator) = @is_cut_short || (coordinator.alone? && @connections.values.none?(&:open?))
 

@@ -1,12 +1,14 @@
 # frozen_string_literal: true
 
+require_relative "report"
+
 module Corkscrews
   module CLI
     # `corkscrews plan`.
     module Plan
       FLAGS = {
         "--threads COUNTS" => "threads in each worker, such as 1,2,5",
-        "--workers COUNTS" => "worker processes, such as 1,2",
+        "--workers COUNTS" => "worker processes, or a suite's, such as 1,2",
         "--cores N" => "the cores that they share (as many as the recording's machine had)",
         "--pool N" => "connections in each worker's pool",
         "--rate PER_SECOND" => "give the latency at this arrival rate, in place of a full load",

@@ -15,10 +15,9 @@ module Corkscrews
 
       def self.of(given)
         NEEDS.each do |name, others|
-          if given[name] && given.values_at(*others).none?
-            raise UsageError,
-                  "--#{name.to_s.tr("_", "-")} needs --#{others.first}"
-          end
+          next unless given[name] && given.values_at(*others).none?
+
+          raise UsageError, "--#{name.to_s.tr("_", "-")} needs --#{others.first}"
         end
         new(given) if asked?(given)
       end

@@ -13,8 +13,8 @@ module Corkscrews
         /\.(pprof|pb)(\.gz)?\z/ => "pprof", /\.(folded|collapsed)\z/ => "folded", /\.coz\z/ => "coz"
       }.freeze
       CHOICES = {
-        format: FORMATS, view: %w[flat callers tree source requests boot table detail], weight: %w[wall cpu allocations],
-        sort: %w[self total], source: %w[none lines whole]
+        format: FORMATS, view: %w[flat callers tree source requests boot table detail],
+        weight: %w[wall cpu allocations], sort: %w[self total], source: %w[none lines whole]
       }.freeze
       SWITCHES = %i[fold idle net color per_request].freeze
       QUESTIONS = %i[line wait method query template gc speedup].freeze

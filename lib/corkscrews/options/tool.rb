@@ -6,8 +6,8 @@ module Corkscrews
     module Tool
       # These run the user's own code.
       RUNNERS = %w[rake rails rspec minitest m cucumber parallel_rspec parallel_test spring irb pry thor hanami foreman
-                   puma pumactl unicorn unicorn_rails pitchfork falcon thin passenger rackup sidekiq good_job jobs resque
-                   shoryuken karafka].freeze
+                   puma pumactl unicorn unicorn_rails pitchfork falcon thin passenger rackup sidekiq good_job jobs
+                   resque shoryuken karafka].freeze
       LAUNCHER = %r{\A(?:-.*|\w+=.*|(?:.*/)?(?:env|nice|time|bundler?|exec|ruby)[\d.]*)\z}mn
 
       module_function

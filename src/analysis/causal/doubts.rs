@@ -66,16 +66,20 @@ pub fn grave(recording: &Recording) -> Option<String> {
     failing.map(String::from).or_else(|| busy_machine(recording))
 }
 
-/// A thread that holds the GVL and gets no CPU is waiting for other processes, unless the cores had
-/// nothing else to do: then it is in native code that blocks, which is the program's own time.
-pub fn busy_machine(recording: &Recording) -> Option<String> {
+/// Of the time in which it held the GVL. A thread that holds it and gets no CPU is waiting for other processes,
+/// unless the cores had nothing else to do: then it is in native code that blocks, which is the program's own time.
+pub fn share_of_cpu(recording: &Recording) -> Option<f64> {
     let share = |it: &Usage| {
         let (lost, others) = (it.held - it.cpu, it.machine_cpu - it.cpu);
         if it.machine_cpu == 0 || others >= lost { it.cpu as f64 / it.held as f64 } else { 1.0 }
     };
     let mut shares: Vec<_> = recording.usage.iter().filter(|it| it.is_telling()).map(share).collect();
     shares.sort_by(f64::total_cmp);
-    let share = 100.0 * percentile(&shares, 0.5).filter(|share| *share < FAIR_SHARE)?;
+    percentile(&shares, 0.5)
+}
+
+pub fn busy_machine(recording: &Recording) -> Option<String> {
+    let share = 100.0 * share_of_cpu(recording).filter(|share| *share < FAIR_SHARE)?;
     Some(format!(
         "Other processes took the CPU: the program got it for only {share:.0}% of the time in which it held the GVL. \
          Gains would come out wrong, so nothing gets a verdict. Run it on a quiet machine, with no more workers than cores."

@@ -152,7 +152,8 @@ fn largest(shares: impl Iterator<Item = (Key, f64)>, stacks: &Stacks) -> Vec<Par
             (line.map(|(frame, line)| (&stacks.frame(frame).file, line)), callee.map(|it| &stacks.frame(it).name));
         *groups.entry((line, callee.filter(|_| line.is_none()))).or_default().entry(callee).or_default() += share;
     }
-    let part = |((line, _), callees): ((Option<(&String, u32)>, _), BTreeMap<Option<&String>, f64>)| {
+    type Line<'a> = Option<(&'a String, u32)>;
+    let part = |((line, _), callees): ((Line, _), BTreeMap<Option<&String>, f64>)| {
         let share: f64 = callees.values().sum();
         let name = callees.into_iter().find(|(_, part)| *part >= share / 2.0).and_then(|it| it.0.cloned());
         Part { name, file: line.map(|it| it.0.clone()), line: line.map(|it| it.1), share }

@@ -118,11 +118,8 @@ pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKi
 }
 
 pub fn end_query(gvl: Gvl) {
-    let Some((context, query)) = PROCESS.current(&gvl).and_then(|it| Some((it, it.open_queries.take()))) else {
-        return;
-    };
-    context.open_queries.set(query);
-    let [serial, began, kind] = query[0];
+    let Some(context) = PROCESS.current(&gvl) else { return };
+    let [serial, began, kind] = context.open_queries.take()[0];
     let kind = match QueryKind::ALL[kind as usize].1 {
         QueryKind::Sent | QueryKind::Transaction => Some(IntervalKind::Query),
         QueryKind::Cached => Some(IntervalKind::CachedQuery),

@@ -40,8 +40,11 @@ pub fn define(native: RModule) -> Result<(), Error> {
     )
 }
 
-/// Whether the run must not notice, and each method's name, file and line. Nil while nothing is to be watched.
-fn watch_list() -> Option<(bool, Vec<(String, String, u32)>)> {
+/// A method's name, file and line.
+type Listed = (String, String, u32);
+
+/// Whether the run must not notice, and the methods. Nil while nothing is to be watched.
+fn watch_list() -> Option<(bool, Vec<Listed>)> {
     let list = Some(&ENGINE.shared.watch_list).filter(|it| it.watching() != Watching::Off && PROCESS.is_causal())?;
     Some((
         list.watching() == Watching::Lightly,
