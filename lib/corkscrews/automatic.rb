@@ -62,10 +62,9 @@ module Corkscrews
 
       # By the name of each class or module, those that want to hear of it.
       def watchers(mode)
-        all = [Requests, Jobs, Examples,
-               *(if %w[causal sample].include?(mode)
-                   [Queries, Drivers, Sections, Templates, Helpers]
-                 end), *(Links if mode == "causal")]
+        all = [Requests, Jobs, Examples]
+        all += [Queries, Drivers, Sections, Templates, Helpers] if %w[causal sample].include?(mode)
+        all << Links if mode == "causal"
         all.flat_map { |watcher| watcher.names.product([watcher]) }.group_by(&:first)
       end
 

@@ -23,18 +23,21 @@ module Corkscrews
     class << self
       # Frameworks know the route only once they have handled the request.
       def of(env, status = nil)
-        verb = VERBS.find { |known| known == env["REQUEST_METHOD"] } || "(other)"
         parameters = env["action_dispatch.request.path_parameters"] || {}
         return "#{parameters[:controller]}##{parameters[:action]}#{format_of(env)}" if parameters[:controller]
 
-        pattern = env["sinatra.route"]&.split(" ", 2)&.last
-        return "#{verb} (no route)" if !pattern && (status == 404 || env.key?(MOUNT))
-
-        prefix = mount(env, parameters)
-        "#{verb} #{prefix}#{pattern || unrouted(env)}"
+        verb = VERBS.find { |known| known == env["REQUEST_METHOD"] } || "(other)"
+        "#{verb} #{path(env, status, parameters)}"
       end
 
       private
+
+      def path(env, status, parameters)
+        pattern = env["sinatra.route"]&.split(" ", 2)&.last
+        return "(no route)" if !pattern && (status == 404 || env.key?(MOUNT))
+
+        "#{mount(env, parameters)}#{pattern || unrouted(env)}"
+      end
 
       # One action can do quite different work for each format.
       def format_of(env)

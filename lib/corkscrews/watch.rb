@@ -16,8 +16,8 @@ module Corkscrews
       # the program loads.
       def constant(path)
         path.split("::").reject(&:empty?).reduce(Object) do |scope, name|
-          break unless module?(scope) && DEFINED.bind_call(scope, name,
-                                                           false) && !AUTOLOAD.bind_call(scope, name, false)
+          break unless module?(scope) && DEFINED.bind_call(scope, name, false)
+          break if AUTOLOAD.bind_call(scope, name, false)
 
           CONSTANT.bind_call(scope, name, false)
         end

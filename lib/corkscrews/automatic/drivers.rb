@@ -18,8 +18,8 @@ module Corkscrews
       ROWS = { "SQLite3::ResultSet" => %i[each each_hash next] }.freeze
       # Methods in C, which no trace point can single out.
       IN_C = {
-        "PG::Connection" => %i[exec query exec_params async_exec async_query async_exec_params sync_exec sync_exec_params
-                               prepare exec_prepared],
+        "PG::Connection" => %i[exec query exec_params async_exec async_query async_exec_params sync_exec
+                               sync_exec_params prepare exec_prepared],
         "Trilogy" => %i[query query_with_flags], "Mysql2::Client" => %i[prepare]
       }.freeze
       MOST_PREPARED = 2000
@@ -35,10 +35,8 @@ module Corkscrews
           return if name != SEQUEL && %w[ActiveRecord::Base Sequel::Database].any? { |library| Watch.loaded(library) }
 
           { SENDERS => :sent, PREPARED => :prepared, ROWS => :continued }.each do |table, kind|
-            table[name]&.each do |method|
-              watch.on_method(owner, method, :call, :return) do |event|
-                follow(event, kind)
-              end
+            table.fetch(name, []).each do |method|
+              watch.on_method(owner, method, :call, :return) { |event| follow(event, kind) }
             end
           end
           IN_C[name]&.each { |method| @patches[[owner, method]] ||= patch(owner, method) }
@@ -64,12 +62,8 @@ module Corkscrews
           when :continued then [text_of(Watch.variable(event.self, :@stmt)), kind, event.self, nil]
           when :prepared then [text_of(event.self), :sent, Watch.variable(event.self, :@connection) || event.self, nil]
           else
-            connection, values = if event.method_id == :log_connection_yield
-                                   Watch.locals(event, :conn,
-                                                :args)
-                                 else
-                                   [event.self, []]
-                                 end
+            is_sequel = event.method_id == :log_connection_yield
+            connection, values = is_sequel ? Watch.locals(event, :conn, :args) : [event.self]
             [Watch.argument(event), kind, connection, values.is_a?(Array) ? values : []]
           end
         end

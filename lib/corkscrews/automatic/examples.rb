@@ -13,16 +13,7 @@ module Corkscrews
 
         def watch(watch, name, owner)
           watch.on_method(owner, :run, :call, :return) do |event|
-            if event.event == :return
-              next Units.leave(:examples) do |unit|
-                     Native.finish_example(unit.began, *unit.subject.values_at(0, 1, 2))
-                   end
-            end
-
-            @has_begun = true
-            unit = Units.enter(:examples)
-            unit.subject ||= []
-            unit.subject = NAMES[name] ? of_method(event.self, NAMES[name]) : of_rspec(event.self) if unit.depth == 1
+            event.event == :call ? enter(event.self, NAMES[name]) : leave
           end
         end
 
@@ -31,9 +22,19 @@ module Corkscrews
 
         private
 
+        def enter(test, variable)
+          @has_begun = true
+          unit = Units.enter(:examples)
+          unit.subject ||= []
+          unit.subject = variable ? of_method(test, variable) : of_rspec(test) if unit.depth == 1
+        end
+
+        def leave
+          Units.leave(:examples) { |unit| Native.finish_example(unit.began, *unit.subject.values_at(0, 1, 2)) }
+        end
+
         def of_rspec(example)
-          Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path,
-                                                        :line_number)
+          Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path, :line_number)
         end
 
         def of_method(test, variable)

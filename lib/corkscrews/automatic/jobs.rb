@@ -18,13 +18,9 @@ module Corkscrews
         def watch(watch, name, owner)
           method, error = METHODS[name]
           watch.on_method(owner, method, :call, :return) do |event|
-            if event.event == :call
-              enter(method == :perform_now ? event.self : Watch.argument(event))
-            else
-              leave(*Watch.locals(
-                event, error
-              ))
-            end
+            next leave(*Watch.locals(event, error)) if event.event == :return
+
+            enter(method == :perform_now ? event.self : Watch.argument(event))
           end
         end
 
@@ -35,18 +31,17 @@ module Corkscrews
           # An error counts only if it is the job's own, and not that of one which it ran and survived.
           unit.status = unit.depth if unit.subject.nil?
           unit.subject ||= Watch.class_name(job).then { |name| name unless name&.match?(WRAPPER) }
-          return unless unit.depth == 1 && Units.outermost?(:jobs)
+          Native.note_server if unit.depth == 1 && Units.outermost?(:jobs) && runner?
+        end
 
-          if @is_runner.nil?
-            @is_runner = !Examples.begun? && caller_locations.any? do |place|
-              place.path&.match?(RUNNER)
-            end
-          end
-          Native.note_server if @is_runner
+        def runner?
+          return @is_runner unless @is_runner.nil?
+
+          @is_runner = !Examples.begun? && caller_locations.any? { |place| place.path&.match?(RUNNER) }
         end
 
         def leave(error)
-          Units.open(:jobs)&.then { |unit| unit.has_failed = true if error && unit.depth <= unit.status }
+          Units.current(:jobs)&.then { |unit| unit.has_failed = true if error && unit.depth <= unit.status }
           Units.leave(:jobs) do |unit|
             Native.finish_unit(:jobs, unit.subject, unit.began, unit.has_failed == true, nil)
           end

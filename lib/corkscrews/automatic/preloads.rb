@@ -80,11 +80,11 @@ module Corkscrews
         return unless event.event == :return && receiver.equal?(event.self)
 
         @began.delete(Fiber.current)
-        loaders.each { |loader| open(loader, (Native.now - began) / loaders.size) }
+        loaders.each { |loader| keep(loader, (Native.now - began) / loaders.size) }
         close(PATIENCE) if Native.in_unit?
       end
 
-      def open(loader, time)
+      def keep(loader, time)
         return if (@count += 1) > MOST_LOADS || (line = application_line).nil?
 
         reflection = Watch.variable(loader, :@reflection)
@@ -112,8 +112,8 @@ module Corkscrews
 
       def report(load, unread)
         unread = 0 if @through&.key?(load.loaded_at)
-        Native.note_preload({ **load.to_h.slice(:association, :loaded_at, :asked_at), loads: 1, unread:,
-                                                                                      time: (load.time * 1e9).round })
+        where = load.to_h.slice(:association, :loaded_at, :asked_at)
+        Native.note_preload({ **where, loads: 1, unread:, time: (load.time * 1e9).round })
         true
       end
 

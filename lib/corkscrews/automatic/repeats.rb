@@ -19,9 +19,7 @@ module Corkscrews
 
       # Each is a name, a file and a line. The list only grows.
       def follow(methods)
-        @values = VALUES.filter_map do |name|
-                    Watch.loaded(name)
-                  end.reject { |kind| Watch.method_in(kind, :hash).source_location }
+        @values = value_classes
         methods.each_with_index.drop(@listed).each do |(name, file, line), id|
           file.end_with?(name) ? watch_partial(file, id) : watch_method(name, file, line, id)
         end
@@ -33,6 +31,10 @@ module Corkscrews
       def finish = @watch.stop
 
       private
+
+      def value_classes
+        VALUES.filter_map { |name| Watch.loaded(name) }.reject { |kind| Watch.method_in(kind, :hash).source_location }
+      end
 
       def watch_method(name, file, line, id)
         code = Definition.find(name, file, line)
@@ -53,14 +55,7 @@ module Corkscrews
         @watch.on(:call, :return, target: code) do |event|
           next unless event.method_id == definition.method_name
 
-          goes_on = if event.event == :call
-                      calls.enter(event.self,
-                                  Calls.arguments(event))
-                    else
-                      calls.leave(event.self,
-                                  event.return_value)
-                    end
-          @watch.off(event, at_once: true) unless goes_on
+          @watch.off(event, at_once: true) unless count(calls, event, event.self) { Calls.arguments(event) }
         end
       end
 
@@ -72,15 +67,13 @@ module Corkscrews
         @watch.on(:call, :return, target:) do |event|
           file = Watch.variable(event.self, :@identifier)
           calls = @partials[file] or next
-          goes_on = if event.event == :call
-                      calls.enter(nil,
-                                  Watch.argument(event,
-                                                 :locals))
-                    else
-                      calls.leave(nil, event.return_value)
-                    end
-          @partials.delete(file) unless goes_on
+          @partials.delete(file) unless count(calls, event, nil) { Watch.argument(event, :locals) }
         end
+      end
+
+      # Whether it is worth watching further. The block gives the arguments.
+      def count(calls, event, receiver)
+        event.event == :call ? calls.enter(receiver, yield) : calls.leave(receiver, event.return_value)
       end
     end
   end

@@ -4,9 +4,11 @@ module Corkscrews
   module Automatic
     # Makes requests a progress point, under any server.
     module Requests
-      # For each server, the method that serves one request to the end of its body, with `env` and `status` as variables.
+      # For each server, the method that serves one request to the end of its body. It has `env` and `status`
+      # as variables.
       SERVERS = {
-        "Puma::Server" => :handle_request, "Unicorn::HttpServer" => :process_client, "Pitchfork::HttpServer" => :process_client
+        "Puma::Server" => :handle_request, "Unicorn::HttpServer" => :process_client,
+        "Pitchfork::HttpServer" => :process_client
       }.freeze
       METHOD = Kernel.instance_method(:method)
 
@@ -15,9 +17,7 @@ module Corkscrews
 
         def watch(watch, name, owner)
           case name
-          when "Rack::Builder" then watch.on_method(owner, :to_app, :return) do |event|
-                                      watch_app(watch, event.return_value)
-                                    end
+          when "Rack::Builder" then watch.on_method(owner, :to_app, :return) { watch_app(watch, _1.return_value) }
           when "Sinatra::Base" then watch.on_method(owner, :call!, :call) { |event| note_mount(Watch.argument(event)) }
           else watch.on_method(owner, SERVERS[name], :call, :return) { |event| served(event) }
           end
@@ -58,17 +58,18 @@ module Corkscrews
         end
 
         def called(event)
-          end_request if Units.open(:requests)&.body
+          end_request if Units.current(:requests)&.body
           env = Watch.argument(event)
           return if env.is_a?(Hash) && env[Route::COUNTED] && !Units.within?(:requests)
 
           Units.enter(:requests).subject ||= env
-          @is_server = !Examples.begun? && Native.listening? if @is_server.nil?
-          Native.note_server if @is_server
+          Native.note_server if server?
         end
 
+        def server? = @is_server.nil? ? @is_server = !Examples.begun? && Native.listening? : @is_server
+
         def answered(watch, response)
-          unit = Units.open(:requests) or return
+          unit = Units.current(:requests) or return
           unit.status, _, body = response if response.is_a?(Array)
           unit.depth == 1 && watch_body(watch, body) ? unit.body = body : end_request
         end
@@ -78,7 +79,7 @@ module Corkscrews
           ending = %i[close each call].filter_map { |name| Watch.method_in(Watch::CLASS.bind_call(body), name) }.first
           return false unless ending&.source_location && !(Array === body) # rubocop:disable Style/CaseEquality
 
-          watch.on(:return, target: ending) { |event| end_request if Units.open(:requests)&.body.equal?(event.self) }
+          watch.on(:return, target: ending) { |event| end_request if Units.current(:requests)&.body.equal?(event.self) }
           true
         end
 

@@ -27,10 +27,7 @@ module Corkscrews
 
         def task(task) = [Watch.variable(task, :@name), *location(Watch.variable(task, :@actions)&.first)]
 
-        def initializer(initializer)
-          [Watch.variable(initializer, :@name),
-           *location(Watch.variable(initializer, :@block))]
-        end
+        def initializer(step) = [Watch.variable(step, :@name), *location(Watch.variable(step, :@block))]
 
         def factory(runner) = [Watch.variable(runner, :@name), nil, nil]
 

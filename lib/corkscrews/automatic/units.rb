@@ -10,16 +10,16 @@ module Corkscrews
       Open = Struct.new(:began, :depth, :round, :fiber, :subject, :status, :has_failed, :body)
 
       class << self
-        def within?(whole) = !open(whole).nil?
+        def within?(whole) = !current(whole).nil?
 
         # ActionController::Live copies a fiber's variables to another thread.
-        def open(whole)
+        def current(whole)
           unit = Thread.current[KEYS[whole]]
           unit if unit && unit.round == Automatic.round && unit.fiber.equal?(Fiber.current)
         end
 
         def enter(whole)
-          unit = open(whole)
+          unit = current(whole)
           unit ||= Thread.current[KEYS[whole]] = Open.new(Native.begin_unit(whole), 0, Automatic.round, Fiber.current)
           Admission.enter if (unit.depth += 1) == 1 && outermost?(whole)
           unit
@@ -27,7 +27,7 @@ module Corkscrews
 
         # Yields the unit if this ends it, and it is being counted.
         def leave(whole)
-          unit = open(whole)
+          unit = current(whole)
           return unless unit && (unit.depth -= 1).zero?
 
           Thread.current[KEYS[whole]] = nil

@@ -14,9 +14,8 @@ module Corkscrews
 
         class << self
           def of(connection, sql, values)
-            library = Watch::CLASS.bind_call(connection).ancestors.map do |kind|
-                        kind.name.to_s[/\A\w*/]
-                      end.find { DRIVERS.key?(_1) }
+            libraries = Watch::CLASS.bind_call(connection).ancestors.map { |kind| kind.name.to_s[/\A\w*/] }
+            library = libraries.find { |name| DRIVERS.key?(name) }
             library ? __send__(DRIVERS[library], connection, sql, values) : raise(Failure, "an unknown driver")
           rescue StandardError => e
             # Anything else is another thread's interrupt.
@@ -45,7 +44,8 @@ module Corkscrews
             own = ::Mysql2::Client.new(connection.query_options.merge(connect_timeout: 2, read_timeout: 2, as: :hash,
                                                                       symbolize_keys: false))
             own.query("SET SESSION lock_wait_timeout = 1")
-            mysql_scans((values.empty? ? own.query("EXPLAIN #{sql}") : own.prepare("EXPLAIN #{sql}").execute(*values)).to_a)
+            plan = values.empty? ? own.query("EXPLAIN #{sql}") : own.prepare("EXPLAIN #{sql}").execute(*values)
+            mysql_scans(plan.to_a)
           ensure
             own&.close
           end

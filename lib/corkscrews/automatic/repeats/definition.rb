@@ -17,8 +17,7 @@ module Corkscrews
           # Another method of that name may have been put in front of it.
           def find(name, file, line)
             method = named(name)
-            method = method.super_method until method.nil? || written_at?(RubyVM::InstructionSequence.of(method), file,
-                                                                          line)
+            method = method.super_method until method.nil? || written_at?(method, file, line)
             method && RubyVM::InstructionSequence.of(method)
           end
 
@@ -38,7 +37,10 @@ module Corkscrews
 
           private
 
-          def written_at?(code, file, line) = code&.absolute_path == file && code.first_lineno == line
+          def written_at?(method, file, line)
+            code = RubyVM::InstructionSequence.of(method)
+            code&.absolute_path == file && code.first_lineno == line
+          end
         end
 
         def initialize(code, name)
