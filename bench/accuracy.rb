@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Compare causal predictions with real speedups (ONLY=lock,knee; PARTS=gains,useless,ranking,coverage,idle)
+# Compare predictions with real speedups (ONLY=lock,knee; PARTS=replay,experiments,useless,ranking,coverage,idle)
 
 require_relative "support/workload"
 
@@ -10,34 +10,53 @@ RANKING_SECONDS = Float(ENV.fetch("RANKING_SECONDS", "20"))
 BEST = { "off_path" => "poll", "gvl_bound" => "render", "lock" => "commit", "knee" => "download" }.freeze
 
 REPLAY_SECONDS = 5
+SPEEDUPS = ENV.fetch("SPEEDUPS", "25,50").split(",").map(&:to_i)
 USELESS_RUNS = Integer(ENV.fetch("USELESS_RUNS", "40"))
 
-# The real gain is measured on both sides of the predictions, since the machine drifts.
-def errors_of(workload, mark)
-  flags = [*workload.flags_for(mark), "--speedup", "50"]
-  before = workload.real_gain(mark, REAL_SECONDS / 2)
-  tested = workload.targets(flags, SECONDS).first[:curve].first[:gain]
-  replayed, is_warned = replay(workload, flags)
-  real = (before + workload.real_gain(mark, REAL_SECONDS / 2)) / 2
-  puts format("%-24s real %5.1f  with experiments %5.1f  replay alone %5.1f%s", "#{workload.name} #{mark.name}",
-              real, tested, replayed || Float::NAN, is_warned ? " (warned)" : "")
-  { tested: (tested - real).abs, replayed: replayed && (replayed - real).abs, is_warned: is_warned }
+def chosen_workloads = Workload.all.select { |workload| Harness.chosen?(workload.name) }
+
+# One recording of each workload is asked about every mark afterwards.
+def replay
+  results = chosen_workloads.flat_map do |workload|
+    workload.replayable(REPLAY_SECONDS) do |file|
+      workload.marks.product(SPEEDUPS).map do |mark, speedup|
+        flags = [*workload.flags_for(mark), "--speedup", speedup.to_s]
+        report = Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", *flags, file))
+        checked(workload, mark, speedup, report.dig(:points, 0, :targets, 0, :curve, 0))
+      end
+    end
+  end
+  summarize("replay alone", results, worst: 8)
+  services = results.compact.select { _1[:name].start_with?("service") }
+  Harness.target("worst error on a call to a service", services.map { _1[:error] }.max, ..3) if services.any?
 end
 
-def replay(workload, flags)
-  report = workload.report([*flags, "--replay-only"], REPLAY_SECONDS)
-  target = report[:points].first[:targets].first
-  [target&.dig(:curve, 0, :gain), [*report[:warnings], *target&.fetch(:warnings)].any?]
+def experiments
+  results = chosen_workloads.flat_map do |workload|
+    workload.marks.map do |mark|
+      checked(workload, mark, 50, workload.targets([*workload.flags_for(mark), "--speedup", "50"], SECONDS)[0][:tested])
+    end
+  end
+  summarize("experiments alone", results, worst: 6)
 end
 
-def gains
-  workloads = Workload.all.select { |workload| Harness.chosen?(workload.name) }
-  errors = workloads.flat_map { |workload| workload.marks.map { |mark| errors_of(workload, mark) } }
-  Harness.target("with experiments, mean error", Harness.mean(errors.map { _1[:tested] }), ..3)
-  Harness.target("with experiments, worst error", errors.map { _1[:tested] }.max, ..6)
-  Harness.target("replay alone, mean error", Harness.mean(errors.filter_map { _1[:replayed] }), ..3)
-  unwarned = errors.reject { _1[:is_warned] }.map { _1[:replayed] || Float::INFINITY }
-  Harness.target("replay alone, worst error with no warning", unwarned.max, ..8)
+# Nil where the profiler gave no figure.
+def checked(workload, mark, speedup, at)
+  name = "#{workload.name} #{mark.name} #{speedup}%"
+  return puts("#{name}: no answer") unless at
+
+  real = workload.real_gain(mark, REAL_SECONDS, speedup)
+  puts format("%-30s real %5.1f  predicted %5.1f (%.1f to %.1f)", name, real, *at.values_at(:gain, :low, :high))
+  { name:, real:, error: (at[:gain] - real).abs, width: at[:high] - at[:low], holds: real.between?(at[:low], at[:high]) }
+end
+
+def summarize(name, all, worst:)
+  results = all.compact
+  puts "#{name}: #{results.size} of #{all.size} answered, #{results.count { _1[:real] > 5 }} real gains over 5"
+  Harness.target("mean error", Harness.mean(results.map { _1[:error] }), ..3)
+  Harness.target("worst error", results.map { _1[:error] }.max, ..worst)
+  Harness.target("percent of intervals that hold the real gain", 100.0 * results.count { _1[:holds] } / results.size, 90..)
+  puts format("mean width of an interval: %.1f", Harness.mean(results.map { _1[:width] }))
 end
 
 def useless
@@ -53,7 +72,7 @@ end
 
 def ranking
   BEST.select { |name, _| Harness.chosen?(name) }.each do |name, best|
-    workload = Workload.named(name)
+    workload = Workload.new(name)
     found = workload.mark_of(workload.targets([], RANKING_SECONDS).first)&.name
     Harness.target("#{name}: first after #{RANKING_SECONDS} s", found, best)
   end
@@ -61,7 +80,7 @@ end
 
 # At a speedup of 0 an experiment is one more baseline.
 def coverage
-  workloads = %w[serial gvl_bound lock library].select { |name| Harness.chosen?(name) }.map { Workload.named(_1) }
+  workloads = %w[serial gvl_bound lock library].select { |name| Harness.chosen?(name) }.map { Workload.new(_1) }
   points = (workloads * 4).flat_map do |workload|
     flags = workload.marks.flat_map { |mark| workload.flags_for(mark) }
     workload.targets([*flags, "--speedup", "0"], 5).map { |target| target[:curve].first }
@@ -74,4 +93,4 @@ def idle
   Harness.measure(RbConfig.ruby, "-I#{Harness::ROOT}/lib", "#{__dir__}/support/idle_cost.rb")
 end
 
-Harness.run_parts(%w[gains useless ranking coverage idle]) { |part| send(part) }
+Harness.run_parts(%w[replay experiments useless ranking coverage idle]) { |part| send(part) }

@@ -14,7 +14,7 @@ CLUSTER = ["#{Harness::ROOT}/bin/with-servers", "ruby", "-rpuma/cli", "-e", "Pum
 WATCHED = /\Apuma|\A[^ \0]*ruby.*corkscrews.sample/
 APP = 'require "corkscrews/listen"; run ->(_) { [200, {}, [Array.new(2000, &:to_s).join]] }'
 
-def family(pid) = Corkscrews::CLI::Listening.family(pid)
+def family(pid) = Corkscrews::Native.family(pid)
 
 def megabytes(pid) = File.read("/proc/#{pid}/status")[/VmRSS:\s*(\d+)/, 1].to_i / 1024.0
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Check whole-run answers against real changes (ONLY=phases; PARTS=shapes,real,cost,large)
+# Check whole-run answers against real changes (ONLY=phases; PARTS=shapes,cost,large)
 require_relative "support/programs"
 
 ROUNDS = Integer(ENV.fetch("ROUNDS", "5"))
@@ -27,6 +27,25 @@ def errors_in(file)
   end
 end
 
+def rdoc(folder)
+  library = RbConfig::CONFIG["rubylibdir"]
+  [RbConfig.ruby, File.join(RbConfig::CONFIG["bindir"], "rdoc"), "-q", "--force-update", "-O", "-o", folder,
+   *%w[net optparse.rb fileutils.rb].map { File.join(library, _1) }]
+end
+
+# What recording adds to a program that does nothing is its own time. The rest is the slowdown.
+def cost
+  Dir.mktmpdir do |folder|
+    recorded = ->(command) { [*Harness::CORKSCREWS, "run", "-q", "-o", "#{folder}/a.cork", "--", *command] }
+    empty = [RbConfig.ruby, "-e", ""]
+    own = Harness.median(Programs.pairs(4 * ROUNDS, empty, recorded[empty]).map { |plain, with| with - plain })
+    Harness.target("seconds of its own", own, ..0.3)
+    pairs = Programs.pairs(3 * ROUNDS, rdoc("#{folder}/doc"), recorded[rdoc("#{folder}/doc")])
+    percents = pairs.map { |plain, with| 100 * (((with - own) / plain) - 1) }
+    Harness.target("RDoc, percent slower: #{Harness.median_with_range(percents)}", Harness.median(percents), ..3)
+  end
+end
+
 def large
   Programs.recording([RbConfig.ruby, "#{__dir__}/programs/large_suite.rb"]) do |recording|
     seconds, megabytes = Harness.report_cost([recording], "text")
@@ -35,4 +54,4 @@ def large
   end
 end
 
-Harness.run_parts(%w[shapes real cost large]) { |part| send(part) }
+Harness.run_parts(%w[shapes cost large]) { |part| send(part) }

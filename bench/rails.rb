@@ -82,9 +82,9 @@ end
 
 def cost
   file = Redmine.record("replay", 60, "run", "--replay-only")
-  Harness.target("megabytes a minute", File.size(Redmine.outside(file)) / 1e6, ..20)
+  Harness.target("megabytes a minute", File.size(Redmine.outside(file)) / 1e6, ..10)
   slower, error = Redmine.cost(REAL_SECONDS, "replay")
-  Harness.target("percent slower (standard error #{error})", slower, ..3)
+  Harness.target("percent slower (standard error #{error})", slower, ..2)
   [1, 10].each do |copies|
     seconds, megabytes = Harness.report_cost([Redmine.outside(file)] * copies, "json")
     Harness.target("seconds for a report of #{copies} minutes", seconds, ..(5 * copies))

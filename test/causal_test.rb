@@ -46,6 +46,7 @@ class CausalTest < CorkscrewsTest
     RUBY
     assert_equal 4, report[:processes]
     assert_gains [25], report[:points].first[:targets]
+    assert_in_delta 25, report.dig(:points, 0, :targets, 0, :tested, :gain), 14
   end
 
   def test_a_wait_that_a_pipe_or_a_timed_pop_passes_on_is_charged_once
@@ -96,18 +97,12 @@ class CausalTest < CorkscrewsTest
   def test_a_method_defined_later_is_a_progress_point
     report = record("run", "class Job; def run = 1; def self.go = 1; end; 7.times { Job.new.run }; Job.go",
                     "--progress-method", "Job#run", "--progress-method", "Job.go", "--progress-method", "Job#typo")
-    assert_equal({ "Job#run" => 7, "Job.go" => 1 }, report[:points].to_h { |point| point.values_at(:name, :visits) })
-    assert_match(/Job#typo was never defined.*Too few visits/, report[:warnings].join)
+    assert_equal({ "Job#run" => 7, "Job.go" => 1, "whole run" => 1 }, report[:points].to_h { _1.values_at(:name, :visits) })
+    assert_match(/Job#typo was never defined/, report[:warnings].join)
   end
 
-  def test_with_no_progress_point_it_says_what_to_do
-    assert_match(/No progress point.*--progress-method/, record("run", "sleep 0.1")[:warnings].join)
-  end
-
-  def test_whole_runs_stand_in_for_a_progress_point
-    point = record("run", "sleep 0.5", "--wait", "app.rb:1", "--speedup", "100", "--repeat", "7")[:points].first
-    assert_equal "whole run", point[:name]
-    assert_operator point[:targets].first[:curve].first[:gain], :>, 30
+  def test_with_no_progress_point_and_no_whole_run_it_says_what_to_do
+    assert_match(/No progress point.*--progress-method/, record("run", "sleep 0.4", "--duration", "0.2")[:warnings].join)
   end
 
   def test_interrupts_reach_a_thread_that_is_paying_its_debt

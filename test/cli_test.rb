@@ -96,7 +96,7 @@ class CLITest < CorkscrewsTest
       %w[run --speedup 150 -- true] => /0 to 100/, %w[run --line app.rb -- true] => /FILE:LINE/,
       %w[run --line app.rb:9 -- true] => /ends at line 1/, %w[run --wait gone.rb:1 -- true] => /no such file/,
       %w[trace --clock sun -- true] => /wall, process, thread/, %w[gc --duration -1 -- true] => /--duration/,
-      %w[report] => /name at least one/, %w[report --format pdf a.cork] => /text, json/, %w[diff a] => /two/,
+      %w[report] => /name at least one/, %w[report --format pdf a.cork] => /text, brief, json/, %w[diff a] => /two/,
       %w[report --focus ( a.cork] => /regular expression/, %w[compare true] => /two commands/,
       %w[run --line ~a.rb:1 -- true] => /no such file/
     }.each { |arguments, message| assert_refused 2, message, corkscrews(*arguments) }

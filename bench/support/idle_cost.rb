@@ -13,7 +13,8 @@ end
 100.times(&work)
 puts "with no experiment active, percent slower"
 idle = { "Corkscrews" => ->(&rest) { Corkscrews.run(output: File::NULL, gc: true, speedup: 0, &rest) } }
-Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "50")), bounds: { "Corkscrews" => 2 }, turns: 80, &work)
+Turns.print_slowdowns(idle, rounds: Integer(ENV.fetch("ROUNDS", "50")), parts: { "idle" => 0...80 },
+                            bounds: { "idle" => 2 }, &work)
 
 # A stand-in for the gem.
 module Empty

@@ -24,12 +24,14 @@ module Programs
 
   def run(command, **options) = system(*command, out: File::NULL, err: File::NULL, exception: true, **options)
 
-  # Percent less time for the second command, as the median of pairs in alternating order, and its range.
-  def real_gain(pairs, *commands, **options)
-    gains = Array.new(pairs) do |pair|
-      before, after = commands.rotate(pair).map { |command| Harness.seconds { run(command, **options) } }.rotate(pair)
-      100 * (1 - (after / before))
-    end
+  # The seconds of both commands, in alternating order.
+  def pairs(count, *commands, **options)
+    Array.new(count) { |pair| commands.rotate(pair).map { |it| Harness.seconds { run(it, **options) } }.rotate(pair) }
+  end
+
+  # Percent less time for the second command, as the median of pairs, and its range.
+  def real_gain(count, *commands, **options)
+    gains = pairs(count, *commands, **options).map { |before, after| 100 * (1 - (after / before)) }
     [Harness.median(gains), Harness.median_with_range(gains)]
   end
 end

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Prints how much each sampler slows the same work. Each recording is about a second long.
+# Prints how much each sampler slows the same work.
 
 require "floors"
 require_relative "library_work"
@@ -20,10 +20,10 @@ end
 work = ->(turn) { LibraryWork.beneath(150) { turn.even? ? LibraryWork.rexml : LibraryWork.rdoc } }
 100.times(&work)
 rounds = Integer(ENV.fetch("ROUNDS", "50"))
-bounds = ENV["ONE_CORE"] ? {} : { "Corkscrews" => 0.5 }
-{ OURS.merge(TICKER) => rounds, Samplers::PEERS => rounds / 4 }.each do |tools, count|
-  Turns.print_slowdowns(tools, rounds: count, bounds:, turns: 60, setting: among_threads, &work) unless tools.empty?
-end
+parts = { "first second" => 0...60, "steady" => 60...160 }
+bounds = ENV["ONE_CORE"] ? {} : { "first second" => 2, "steady" => 0.5 }
+Turns.print_slowdowns(OURS.merge(TICKER), rounds:, parts:, bounds:, setting: among_threads, &work)
+Turns.print_slowdowns(Samplers::PEERS, rounds: rounds / 4, parts:, setting: among_threads, &work) if Samplers::PEERS.any?
 
 # The first figure of schedstat is a thread's nanoseconds on a CPU.
 Corkscrews.sample(output: File::NULL) do

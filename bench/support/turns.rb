@@ -23,14 +23,15 @@ module Turns
   end
 
   # Prints how many percent slower each tool makes the work. A fork can be a percent faster or slower
-  # than its twin for good, so the range comes from the medians of `rounds` sets of forks.
-  def print_slowdowns(tools, rounds:, bounds: {}, **options, &work)
-    results = Array.new(rounds) { pairs(tools, **options, &work) }
-    tools.each_key do |name|
-      ratios = results.map { |round| Harness.median(round[name].map { |with, without| with / without }) }
+  # than its twin for good, so the range comes from the medians of `rounds` sets of forks. `parts` names
+  # ranges of turns, and `bounds` has the first tool's target in each.
+  def print_slowdowns(tools, rounds:, parts:, bounds: {}, **options, &work)
+    results = Array.new(rounds) { pairs(tools, turns: parts.values.map(&:max).max + 1, **options, &work) }
+    tools.keys.product(parts.keys) do |name, part|
+      ratios = results.map { |round| Harness.median(round[name][parts[part]].map { |with, without| with / without }) }
       percents = ratios.map { |ratio| 100 * (ratio - 1) }
-      puts format("  %-11s %s", name, Harness.median_with_range(percents))
-      Harness.target("  #{name}", Harness.median(percents), ..bounds[name]) if bounds[name]
+      puts format("  %-11s %-13s %s", name, part, Harness.median_with_range(percents))
+      Harness.target("  #{name}", Harness.median(percents), ..bounds[part]) if bounds[part] && name == tools.keys.first
     end
   end
 

@@ -8,14 +8,23 @@ class Workload
 
   attr_reader :name
 
-  def self.all = Dir.glob("#{Harness::ROOT}/bench/truth/*.rb").grep_v(/support|scheduler\.rb/).map { |path| new(path) }
+  # By name: the file, and its environment.
+  VARIANTS = {
+    "convoy" => ["convoy", { "SLICE" => "1" }], "service_2" => ["service", { "THREADS" => "2" }],
+    "service_32" => ["service", { "THREADS" => "32" }], "service_trips" => ["service", { "TRIPS" => "3" }],
+    "service_pieces" => ["service", { "PIECES" => "3" }], "service_tls" => ["service", { "TLS" => "1" }]
+  }.freeze
+  FOLDER = "#{Harness::ROOT}/bench/truth".freeze
 
-  def self.named(name) = all.find { |workload| workload.name == name }
+  def self.all
+    names = Dir.glob("*.rb", base: FOLDER).grep_v(/support|scheduler/).map { File.basename(_1, ".rb") }
+    (names | VARIANTS.keys).sort.map { |name| new(name) }
+  end
 
-  def initialize(path)
-    @path = path
-    @name = File.basename(path, ".rb")
-    @env = name == "convoy" ? { "SLICE" => "1" } : {}
+  def initialize(name)
+    @name = name
+    file, @env = VARIANTS.fetch(name) { [name, {}] }
+    @path = "#{FOLDER}/#{file}.rb"
   end
 
   def marks
@@ -32,11 +41,20 @@ class Workload
     Harness.profile("run", flags, [RbConfig.ruby, @path], env: @env.merge("RUN_FOR" => seconds.to_s))
   end
 
+  # Yields the path of a recording that ran no experiment.
+  def replayable(seconds)
+    Dir.mktmpdir do |folder|
+      Harness.output(*Harness::CORKSCREWS, "run", "-q", "--replay-only", "-o", "#{folder}/a.cork", "--", RbConfig.ruby,
+                     @path, env: @env.merge("RUN_FOR" => seconds.to_s))
+      yield "#{folder}/a.cork"
+    end
+  end
+
   # The results at the first progress point, best first.
   def targets(flags, seconds) = report(flags, seconds)[:points].first[:targets]
 
-  def real_gain(mark, seconds)
-    env = @env.merge("RUN_FOR" => seconds.to_s, "FASTER" => "#{mark.name}:50")
+  def real_gain(mark, seconds, speedup = 50)
+    env = @env.merge("RUN_FOR" => seconds.to_s, "FASTER" => "#{mark.name}:#{speedup}")
     Harness.mean(Harness.output(RbConfig.ruby, @path, env: env).scan(/real gain (\S+)/).flatten.map(&:to_f))
   end
 end

@@ -1,0 +1,69 @@
+# frozen_string_literal: true
+
+# Really make the fixes that a report names, and compare the gains (PARTS=planted,redmine; REAL_SECONDS=20)
+require_relative "support/redmine"
+
+REAL_SECONDS = Integer(ENV.fetch("REAL_SECONDS", "20"))
+APP = File.join(__dir__, "fixes")
+PORT = ENV.fetch("PORT", "17391")
+SERVE = ["ruby", "-rpuma/cli", "-e", "Puma::CLI.new(%w[-s -t 2:2 -b tcp://127.0.0.1:#{PORT}]).run"].freeze
+# By the name that makes it in the application: its kind, and a part of the name that the report should give.
+PLANTED = { "batch" => %w[batch author], "memoize" => %w[memoize Rates.for], "cache" => %w[cache Shelves.tree],
+            "partial" => %w[cache _menu], "drop_preload" => %w[drop_preload reviews], "index" => %w[index loans] }.freeze
+KNOWN_IN_REDMINE = %w[GroupBuiltin.load_instance Issue.visible_condition IconsHelper#sprite_icon Query#group_by_column
+                      Wiki#find_page TimeEntry.visible_condition].freeze
+
+def load_for(seconds) = "wrk -t1 -c4 -d#{seconds} -s routes.lua http://127.0.0.1:#{PORT}/ >/dev/null"
+
+def with_servers(*command, **env)
+  Dir.chdir(APP) do
+    Harness.output("#{Harness::ROOT}/bin/with-servers", *command,
+                   env: { "RAILS_ENV" => "production", **env.transform_keys(&:to_s) })
+  end
+end
+
+def real_gain(name)
+  script = "\"$@\" & until curl -s --noproxy '*' -o /dev/null http://127.0.0.1:#{PORT}/books; do sleep 0.2; done; " \
+           "#{load_for(REAL_SECONDS)}; kill $!; wait"
+  Float(with_servers("sh", "-c", script, "sh", *SERVE, FASTER: "#{name}:100")[/real gain (\S+)/, 1])
+end
+
+def planted_fixes
+  Dir.mktmpdir do |folder|
+    with_servers("corkscrews", "run", "-q", "--explain", "-o", "#{folder}/a.cork", "--load", load_for(20), "--", *SERVE)
+    Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", "#{folder}/a.cork"))[:fixes]
+  end
+end
+
+def planted
+  fixes = planted_fixes
+  PLANTED.each do |name, (kind, part)|
+    fix = fixes.delete(fixes.find { _1[:kind] == kind && _1[:name].include?(part) })
+    real = real_gain(name)
+    text = format("%s: predicted %s, real %.1f, off by", name, fix ? fix[:gain].round(1) : "nothing", real)
+    Harness.target(text, fix ? (fix[:gain] - real).abs : Float::INFINITY, ..3)
+  end
+  Harness.target("others named", fixes.map { _1[:name] }, [])
+end
+
+def redmine
+  Redmine.set_up
+  report = Redmine.json("report", Redmine.record("fixes", 60, "run"))
+  report[:fixes].each { puts format("  %5.1f (%.1f to %.1f) %s %s", *_1.values_at(:gain, :low, :high, :kind, :name)) }
+  Harness.target("of the six known methods, named", (report[:fixes].map { _1[:name] } & KNOWN_IN_REDMINE).size, 4..)
+  check_together(report[:fixes].select { %w[memoize cache].include?(_1[:kind]) && _1[:name].match?(/\A[A-Z][\w:]*[#.]/) })
+end
+
+# Each is too small to measure alone.
+def check_together(fixes)
+  predicted = fixes.sum { _1[:gain] }
+  text = Redmine.serve(8 * REAL_SECONDS, init: "#{Redmine::SCRIPTS}/remember.rb",
+                                         methods: fixes.map { _1.values_at(:kind, :name).join(":") }.join(" "))
+  real, error, changed = text.match(/real gain (\S+) \+- (\S+); results changed in: (.*)/)&.captures || abort(text)
+  Harness.target("#{fixes.size} fixes: predicted #{predicted.round(1)}, real #{real} ± #{error}, percent off",
+                 100 * ((predicted / Float(real)) - 1).abs, ..33)
+  Harness.target("methods whose result a fix changed", changed.split, [])
+  Harness.target("their real gain", Float(real), 10..)
+end
+
+Harness.run_parts(%w[planted redmine]) { |part| send(part) }

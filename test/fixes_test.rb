@@ -1,0 +1,55 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+# Each kind of fix, beside look-alikes. How exact the gains are is for `rake bench:fixes`.
+class FixesTest < CorkscrewsTest
+  SCRIPT = <<~RUBY
+    def work(seed) = (1..20_000).sum { |round| (round * seed) % 7 }
+    TRAIL = []
+    def rate(currency) = work(currency.sum)
+    def ticket(currency) = work(currency.sum) + rand(1_000_000)
+    def audit(event) = TRAIL.push(event).then { work(5) }
+    def price(row) = work(row)
+    200.times { |row| [rate(row.even? ? "EUR" : "GBP"), ticket("EUR"), audit("seen"), price(row)] }
+  RUBY
+  DATABASE = <<~RUBY
+    def gem(*) = nil
+    %w[active_record rack rack/mock corkscrews].each { |library| require library }
+    ActiveRecord::Base.establish_connection(adapter: "sqlite3", database: "shop.db")
+    database = ActiveRecord::Base.lease_connection
+    database.create_table(:people) { |table| table.string :name, :city }
+    %i[posts comments].each { |name| database.create_table(name) { |table| table.integer :person_id, :views } }
+    class Person < ActiveRecord::Base; end
+    class Post < ActiveRecord::Base; belongs_to :person; end
+    class Comment < ActiveRecord::Base; belongs_to :person; end
+    Person.transaction { [Post, Comment].product([*1..12]) { |kind, _| kind.create!(person: Person.create!, views: 0) } }
+    database.execute("PRAGMA synchronous = OFF")
+  RUBY
+  PAGES = <<~RUBY
+    def posts = Post.all.map { |post| post.person.name }
+    def comments = Comment.limit(10).map { |comment| comment.person.name }
+    def batches = Post.find_each(batch_size: 2).map(&:id)
+    def views = Post.limit(6).each { |post| post.update!(views: post.views + 1) }
+    def import = ["a", nil].repeated_permutation(2) { |name, city| 2.times { Person.insert({ name:, city: }) } }
+    app = Corkscrews::Rack.new(->(env) { send(env["PATH_INFO"][1..]).then { [200, {}, []] } })
+    40.times { %w[/posts /comments /batches /views /import].each { |path| app.call(Rack::MockRequest.env_for(path)) } }
+  RUBY
+
+  def test_a_method_that_repeats_is_named_and_those_that_differ_or_have_effects_are_not
+    fixes = record("run", SCRIPT, "--repeat", "2")[:fixes]
+    skip "the machine is too busy for a verdict" if json[:warnings].join.include?("Other processes took the CPU")
+    assert_equal([["memoize", "Object#rate", 3]], fixes.map { _1.values_at(:kind, :name, :line) }.select { _3 > 1 })
+    assert_includes 10..35, fixes.find { _1[:line] == 3 }[:gain]
+    assert_empty record("run", SCRIPT, "--replay-only")[:fixes]
+  end
+
+  def test_each_line_of_an_n_plus_one_is_named_and_transactions_and_batches_are_none
+    write("pages.rb", PAGES)
+    succeed(File.join(ROOT, "bin/with-servers"), "corkscrews", "run", "-q", "--replay-only", "--", "ruby",
+            write("app.rb", "#{DATABASE}require_relative 'pages'"), patience: 900)
+    repeated = json[:repeated_queries].to_h { [_1[:line], _1] }
+    assert_equal({ 1 => 12, 2 => 10, 4 => 6, 5 => 8 }, repeated.transform_values { _1[:per_request].round })
+    assert_empty json[:repeated_queries].map { _1[:name] }.grep(/\A(begin|commit)/i)
+  end
+end
