@@ -62,7 +62,8 @@ class AttachTest < CorkscrewsTest
       succeed(*COMMAND, "attach", pid, "--duration", "0.3")
       method_in(json, "Object#work")
       other = "Process::Sys.setuid(65_533); exit Corkscrews::CLI.run(ARGV)"
-      assert_match(/only its own user, or root/, execute(RUBY, "-rcorkscrews/cli", "-e", other, "attach", pid).err)
+      assert_match(/only its own user, or root/,
+                   execute(RUBY, "-rcorkscrews/cli", "-rcorkscrews/cli/attach", "-e", other, "attach", pid).err)
     end
   end
 

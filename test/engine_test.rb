@@ -71,6 +71,6 @@ class EngineTest < CorkscrewsTest
       Corkscrews.start!(output: "left.cork")
     RUBY
     assert_empty json("raised.cork")[:warnings]
-    assert_equal(["late"], json("left.cork")[:points].map { |point| point[:name] })
+    assert_equal(["late", "whole run"], json("left.cork")[:points].map { |point| point[:name] })
   end
 end

@@ -44,6 +44,12 @@ class FixesTest < CorkscrewsTest
     assert_empty record("run", SCRIPT, "--replay-only")[:fixes]
   end
 
+  def test_watching_can_begin_while_a_file_is_being_parsed
+    write("large.rb", "if false\n#{"[1, 2].each { |number| puts number }\n" * 20_000}end")
+    record("run", "def read = load('./large.rb')\ndeadline = Time.now + 1\nread while Time.now < deadline")
+    assert_empty @run.err
+  end
+
   def test_each_line_of_an_n_plus_one_is_named_and_transactions_and_batches_are_none
     write("pages.rb", PAGES)
     succeed(File.join(ROOT, "bin/with-servers"), "corkscrews", "run", "-q", "--replay-only", "--", "ruby",

@@ -50,7 +50,7 @@ class FormatsTest < CorkscrewsTest
     end
     result = corkscrews("report", "-o", "a.coz", "profile.cork")
     assert_equal [2, false], [result.ending, File.exist?(path("a.coz"))]
-    assert_match(/coz format does not fit a trace recording: use text, json, html, callgrind/, result.err)
+    assert_match(/coz format does not fit a trace recording: use text, brief, json, html, callgrind/, result.err)
   end
 
   def test_stacks_too_deep_to_spell_out_are_refused_at_once

@@ -239,7 +239,7 @@ impl vm::Task for Job {
         poll(at);
         hooks::in_job(at);
         if with_capture(at.gvl(), |capture| capture.watchers.has_list_changed()) == Some(true) {
-            vm::call_from_job(at, |ruby| _ = ruby.eval::<magnus::Value>("Corkscrews::Automatic.follow_watch_list"));
+            vm::call_from_job(at, "Automatic", "follow_watch_list");
         }
     }
 }

@@ -3,6 +3,9 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
+use magnus::value::ReprValue;
+use magnus::{Module, RModule, Value};
+
 use super::Layout;
 use super::control::{Interrupts, native};
 use super::guard::contain;
@@ -11,8 +14,8 @@ use super::listener::{Listener, with_state};
 use super::pins::PinnedThreads;
 use super::threads::Thread;
 
-/// It must call no Ruby method, but through `call_from_job`. A call would check for interrupts, and the VM discards whatever a
-/// job raises, so a `Thread#raise` or a timeout would be lost.
+/// It must call no Ruby method, but through `call_from_job`. A call would check for interrupts, and the VM
+/// discards whatever a job raises, so a `Thread#raise` or a timeout would be lost.
 pub trait Task {
     fn run(at: Safepoint);
 }
@@ -77,20 +80,25 @@ impl EndedThreads {
     }
 }
 
-/// Runs Ruby code that never blocks, with every interrupt held back until the job is over. It does
-/// nothing outside a job, or where the VM is not laid out as expected.
-pub fn call_from_job(at: Safepoint, call: impl FnOnce(&magnus::Ruby)) {
+/// Calls a method of one of the gem's modules that never blocks, with every interrupt held back until the job is over. It does
+/// nothing outside a job, or where the VM is not laid out as expected. The method must not `eval` in its
+/// caller's frame: while a file is parsed, that frame has code that crashes the compiler.
+pub fn call_from_job(at: Safepoint, module: &str, method: &str) {
     /// The VM masks these two for a job itself, and the others are the time slice's and `Thread#raise`'s.
     const JOBS_AND_TRAPS: u32 = 0x0c;
     const ALL: u32 = 0x0f;
     let (Some(_), Ok(ruby)) = (Layout::get(), magnus::Ruby::get()) else { return };
+    let call = || {
+        let gem: RModule = ruby.class_object().const_get("Corkscrews")?;
+        gem.const_get::<_, RModule>(module)?.funcall::<_, _, Value>(method, ())
+    };
     // SAFETY: only its own thread touches the mask, whose value vouches for its place. No fiber switches meanwhile.
     unsafe {
         let mask = &raw mut (*(*native(Thread::current(&at.gvl()))).context.cast::<Interrupts>().cast_mut()).mask;
         let before = mask.read_volatile();
         if before & !ALL == 0 && before & JOBS_AND_TRAPS == JOBS_AND_TRAPS {
             mask.write_volatile(ALL);
-            call(&ruby);
+            _ = call();
             mask.write_volatile(before);
         }
     }
