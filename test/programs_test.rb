@@ -87,11 +87,12 @@ class ProgramsTest < CorkscrewsTest
 
   def test_a_causal_recording_has_the_views_of_a_sampled_one
     write("tariffs.rb", "def tariffs = sleep(0.2)")
-    record("run", "require 'rdoc/rdoc'\nrequire_relative 'tariffs'\ntariffs")
+    write("gems/heavy-1.0/lib/heavy.rb", "sleep 0.2")
+    record("run", "require_relative 'gems/heavy-1.0/lib/heavy'\nrequire 'optparse'\nrequire_relative 'tariffs'\ntariffs")
     assert_match(/\d%.* tariffs\.rb$/, report("--group-by", "file", "profile.cork"))
     assert_match(/Object#tariffs/, report("-f", "folded", "profile.cork"))
     refute_match(/(?<![^ ])[^<][^ ]+\.rb>:\d/, report("--view", "flat", "--sort", "total", "profile.cork"))
-    assert_includes json[:boot][:gems].map { _1[:name] }.join, "rdoc"
+    assert_includes json[:boot][:gems].map { _1[:name] }.join, "heavy"
   end
 
   def test_a_wait_for_another_recorded_process_is_idle

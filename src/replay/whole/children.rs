@@ -65,18 +65,24 @@ impl<'a, 'b> Parent<'a, 'b> {
     /// For each child, the turn after the wait that collected it. `$?` tells most, if only a while later.
     fn reapers<'c>(&self, children: impl Iterator<Item = (&'c u32, &'c Process)>) -> BTreeMap<u32, usize> {
         let (turns, mut reapers, mut claimed) = (self.timeline.turns, BTreeMap::new(), BTreeSet::new());
+        let children: BTreeMap<_, _> = children.collect();
         for (at, link) in self.timeline.links() {
             let (Link::Reaped { pid }, seen) = (link, self.timeline.turn_at(at)) else { continue };
+            // A wait that went on well past this child's end was for a later one.
+            let end = children.get(&pid).filter(|it| it.has_known_end).map_or(Nanos::MAX, |it| it.life.end + SLACK);
+            let outlasts = |turn: usize| {
+                self.timeline.wait_before(turn).is_some_and(|(_, length)| length > SLACK && turns[turn].ready > end)
+            };
             let earlier =
                 self.child_waits[..self.child_waits.partition_point(|it| turns[*it].ready <= at)].iter().rev();
             let wait = earlier
                 .copied()
                 .take(64)
-                .find(|it| turns[*it].actor == turns[seen].actor)
+                .find(|it| turns[*it].actor == turns[seen].actor && !outlasts(*it))
                 .filter(|it| claimed.insert(*it));
             reapers.insert(pid, wait.unwrap_or(seen));
         }
-        let mut untold: Vec<_> = children.filter(|(pid, _)| !reapers.contains_key(pid)).collect();
+        let mut untold: Vec<_> = children.into_iter().filter(|(pid, _)| !reapers.contains_key(pid)).collect();
         untold.sort_by_key(|(_, child)| child.life.end);
         for (pid, child) in untold {
             let later = &self.child_waits

@@ -68,6 +68,13 @@ fn fixes(causal: &Causal, page: &mut Page) -> Result<()> {
         .zip(1..)
         .try_for_each(|(it, rank)| page.fix(rank, it, &findings::fix_outcome(result, it)))?;
     page.left_out(fixes.len(), most)?;
+    if fixes.iter().any(|it| matches!(it.kind, FixKind::Memoize | FixKind::Cache)) {
+        page.paragraph(
+            Style::Faint,
+            "  ",
+            "Callers share a result that is kept, so check that none of them changes it.",
+        )?;
+    }
     fixes_together.iter().try_for_each(|effect| {
         let but = if fixes.iter().any(|it| it.kind == FixKind::Index) { ", but for the indexes" } else { "" };
         page.gap()?;
