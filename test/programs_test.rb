@@ -51,6 +51,15 @@ class ProgramsTest < CorkscrewsTest
     assert_plans_the_suite
   end
 
+  def test_requests_that_a_suite_makes_fail_take_no_verdict_away
+    report = record("run", <<~RUBY)
+      %w[corkscrews minitest/autorun].each { |library| require library }
+      APP = Corkscrews::Rack.new(->(_) { sleep(0.05) && [500, {}, []] })
+      Class.new(Minitest::Test) { 6.times { define_method("test_\#{_1}") { assert_equal 500, APP.call({}).first } } }
+    RUBY
+    assert_equal [[], "pays"], [report[:warnings].grep(/failed/), report.dig(:points, -1, :targets, 0, :verdict)]
+  end
+
   def test_work_after_the_last_visit_is_named
     record("run", "def page = sleep(0.003)\ndef index = sleep(1)\n100.times { page }\nindex", "--replay-only",
            "--progress-method", "Object#page")

@@ -103,7 +103,11 @@ pub struct Failures {
 }
 
 impl Failures {
+    /// A suite makes requests and jobs fail on purpose.
     pub fn of(profile: &Profile) -> Option<Self> {
+        if profile.units.iter().any(|it| it.whole == "examples") {
+            return None;
+        }
         let of_kind = |whole: &str| {
             let units = profile.units.iter().filter(|it| it.whole == whole);
             let (failed, all) = (units.clone().filter(|it| it.detail.has_failed).count(), units.count());

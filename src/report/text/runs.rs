@@ -48,6 +48,9 @@ fn suite(suite: &Suite, length: Nanos, page: &mut Page) -> Result<()> {
         let rows: Vec<_> = rows.iter().take(page.options.limit.unwrap_or(DEFAULT_ROWS)).map(row).collect();
         savings(title, rows, page)?;
     }
+    if suite.tests.iter().all(|it| it.saves_ns.is_none()) {
+        return Ok(());
+    }
     page.gap()?;
     page.paragraph(Style::Faint, "  ", "Saves is how much shorter the run would be without it [replayed]. corkscrews plan says what more processes would give.")
 }
