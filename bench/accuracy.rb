@@ -47,7 +47,8 @@ def checked(workload, mark, speedup, at)
 
   real = workload.real_gain(mark, REAL_SECONDS, speedup)
   puts format("%-30s real %5.1f  predicted %5.1f (%.1f to %.1f)", name, real, *at.values_at(:gain, :low, :high))
-  { name:, real:, error: (at[:gain] - real).abs, width: at[:high] - at[:low], holds: real.between?(at[:low], at[:high]) }
+  { name:, real:, error: (at[:gain] - real).abs, width: at[:high] - at[:low],
+    holds: real.between?(at[:low], at[:high]) }
 end
 
 def summarize(name, all, worst:)
@@ -55,7 +56,8 @@ def summarize(name, all, worst:)
   puts "#{name}: #{results.size} of #{all.size} answered, #{results.count { _1[:real] > 5 }} real gains over 5"
   Harness.target("mean error", Harness.mean(results.map { _1[:error] }), ..3)
   Harness.target("worst error", results.map { _1[:error] }.max, ..worst)
-  Harness.target("percent of intervals that hold the real gain", 100.0 * results.count { _1[:holds] } / results.size, 90..)
+  holding = results.count { _1[:holds] }
+  Harness.target("percent of intervals that hold the real gain", 100.0 * holding / results.size, 90..)
   puts format("mean width of an interval: %.1f", Harness.mean(results.map { _1[:width] }))
 end
 

@@ -9,7 +9,8 @@ PORT = ENV.fetch("PORT", "17391")
 SERVE = ["ruby", "-rpuma/cli", "-e", "Puma::CLI.new(%w[-s -t 2:2 -b tcp://127.0.0.1:#{PORT}]).run"].freeze
 # By the name that makes it in the application: its kind, and a part of the name that the report should give.
 PLANTED = { "batch" => %w[batch author], "memoize" => %w[memoize Rates.for], "cache" => %w[cache Shelves.tree],
-            "partial" => %w[cache _menu], "drop_preload" => %w[drop_preload reviews], "index" => %w[index loans] }.freeze
+            "partial" => %w[cache _menu], "drop_preload" => %w[drop_preload reviews],
+            "index" => %w[index loans] }.freeze
 KNOWN_IN_REDMINE = %w[GroupBuiltin.load_instance Issue.visible_condition IconsHelper#sprite_icon Query#group_by_column
                       Wiki#find_page TimeEntry.visible_condition].freeze
 
@@ -51,7 +52,8 @@ def redmine
   report = Redmine.json("report", Redmine.record("fixes", 60, "run"))
   report[:fixes].each { puts format("  %5.1f (%.1f to %.1f) %s %s", *_1.values_at(:gain, :low, :high, :kind, :name)) }
   Harness.target("of the six known methods, named", (report[:fixes].map { _1[:name] } & KNOWN_IN_REDMINE).size, 4..)
-  check_together(report[:fixes].select { %w[memoize cache].include?(_1[:kind]) && _1[:name].match?(/\A[A-Z][\w:]*[#.]/) })
+  methods = report[:fixes].select { _1[:name].match?(/\A[A-Z][\w:]*[#.]/) }
+  check_together(methods.select { %w[memoize cache].include?(_1[:kind]) })
 end
 
 # Each is too small to measure alone.

@@ -12,7 +12,9 @@ end
 require "corkscrews"
 require "corkscrews/cli"
 # The others start something when they are loaded.
-Dir["corkscrews/**/*.rb", base: "lib"].grep_v(%r{/(attach|join|listen|unsupported)\.rb\z|/early/}).each { |part| require part }
+Dir["corkscrews/**/*.rb", base: "lib"].grep_v(%r{/(attach|join|listen|unsupported)\.rb\z|/early/}).each do |part|
+  require part
+end
 require "corkscrews/cli/attach"
 
 loader = RBS::EnvironmentLoader.new(core_root: nil)

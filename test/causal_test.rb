@@ -97,12 +97,14 @@ class CausalTest < CorkscrewsTest
   def test_a_method_defined_later_is_a_progress_point
     report = record("run", "class Job; def run = 1; def self.go = 1; end; 7.times { Job.new.run }; Job.go",
                     "--progress-method", "Job#run", "--progress-method", "Job.go", "--progress-method", "Job#typo")
-    assert_equal({ "Job#run" => 7, "Job.go" => 1, "whole run" => 1 }, report[:points].to_h { _1.values_at(:name, :visits) })
+    assert_equal({ "Job#run" => 7, "Job.go" => 1, "whole run" => 1 },
+                 report[:points].to_h { _1.values_at(:name, :visits) })
     assert_match(/Job#typo was never defined/, report[:warnings].join)
   end
 
   def test_with_no_progress_point_and_no_whole_run_it_says_what_to_do
-    assert_match(/No progress point.*--progress-method/, record("run", "sleep 0.4", "--duration", "0.2")[:warnings].join)
+    assert_match(/No progress point.*--progress-method/,
+                 record("run", "sleep 0.4", "--duration", "0.2")[:warnings].join)
   end
 
   def test_interrupts_reach_a_thread_that_is_paying_its_debt

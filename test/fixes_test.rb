@@ -39,7 +39,7 @@ class FixesTest < CorkscrewsTest
   def test_a_method_that_repeats_is_named_and_those_that_differ_or_have_effects_are_not
     fixes = record("run", SCRIPT, "--repeat", "2")[:fixes]
     skip "the machine is too busy for a verdict" if json[:warnings].join.include?("Other processes took the CPU")
-    assert_equal([["memoize", "Object#rate", 3]], fixes.map { _1.values_at(:kind, :name, :line) }.select { _3 > 1 })
+    assert_equal([["memoize", "Object#rate", 3]], fixes.map { _1.values_at(:kind, :name, :line) }.select { _1[2] > 1 })
     assert_includes 10..35, fixes.find { _1[:line] == 3 }[:gain]
     assert_empty record("run", SCRIPT, "--replay-only")[:fixes]
   end

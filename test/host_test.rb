@@ -84,7 +84,8 @@ class HostTest < CorkscrewsTest
     RUBY
     report = record("run", source, "--progress-method", "Job#work")
     assert_equal succeed(RUBY, "app.rb").out, @run.out
-    assert_equal({ "Job#work" => 1, "examples" => 1, "whole run" => 1 }, report[:points].to_h { _1.values_at(:name, :visits) })
+    assert_equal({ "Job#work" => 1, "examples" => 1, "whole run" => 1 },
+                 report[:points].to_h { _1.values_at(:name, :visits) })
   end
 
   def test_an_experiment_switches_fibers_only_where_the_scheduler_does

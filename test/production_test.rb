@@ -86,7 +86,9 @@ class ProductionTest < CorkscrewsTest
 
   def test_keep_bounds_a_folder_across_restarts_and_an_empty_period_is_left_out
     write("out/notes.txt", "mine")
-    2.times { succeed(*COMMAND, "sample", "-q", "--every", "0.1", "--keep", "3", "-o", "out", "--", RUBY, "-esleep 0.5") }
+    2.times do
+      succeed(*COMMAND, "sample", "-q", "--every", "0.1", "--keep", "3", "-o", "out", "--", RUBY, "-esleep 0.5")
+    end
     periods = Dir.glob(path("out/*.cork"))
     assert_equal [3, "mine"], [periods.size, File.read(path("out/notes.txt"))]
     File.write(periods[1], "")
@@ -110,7 +112,7 @@ class ProductionTest < CorkscrewsTest
 
   private
 
-  def children_of(pid) = `ps -A -o pid= -o ppid=`.lines.map(&:split).select { _2.to_i == pid }.map { _1.first.to_i }
+  def children_of(pid) = `ps -A -o pid= -o ppid=`.scan(/(\d+) +#{pid}$/).flatten.map(&:to_i)
 
   def serving(*arguments, processes: 1)
     write("app.rb", SERVER)

@@ -19,7 +19,8 @@ class ProgramsTest < CorkscrewsTest
   RUBY
 
   def test_one_run_of_a_script_is_answered_in_seconds_and_the_whole_program_is_no_suggestion
-    point = record("run", "def load = sleep(0.25)\ndef convert = sleep(0.75)\ndef main = load && convert\nmain")[:points].last
+    point = record("run",
+                   "def load = sleep(0.25)\ndef convert = sleep(0.75)\ndef main = load && convert\nmain")[:points].last
     assert_equal ["whole run", "latency"], point.values_at(:name, :type)
     assert_equal([[2, "pays"], [1, "pays"]], point[:targets].first(2).map { _1.values_at(:line, :verdict) })
     assert_saves 0.375, point, point[:targets].first
@@ -28,7 +29,7 @@ class ProgramsTest < CorkscrewsTest
   end
 
   def test_only_the_critical_path_through_threads_forks_and_commands_pays
-    point = record("run", <<~RUBY, "--speedup", "50")[:points].last
+    point = record("run", <<~RUBY, "--speedup", "50", "--no-source")[:points].last
       beside = Thread.new { sleep 0.3 }
       Process.wait(fork { sleep 0.8 })
       system("sleep", "0.401")
@@ -36,7 +37,7 @@ class ProgramsTest < CorkscrewsTest
     RUBY
     targets = point[:targets].select { _1[:kind] == "wait" }.to_h { [_1[:line], _1] }
     [[1, 0], [2, 0.4], [3, 0.2]].each { |line, seconds| assert_saves seconds, point, targets.fetch(line) }
-    refute_includes File.binread(path("profile.cork")).sub('system("sleep", "0.401")', ""), "0.401"
+    refute_includes File.binread(path("profile.cork")), "0.401"
   end
 
   def test_a_suite_names_its_slowest_test_and_hook_and_no_experiment_hides_a_helper
@@ -91,13 +92,13 @@ class ProgramsTest < CorkscrewsTest
     bundle = File.join(RbConfig::CONFIG["bindir"], "bundle")
     succeed(*COMMAND, "sample", "-q", "--", RUBY, bundle, "exec", RUBY, "-e", "1")
     billed = json[:methods].select { _1[:name].end_with?("slow_gemfile") }.sum { _1[:total_ns] }
-    assert_operator billed, :>, 0.18e9 * File.size(path("reads"))
+    assert_operator billed, :>, 1.8e8 * File.size(path("reads"))
   end
 
   def test_a_causal_recording_has_the_views_of_a_sampled_one
     write("tariffs.rb", "def tariffs = sleep(0.2)")
-    write("gems/heavy-1.0/lib/heavy.rb", "sleep 0.2")
-    record("run", "require_relative 'gems/heavy-1.0/lib/heavy'\nrequire 'optparse'\nrequire_relative 'tariffs'\ntariffs")
+    write("vendor/bundle/ruby/3.4.0/gems/heavy-1.0/lib/heavy.rb", "sleep 0.2")
+    record("run", "require Dir['./vendor/**/heavy.rb'][0]; require 'optparse'; require './tariffs'; tariffs")
     assert_match(/\d%.* tariffs\.rb$/, report("--group-by", "file", "profile.cork"))
     assert_match(/Object#tariffs/, report("-f", "folded", "profile.cork"))
     refute_match(/(?<![^ ])[^<][^ ]+\.rb>:\d/, report("--view", "flat", "--sort", "total", "profile.cork"))
@@ -129,6 +130,6 @@ class ProgramsTest < CorkscrewsTest
     plan = JSON.parse(succeed(*COMMAND, "plan", "-f", "json", "--workers", "1,2", "profile.cork").out)
     one, two = plan["settings"].map { _1["duration_ns"] }
     assert_in_epsilon plan.dig("recorded", "duration_ns"), one, 0.001
-    assert_in_delta 0.95e9, one - two, 0.25e9
+    assert_in_delta 9.5e8, one - two, 2.5e8
   end
 end

@@ -23,7 +23,10 @@ rounds = Integer(ENV.fetch("ROUNDS", "50"))
 parts = { "first second" => 0...60, "steady" => 60...160 }
 bounds = ENV["ONE_CORE"] ? {} : { "first second" => 2, "steady" => 0.5 }
 Turns.print_slowdowns(OURS.merge(TICKER), rounds:, parts:, bounds:, setting: among_threads, &work)
-Turns.print_slowdowns(Samplers::PEERS, rounds: rounds / 4, parts:, setting: among_threads, &work) if Samplers::PEERS.any?
+if Samplers::PEERS.any?
+  Turns.print_slowdowns(Samplers::PEERS, rounds: rounds / 4, parts:, setting: among_threads,
+                        &work)
+end
 
 # The first figure of schedstat is a thread's nanoseconds on a CPU.
 Corkscrews.sample(output: File::NULL) do

@@ -22,7 +22,7 @@ const MOST_FILES: usize = 60;
 pub struct Boot {
     /// In one run, like all of these times.
     #[serde(flatten)]
-    pub time: Phases,
+    pub time: LoadTimes,
     /// By how much the run would be shorter with no searching and no compiling, replayed. A cache such as Bootsnap gives a part of that.
     pub cache_saves_ns: Option<Nanos>,
     pub gems: Vec<BootRow>,
@@ -32,7 +32,7 @@ pub struct Boot {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Phases {
+pub struct LoadTimes {
     pub searching_ns: Nanos,
     pub compiling_ns: Nanos,
     pub running_ns: Nanos,
@@ -55,11 +55,11 @@ pub struct FileRow {
     pub depth: usize,
     /// With the files that it loads.
     #[serde(flatten)]
-    pub time: Phases,
+    pub time: LoadTimes,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
+enum LoadStep {
     #[default]
     Outside,
     Searching,
@@ -70,7 +70,7 @@ enum Phase {
 /// What a stack is in the middle of.
 #[derive(Clone, Copy, Default)]
 struct Loading {
-    phase: Phase,
+    step: LoadStep,
     /// In the tree of files.
     file: StackId,
     initializer: Option<FrameId>,
@@ -83,17 +83,17 @@ struct Loads<'a> {
     runs: Nanos,
 }
 
-impl Phases {
+impl LoadTimes {
     pub fn total(&self) -> Nanos {
         self.searching_ns + self.compiling_ns + self.running_ns
     }
 
-    fn add(&mut self, phase: Phase, time: Nanos) {
-        match phase {
-            Phase::Outside => {}
-            Phase::Searching => self.searching_ns += time,
-            Phase::Compiling => self.compiling_ns += time,
-            Phase::Running => self.running_ns += time,
+    fn add(&mut self, step: LoadStep, time: Nanos) {
+        match step {
+            LoadStep::Outside => {}
+            LoadStep::Searching => self.searching_ns += time,
+            LoadStep::Compiling => self.compiling_ns += time,
+            LoadStep::Running => self.running_ns += time,
         }
     }
 }
@@ -108,7 +108,7 @@ impl Boot {
         let (loads, times) =
             (Loads::of(recording, replay.runs()), replay.places().iter().map(|it| (it.stack, it.weight)));
         let loading: Nanos =
-            times.clone().filter(|it| loads.by_stack[it.0.index()].phase != Phase::Outside).map(|it| it.1).sum();
+            times.clone().filter(|it| loads.by_stack[it.0.index()].step != LoadStep::Outside).map(|it| it.1).sum();
         let is_notable = (loading / loads.runs) as f64 >= NOTABLE_SHARE * replay.length() as f64;
         is_notable.then(|| loads.sum_up(&times.collect::<Vec<_>>(), Some(replay), None))
     }
@@ -122,24 +122,26 @@ impl Boot {
 impl<'a> Loads<'a> {
     fn of(recording: &'a Recording, runs: usize) -> Self {
         let (stacks, mut files) = (&recording.profile.stacks, Stacks::default());
-        let phases: Vec<_> = stacks.frames().iter().map(phase_of).collect();
+        let phases: Vec<_> = stacks.frames().iter().map(load_step_of).collect();
         let is_initializer =
             stacks.per_frame(|frame| frame.as_section().is_some_and(|(kind, _)| kind == "initializer"));
         let by_stack = stacks.derive(Loading::default(), |above, _, node| {
             let frame = stacks.frame(node.frame);
             match phases[node.frame.0 as usize] {
                 _ if is_initializer(node) => {
-                    Loading { phase: Phase::Running, initializer: above.initializer.or(Some(node.frame)), ..above }
+                    Loading { step: LoadStep::Running, initializer: above.initializer.or(Some(node.frame)), ..above }
                 }
                 // A command's own file lasts as long as the program, and so does a suite that one runs.
-                Some(Phase::Running) if is_launcher(frame) => Loading::default(),
-                Some(phase @ (Phase::Running | Phase::Compiling))
-                    if above.phase != Phase::Outside && frame.has_source() && !frame.is_method() =>
+                Some(LoadStep::Running) if is_launcher(frame) => Loading::default(),
+                Some(step @ (LoadStep::Running | LoadStep::Compiling))
+                    if above.step != LoadStep::Outside && frame.has_source() && !frame.is_method() =>
                 {
                     let frame = files.intern_frame(Frame { name: String::new(), line: 0, ..frame.clone() });
-                    Loading { phase, file: files.intern(Node { parent: above.file, frame, line: 0 }), ..above }
+                    Loading { step, file: files.intern(Node { parent: above.file, frame, line: 0 }), ..above }
                 }
-                Some(phase) if phase == Phase::Searching || above.phase != Phase::Outside => Loading { phase, ..above },
+                Some(step) if step == LoadStep::Searching || above.step != LoadStep::Outside => {
+                    Loading { step, ..above }
+                }
                 _ => above,
             }
         });
@@ -148,20 +150,20 @@ impl<'a> Loads<'a> {
 
     /// With a `replay`, `times` are its places.
     fn sum_up(&self, times: &[(StackId, Nanos)], replay: Option<&WholeReplay>, rows: Option<usize>) -> Boot {
-        let (stacks, mut by_file) = (&self.recording.profile.stacks, vec![Phases::default(); self.files.id_count()]);
+        let (stacks, mut by_file) = (&self.recording.profile.stacks, vec![LoadTimes::default(); self.files.id_count()]);
         let mut by_initializer = BTreeMap::<_, Nanos>::new();
         for (loading, time) in times.iter().map(|(stack, time)| (self.by_stack[stack.index()], time / self.runs)) {
-            by_file[loading.file.index()].add(loading.phase, time);
+            by_file[loading.file.index()].add(loading.step, time);
             loading.initializer.into_iter().for_each(|it| *by_initializer.entry(it).or_default() += time);
         }
         for (id, node) in self.files.nodes().rev() {
             let (own, parent) = (by_file[id.index()], &mut by_file[node.parent.index()]);
             let phases = [
-                (Phase::Searching, own.searching_ns),
-                (Phase::Compiling, own.compiling_ns),
-                (Phase::Running, own.running_ns),
+                (LoadStep::Searching, own.searching_ns),
+                (LoadStep::Compiling, own.compiling_ns),
+                (LoadStep::Running, own.running_ns),
             ];
-            phases.into_iter().for_each(|(phase, time)| parent.add(phase, time));
+            phases.into_iter().for_each(|(step, time)| parent.add(step, time));
         }
         let saving =
             |is_in: &dyn Fn(Loading) -> bool| replay?.saving(times.iter().map(|it| is_in(self.by_stack[it.0.index()])));
@@ -178,7 +180,7 @@ impl<'a> Loads<'a> {
         };
         Boot {
             time: by_file[0],
-            cache_saves_ns: saving(&|it| matches!(it.phase, Phase::Searching | Phase::Compiling)),
+            cache_saves_ns: saving(&|it| matches!(it.step, LoadStep::Searching | LoadStep::Compiling)),
             gems: dearest(self.by_gem(&by_file), rows).map(gem).collect(),
             initializers: dearest(by_initializer.into_iter().collect(), rows).map(initializer).collect(),
             files: self.tree(&by_file, rows.unwrap_or(MOST_FILES)),
@@ -190,7 +192,7 @@ impl<'a> Loads<'a> {
     }
 
     /// Each gem with its first file, and the time from where anything else enters it.
-    fn by_gem(&self, by_file: &[Phases]) -> Vec<((&str, &str), Nanos)> {
+    fn by_gem(&self, by_file: &[LoadTimes]) -> Vec<((&str, &str), Nanos)> {
         let mut gems = BTreeMap::<&str, (&str, Nanos)>::new();
         for (id, node) in self.files.nodes().filter(|(_, node)| !self.gem(node).starts_with('(')) {
             if self.files.walk(node.parent).all(|above| self.gem(above) != self.gem(node)) {
@@ -201,7 +203,7 @@ impl<'a> Loads<'a> {
         gems.into_iter().map(|(name, (file, time))| ((name, file), time)).collect()
     }
 
-    fn tree(&self, by_file: &[Phases], most: usize) -> Vec<FileRow> {
+    fn tree(&self, by_file: &[LoadTimes], most: usize) -> Vec<FileRow> {
         let own = |id: StackId| by_file[id.index()].total();
         let mut costs: Vec<_> =
             self.files.nodes().map(|(id, _)| (id, Cost { weight: own(id), ..Cost::default() })).collect();
@@ -229,12 +231,12 @@ fn dearest<K>(mut times: Vec<(K, Nanos)>, rows: Option<usize>) -> impl Iterator<
     times.into_iter().filter(|it| it.1 > 0).take(rows.unwrap_or(MOST_ROWS))
 }
 
-fn phase_of(frame: &Frame) -> Option<Phase> {
+fn load_step_of(frame: &Frame) -> Option<LoadStep> {
     match frame.owner_and_method() {
-        _ if frame.is_top_level() => Some(Phase::Running),
-        _ if frame.name == COMPILING => Some(Phase::Compiling),
-        (_, "load_iseq") => Some(Phase::Compiling),
-        ("Kernel", "require" | "require_relative" | "load") if !frame.is_block() => Some(Phase::Searching),
+        _ if frame.is_top_level() => Some(LoadStep::Running),
+        _ if frame.name == COMPILING => Some(LoadStep::Compiling),
+        (_, "load_iseq") => Some(LoadStep::Compiling),
+        ("Kernel", "require" | "require_relative" | "load") if !frame.is_block() => Some(LoadStep::Searching),
         _ => None,
     }
 }

@@ -21,17 +21,17 @@ const MOST_WAITING: usize = 60;
 #[derive(Clone)]
 pub struct Period {
     pub file: Vec<u8>,
-    /// From 1970, once a shelf has dated it.
+    /// From 1970, once a save has dated it.
     pub began: Nanos,
     pub length: Nanos,
 }
 
 /// Takes each finished period, and may have a warning for the next.
-pub type Shelf = Box<dyn FnMut(Period) -> Option<String> + Send>;
+pub type SavePeriod = Box<dyn FnMut(Period) -> Option<String> + Send>;
 
 pub struct Periods {
     every: Nanos,
-    shelf: Shelf,
+    save: SavePeriod,
     header: Header,
     sources: BTreeMap<String, Source>,
     streams: BTreeMap<u32, Stream>,
@@ -43,9 +43,9 @@ pub struct Periods {
 }
 
 impl Periods {
-    pub fn new(every: Nanos, shelf: Shelf) -> Self {
+    pub fn new(every: Nanos, save: SavePeriod) -> Self {
         let (header, sources, streams) = Default::default();
-        Self { every, shelf, header, sources, streams, began: 0, writer: None, files: None }
+        Self { every, save, header, sources, streams, began: 0, writer: None, files: None }
     }
 
     fn begin(&mut self, at: Nanos) -> io::Result<()> {
@@ -64,7 +64,7 @@ impl Periods {
         }
         let length = (at - self.began).max(0);
         writer.record(&Record::End { at: length, late: Vec::new() })?;
-        Ok((self.shelf)(Period { file: writer.into_inner()?, began: self.began, length }))
+        Ok((self.save)(Period { file: writer.into_inner()?, began: self.began, length }))
     }
 }
 

@@ -104,9 +104,9 @@ proptest::proptest! {
     #[test]
     fn periods_cut_anywhere_add_up_to_the_whole(cuts in proptest::collection::vec(proptest::bool::ANY, 1..8)) {
         let (whole, files) = (include_bytes!("../../test/fixtures/v2-sample.cork"), Arc::new(Mutex::new(Vec::new())));
-        let shelved = Arc::clone(&files);
+        let saved = Arc::clone(&files);
         let mut periods = Periods::new(MS, Box::new(move |period| {
-            shelved.lock().unwrap().push(period.file);
+            saved.lock().unwrap().push(period.file);
             None
         }));
         let (mut reader, mut cuts, mut now) = (Reader::new(&whole[..], "".as_ref()).unwrap(), cuts.into_iter().cycle(), 0);

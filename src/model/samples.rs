@@ -24,8 +24,10 @@ pub struct Sample {
 
 impl Sample {
     /// A moment that is surely in it. A tick stands for the time before it, but was taken at its end.
+    /// A short wait stands for several, and only the last of them is here.
     pub fn middle(&self) -> Nanos {
-        if matches!(self.state, State::Running | State::Collecting) { self.at } else { self.at - self.weight / 2 }
+        let own_length = self.weight / self.count.clamp(1, 1 << 32) as Nanos;
+        if matches!(self.state, State::Running | State::Collecting) { self.at } else { self.at - own_length / 2 }
     }
 }
 

@@ -64,7 +64,11 @@ impl Redactor {
         let line: String = line.chars().take(LONGEST_LINE).collect();
         let mask =
             |found: &regex_lite::Captures| if found[0].starts_with(char::is_whitespace) { "" } else { "\"…\"" };
-        if self.signs.is_match(&line) { self.literals.replace_all(&line, mask).into() } else { line }
+        if self.signs.is_match(&line.replace("Thread.pass", "")) {
+            self.literals.replace_all(&line, mask).into()
+        } else {
+            line
+        }
     }
 }
 
@@ -79,5 +83,6 @@ mod tests {
         assert_eq!(discreet("KEY = derive('marmot')"), r#"KEY = derive("…")"#);
         assert_eq!(discreet("open('pg://ann:marmot@db')"), r#"open("…")"#);
         assert_eq!(discreet(r#"rows << "x" * 10 # wide"#), r#"rows << "x" * 10 # wide"#);
+        assert_eq!(discreet("get('/') && Thread.pass"), "get('/') && Thread.pass");
     }
 }

@@ -101,7 +101,7 @@ impl Capacity {
 
     /// The most that a switch of threads could add to the turn after it: a few hand-offs, and no more
     /// than a recorded turn, which holds that cost.
-    pub fn dearest_switch(&self) -> Nanos {
+    pub fn highest_switch_cost(&self) -> Nanos {
         (3 * self.pool.gaps.handoff).min(self.pool.gaps.turn).max(30 * MICROSECOND)
     }
 

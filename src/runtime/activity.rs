@@ -17,7 +17,7 @@ const INTERRUPTED: Nanos = -1;
 const SHORTEST_COUNTED_WAIT: Nanos = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum ThreadState {
     Running,
     Ready,
     Suspended,
@@ -41,8 +41,9 @@ impl ThreadActivity {
         self.since.get()
     }
 
-    pub fn phase(&self) -> Phase {
-        [Phase::Running, Phase::Ready, Phase::Suspended, Phase::Dead][self.phase.load(Relaxed) as usize]
+    pub fn phase(&self) -> ThreadState {
+        [ThreadState::Running, ThreadState::Ready, ThreadState::Suspended, ThreadState::Dead]
+            [self.phase.load(Relaxed) as usize]
     }
 }
 
@@ -65,7 +66,7 @@ pub struct ProcessActivity {
 }
 
 impl ProcessActivity {
-    pub fn in_phase(&self, phase: Phase) -> &Tally {
+    pub fn in_state(&self, phase: ThreadState) -> &Tally {
         &self.phases[phase as usize]
     }
 
@@ -77,27 +78,27 @@ impl ProcessActivity {
         self.phases.iter().chain(others).chain(unsampled).for_each(|tally| tally.set(0));
     }
 
-    pub fn admit(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) {
+    pub fn admit(&self, thread: &ThreadActivity, phase: ThreadState, now: Nanos) {
         for tally in [&thread.waiting, &thread.waits, &thread.queued] {
             tally.set(0);
         }
         thread.phase.store(phase as u8, Relaxed);
         thread.since.set(now);
-        self.in_phase(phase).add(1);
+        self.in_state(phase).add(1);
         self.most_live.raise_to(self.live.add(1));
-        if phase == Phase::Running {
+        if phase == ThreadState::Running {
             self.working_since.set(now);
         }
     }
 
     pub fn suspend(&self, thread: &ThreadActivity, now: Nanos) {
         self.working_since.set(0);
-        self.shift(thread, Phase::Suspended, now);
+        self.shift(thread, ThreadState::Suspended, now);
     }
 
     /// `own_pause` is a wait that the profiler caused, which is no part of the program.
     pub fn ready(&self, thread: &ThreadActivity, now: Nanos, woken_by_peer: bool, own_pause: bool) {
-        let since = self.shift(thread, Phase::Ready, now);
+        let since = self.shift(thread, ThreadState::Ready, now);
         if !own_pause {
             let (weight, waits) = self.weigh_wait(since, now);
             thread.waiting.set(thread.waiting.get() + weight);
@@ -108,14 +109,14 @@ impl ProcessActivity {
 
     /// True when the thread has time to account for.
     pub fn resume(&self, thread: &ThreadActivity, now: Nanos) -> bool {
-        let since = self.shift(thread, Phase::Running, now);
+        let since = self.shift(thread, ThreadState::Running, now);
         thread.queued.set(thread.queued.get() + self.weigh(since, now));
         self.working_since.set(now);
         thread.waiting.get() + thread.queued.get() > 0
     }
 
     pub fn exit(&self, thread: &ThreadActivity, now: Nanos) {
-        self.shift(thread, Phase::Dead, now);
+        self.shift(thread, ThreadState::Dead, now);
         self.live.add(-1);
     }
 
@@ -160,11 +161,11 @@ impl ProcessActivity {
         let (since, phase) = (thread.since.get(), thread.phase());
         (now - since >= least && thread.since.replace(since, now)).then(|| {
             thread.cpu.add_time_away(now - since);
-            let (waited, queued) = if phase == Phase::Ready { (0, now - since) } else { (now - since, 0) };
+            let (waited, queued) = if phase == ThreadState::Ready { (0, now - since) } else { (now - since, 0) };
             Unsampled {
                 waiting: thread.waiting.take() + waited,
                 waits: thread.waits.take() as u32,
-                woken_by_peer: phase == Phase::Ready && thread.woken_by_peer.load(Relaxed),
+                woken_by_peer: phase == ThreadState::Ready && thread.woken_by_peer.load(Relaxed),
                 queued: thread.queued.take() + queued,
                 ..Unsampled::default()
             }
@@ -178,13 +179,13 @@ impl ProcessActivity {
     }
 
     /// Returns when the phase that ends began.
-    fn shift(&self, thread: &ThreadActivity, phase: Phase, now: Nanos) -> Nanos {
+    fn shift(&self, thread: &ThreadActivity, phase: ThreadState, now: Nanos) -> Nanos {
         let (left, since) = (thread.phase(), thread.since.swap(now));
-        if left != Phase::Running {
+        if left != ThreadState::Running {
             thread.cpu.add_time_away(now - since);
         }
-        self.in_phase(left).add(-1);
-        self.in_phase(phase).add(1);
+        self.in_state(left).add(-1);
+        self.in_state(phase).add(1);
         thread.phase.store(phase as u8, Relaxed);
         since
     }
@@ -204,7 +205,7 @@ mod tests {
     fn one_thread(grid: Nanos) -> (ProcessActivity, ThreadActivity) {
         let (process, thread) = (ProcessActivity::default(), ThreadActivity::default());
         process.wait_grid.set(grid);
-        process.admit(&thread, Phase::Running, 1);
+        process.admit(&thread, ThreadState::Running, 1);
         (process, thread)
     }
 

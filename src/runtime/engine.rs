@@ -8,7 +8,7 @@ use super::shared::SharedState;
 use super::timeslice::Timeslice;
 use crate::model::tuning::{DEFAULT_SAMPLE_PERIOD, WAIT_GRID_PERIODS};
 use crate::model::{Kind, Site, TargetKind};
-use crate::runtime::activity::{Phase, ProcessActivity};
+use crate::runtime::activity::{ProcessActivity, ThreadState};
 use crate::{Nanos, Tally};
 
 const RING_SIZE: usize = 8192;
@@ -137,10 +137,10 @@ impl<'a> Engine<'a> {
             ("thread_events_resumed", &counters.threads_resumed),
             ("thread_events_suspended", &counters.threads_suspended),
             ("thread_events_exited", &counters.threads_exited),
-            ("thread_state_running", threads.in_phase(Phase::Running)),
-            ("thread_state_ready", threads.in_phase(Phase::Ready)),
-            ("thread_state_suspended", threads.in_phase(Phase::Suspended)),
-            ("thread_state_dead", threads.in_phase(Phase::Dead)),
+            ("thread_state_running", threads.in_state(ThreadState::Running)),
+            ("thread_state_ready", threads.in_state(ThreadState::Ready)),
+            ("thread_state_suspended", threads.in_state(ThreadState::Suspended)),
+            ("thread_state_dead", threads.in_state(ThreadState::Dead)),
             ("thread_live_count", &threads.live),
             ("thread_max_live_count", &threads.most_live),
             ("gc_enter_count", &counters.gc_enters),

@@ -48,7 +48,7 @@ fn query_waits_per_held(recording: &Recording) -> f64 {
 
 /// After a hand-off the code runs slower, which no replay can see. Trials of fewer threads narrow it down.
 pub(super) fn switch_costs(capacity: &Capacity, recording: &Recording, point: &Point) -> ([Nanos; 3], bool) {
-    let most = capacity.dearest_switch() as f64;
+    let most = capacity.highest_switch_cost() as f64;
     let mut pairs = Pairs::new();
     add_pairs(
         &mut pairs,

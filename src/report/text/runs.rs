@@ -6,7 +6,7 @@ use std::io::Result;
 use super::Page;
 use super::page::{Style, percent};
 use crate::Nanos;
-use crate::analysis::boot::{Boot, BootRow, FileRow, Phases};
+use crate::analysis::boot::{Boot, BootRow, FileRow, LoadTimes};
 use crate::analysis::causal::{Causal, Path, Step, Suite, SuiteRow};
 use crate::model::naming::short_path;
 use crate::store::load::Recording;
@@ -86,7 +86,7 @@ fn boot(boot: &Boot, most: usize, page: &mut Page) -> Result<()> {
     savings("Initializers", boot.initializers.iter().take(most).map(initializer).collect(), page)
 }
 
-fn cells(time: &Phases) -> [String; 4] {
+fn cells(time: &LoadTimes) -> [String; 4] {
     [time.total(), time.searching_ns, time.compiling_ns, time.running_ns].map(duration)
 }
 

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Once};
 
 use corkscrews_core::Tally;
 use corkscrews_core::recorder::Label;
-use corkscrews_core::runtime::activity::Phase;
+use corkscrews_core::runtime::activity::ThreadState;
 use corkscrews_core::runtime::engine::Engine;
 
 use super::context::Context;
@@ -153,7 +153,7 @@ impl Process {
     }
 
     /// A running thread must be the caller.
-    pub(super) fn follow(&self, at: Safepoint, thread: Thread, phase: Phase) -> Result<(), magnus::Error> {
+    pub(super) fn follow(&self, at: Safepoint, thread: Thread, phase: ThreadState) -> Result<(), magnus::Error> {
         let (context, now) = (self.contexts.get_or_create(at, thread)?, os::now());
         if !self.follows(context) {
             context.number.store(self.next_number(), Relaxed);
@@ -163,9 +163,9 @@ impl Process {
             context.clear_counts();
             [&context.units, &context.namings].iter().for_each(|tally| tally.set(0));
             context.turn.start(context.number(), now);
-            context.activity.cpu.start(if phase == Phase::Running { os::thread_cpu() } else { 0 }, now);
+            context.activity.cpu.start(if phase == ThreadState::Running { os::thread_cpu() } else { 0 }, now);
             ENGINE.ledger().open(&context.account);
-            if phase == Phase::Running {
+            if phase == ThreadState::Running {
                 self.running.set(thread, context);
             }
             ENGINE.activity.admit(&context.activity, phase, now);

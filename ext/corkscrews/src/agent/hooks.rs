@@ -8,7 +8,7 @@ use corkscrews_core::model::schedule::{Cause, Channel, Link};
 use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::model::{State, TargetKind};
 use corkscrews_core::recorder::Timed;
-use corkscrews_core::runtime::activity::Phase;
+use corkscrews_core::runtime::activity::ThreadState;
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::ledger::{Ledger, Waker};
 
@@ -46,7 +46,7 @@ impl Observer for Events {
     fn thread_began(at: Safepoint) {
         let gvl = at.gvl();
         // A thread that cannot be followed, being frozen, runs unprofiled.
-        if PROCESS.follows_threads() && PROCESS.follow(at, Thread::current(&gvl), Phase::Running).is_ok() {
+        if PROCESS.follows_threads() && PROCESS.follow(at, Thread::current(&gvl), ThreadState::Running).is_ok() {
             let thread = Thread::current(&gvl);
             with_capture(gvl, |capture| {
                 capture.enrol(gvl, thread);
@@ -277,7 +277,7 @@ pub fn admit_object(gvl: Gvl, site: u64, weight: u32) -> Option<u32> {
 pub fn in_job(at: Safepoint) {
     let gvl = at.gvl();
     let Some(context) = PROCESS.current(&gvl) else { return };
-    if context.activity.phase() != Phase::Running {
+    if context.activity.phase() != ThreadState::Running {
         // CRuby announced a wait and then abandoned it, with no event to say so.
         let (now, ledger) = (os::now(), ENGINE.ledger());
         ledger.ready(&context.account, now, Waker::Peer);

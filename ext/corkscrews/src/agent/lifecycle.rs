@@ -195,9 +195,9 @@ fn follow_threads(at: Safepoint, settings: &Settings, others: &[Thread]) -> Resu
     ENGINE.books.forget_waiters();
     ENGINE.set_rate(settings.sample_period, settings.kind);
     PROCESS.begin_epoch(settings.kind == Kind::Causal);
-    PROCESS.follow(at, Thread::current(&gvl), activity::Phase::Running)?;
+    PROCESS.follow(at, Thread::current(&gvl), activity::ThreadState::Running)?;
     // A thread that cannot be followed, being frozen, runs unprofiled.
-    others.iter().for_each(|&thread| drop(PROCESS.follow(at, thread, activity::Phase::Suspended)));
+    others.iter().for_each(|&thread| drop(PROCESS.follow(at, thread, activity::ThreadState::Suspended)));
     HOOKS.with(gvl, |hooks| _ = hooks.get_or_insert_with(|| (Hooks::install(at), std::process::id())));
     Ok(())
 }
