@@ -98,6 +98,10 @@ impl<'a, 'b> Parent<'a, 'b> {
 
     fn link_one(&mut self, child: &mut Process, reaper: Option<usize>, claimed: &BTreeSet<usize>) {
         let turns = self.timeline.turns;
+        // Its start was seen only to within a look, and took a turn of its parent's.
+        let (start, before) = (child.life.start, self.timeline.turn_at(child.life.start));
+        let is_nearer = |next: &Nanos| next - start < SLACK.min(start - turns[before].ended) && *next < child.life.end;
+        child.life.start = turns.get(before + 1).map(|it| it.began).filter(is_nearer).unwrap_or(start);
         self.timeline.cut_at(child.life.start, Step::Signal(child.started));
         // Nobody can have waited for it before its end, and a wait that blocked tells that end best.
         if let Some(turn) = reaper {
