@@ -119,7 +119,10 @@ pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKi
 
 pub fn end_query(gvl: Gvl) {
     let Some(context) = PROCESS.current(&gvl) else { return };
-    let [serial, began, kind] = context.open_queries.take()[0];
+    // It stays open until its interval has been given its frame.
+    let open = context.open_queries.take();
+    context.open_queries.set(open);
+    let [serial, began, kind] = open[0];
     let kind = match QueryKind::ALL[kind as usize].1 {
         QueryKind::Sent | QueryKind::Transaction => Some(IntervalKind::Query),
         QueryKind::Cached => Some(IntervalKind::CachedQuery),
