@@ -5,12 +5,11 @@ require "test_helper"
 # Each kind of fix, beside look-alikes. How exact the gains are is for `rake bench:fixes`.
 class FixesTest < CorkscrewsTest
   SCRIPT = <<~RUBY
-    def work(seed) = (1..20_000).sum { |round| (round * seed) % 7 }
     TRAIL = []
-    def rate(currency) = work(currency.sum)
-    def ticket(currency) = work(currency.sum) + rand(1_000_000)
-    def audit(event) = TRAIL.push(event).then { work(5) }
-    def price(row) = work(row)
+    def rate(currency) = (1..10_000).sum { |round| (round * currency.size) % 7 }
+    def ticket(currency) = (1..10_000).sum { |round| (round * currency.size) % 7 } + rand(1_000_000)
+    def audit(event) = TRAIL.push(event) && (1..10_000).sum { |round| (round * event.size) % 7 }
+    def price(row) = (1..10_000).sum { |round| (round * row.abs) % 7 }
     200.times { |row| [rate(row.even? ? "EUR" : "GBP"), ticket("EUR"), audit("seen"), price(row)] }
   RUBY
   DATABASE = <<~RUBY
@@ -39,8 +38,8 @@ class FixesTest < CorkscrewsTest
   def test_a_method_that_repeats_is_named_and_those_that_differ_or_have_effects_are_not
     fixes = record("run", SCRIPT, "--repeat", "2")[:fixes]
     skip "the machine is too busy for a verdict" if json[:warnings].join.include?("Other processes took the CPU")
-    assert_equal([["memoize", "Object#rate", 3]], fixes.map { _1.values_at(:kind, :name, :line) }.select { _1[2] > 1 })
-    assert_includes 10..35, fixes.find { _1[:line] == 3 }[:gain]
+    assert_equal([["memoize", "Object#rate", 2]], fixes.map { _1.values_at(:kind, :name, :line) })
+    assert_includes 10..35, fixes.first[:gain]
     assert_empty record("run", SCRIPT, "--replay-only")[:fixes]
   end
 
