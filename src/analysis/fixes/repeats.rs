@@ -163,7 +163,7 @@ fn cache(calls: &Calls, stacks: &BTreeSet<StackId>, search: &Search) -> Fix {
         format!("The key must include {}.", words::list(&key))
     };
     let source = if tables.is_empty() { "anything that it reads".into() } else { words::list(&tables) };
-    fix.notes.push(format!("{includes} Expire it when {source} changes."));
+    fix.notes.push(format!("{includes} Expire it on a change to {source}."));
     if unit == "request" {
         fix.notes.push("A load with one user makes private results look shareable: if it depends on the user or the locale, add those to the key.".into());
     }
