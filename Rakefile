@@ -25,6 +25,18 @@ namespace :test do
     ruby "-w", "-Ilib", "-Itest", *files.map { |file| "-r./#{file}" }, "-e", ""
   end
 
+  desc "Type-check and lint the extension for Apple silicon"
+  task macos: :compile do
+    require_relative "rakelib/macos"
+    MacOs.check
+  end
+
+  desc "Run the hazards and attach with only the means that macOS has; MODES=all runs each hazard in every mode"
+  task portable: :compile do
+    sh({ "CORKSCREWS_PORTABLE" => "1", "MODES" => ENV.fetch("MODES", "one") },
+       RbConfig.ruby, "-w", "-Ilib", "-Itest", "-r./test/hazards_test", "test/support/portable_commands.rb")
+  end
+
   FileList["test/long/*_test.rb"].pathmap("%n").each do |name|
     desc File.foreach("test/long/#{name}.rb").grep(/\A# [A-Z]/).first.delete_prefix("# ")
     task(name.delete_suffix("_test") => :compile) { ruby "-Ilib", "-Itest", "test/long/#{name}.rb" }

@@ -11,14 +11,14 @@ Gem::Specification.new do |spec|
   spec.authors = ["The Corkscrews contributors"]
   spec.license = "MIT"
   spec.required_ruby_version = [">= 3.3", "< 4.1"]
-  spec.requirements = ["Linux", "Rust 1.89 or later", "libclang 16 or later"]
-  spec.metadata = { "rubygems_mfa_required" => "true", "cargo_crate_name" => "corkscrews" }
+  spec.requirements = ["To record: Linux or macOS, Rust 1.89 or later, and libclang 16 or later"]
+  spec.metadata = { "rubygems_mfa_required" => "true" }
 
   spec.files = Dir.glob(
-    %w[Cargo.{toml,lock} {README,ARCHITECTURE}.md LICENSE docs/*.md exe/* lib/**/*.rb sig/**/*.rbs
-       src/**/*.{rs,html,css,js} ext/check/extconf.rb ext/corkscrews/{Cargo.toml,src/**/*.rs}], base: __dir__
+    %w[Cargo.{toml,lock} {README,ARCHITECTURE,CHANGELOG}.md LICENSE docs/*.md exe/* lib/**/*.rb sig/**/*.rbs
+       src/**/*.{rs,html,css,js} ext/corkscrews/{Cargo.toml,*.rb,build.rs,src/**/*.rs}], base: __dir__
   )
   spec.bindir = "exe"
   spec.executables = ["corkscrews"]
-  spec.extensions = ["ext/check/extconf.rb", "ext/corkscrews/Cargo.toml"]
+  spec.extensions = ["ext/corkscrews/extconf.rb"]
 end

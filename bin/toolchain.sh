@@ -9,7 +9,9 @@ fail() { say "$*"; exit 1; }
 # Runs an installer, one at a time, with no way to take the command's input or output.
 install_alone() {
   mkdir -p "$tools"
-  flock "$tools/lock" "$@" </dev/null >&2
+  # macOS has no flock.
+  command -v flock >/dev/null && set -- flock "$tools/lock" "$@"
+  "$@" </dev/null >&2
 }
 
 # Sets ruby, series and compiler if $1 is a CRuby of the wanted series, or of any whose structures are known.
@@ -56,6 +58,8 @@ locate_libclang() {
 }
 
 find_libclang() {
+  # rb-sys finds the one that comes with Apple's compiler.
+  [[ $OSTYPE == darwin* ]] && return
   [ -n "${LIBCLANG_PATH:-}" ] || locate_libclang && return
   if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     say "installing libclang"

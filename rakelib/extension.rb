@@ -9,6 +9,9 @@ module Extension
   SERIES = RUBY_VERSION[/\d+\.\d+/]
   FOLDER = File.join(ROOT, "lib/corkscrews", SERIES)
   BUILD = File.join(ROOT, "target", "ruby-#{SERIES}")
+  # The library's name as cargo writes it, and as Ruby loads it.
+  BUILT = "libcorkscrews.#{RbConfig::CONFIG["SOEXT"]}".freeze
+  LOADED = "corkscrews.#{RbConfig::CONFIG["DLEXT"]}".freeze
 
   module_function
 
@@ -20,7 +23,7 @@ module Extension
       File.write(stamp, RbConfig.ruby)
       warn "Compiling the extension for Ruby #{SERIES}"
       cargo "build", "--release", "--locked", "--quiet", "--package", "corkscrews"
-      install(File.join(BUILD, "release/libcorkscrews.so"), "corkscrews.so")
+      install(File.join(BUILD, "release", BUILT), LOADED)
       install(stamp, "built_for")
     end
   end

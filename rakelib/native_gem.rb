@@ -3,14 +3,15 @@
 require "fileutils"
 require "rubygems/package"
 require "tmpdir"
-require_relative "native_tools"
+require_relative "extension"
+require_relative "native_linux"
+require_relative "native_mac"
 
 # Builds a precompiled gem, and checks it where there is no compiler.
 class NativeGem
   ROOT = File.expand_path("..", __dir__)
-  # Debian has the only Ruby for Arm that can be had without an Arm machine.
-  SERIES = { "x86_64" => %w[3.3 3.4 4.0], "aarch64" => %w[3.3] }.freeze
-  OLDEST_GLIBC = Gem::Version.new("2.17")
+  # Debian has the only Ruby for Arm that can be had without an Arm machine. `arm64` is a Mac, and is built on one.
+  SERIES = { "x86_64" => %w[3.3 3.4 4.0], "aarch64" => %w[3.3], "arm64" => %w[3.3 3.4 4.0] }.freeze
   PROGRAM = <<~RUBY
     def work = 200_000.times.sum { |number| number.to_s.size }
     20.times { work }
@@ -19,6 +20,7 @@ class NativeGem
   def initialize(processor)
     @processor = processor
     @series = SERIES.fetch(processor) { abort "PROCESSORS takes #{SERIES.keys.join(", ")}" }
+    @system = (processor == "arm64" ? NativeMac : NativeLinux).new(processor)
   end
 
   def build
@@ -48,18 +50,18 @@ class NativeGem
 
   def specification
     Gem::Specification.load(File.join(ROOT, "corkscrews.gemspec")).dup.tap do |spec|
-      spec.platform = "#{@processor}-linux-gnu"
+      spec.platform = @system.platform
       spec.required_ruby_version = [">= #{@series.first}", "< #{@series.last.succ}.dev"]
       spec.required_rubygems_version = ">= 3.3.22"
       spec.extensions = []
-      spec.requirements = ["Linux with glibc #{OLDEST_GLIBC} or later"]
+      spec.requirements = [@system.requirement]
       spec.files = spec.files.grep_v(%r{\A(src/|ext/|Cargo)})
     end
   end
 
   def path = File.join(ROOT, "pkg", "#{specification.full_name}.gem")
 
-  def library(series) = "lib/corkscrews/#{series}/corkscrews.so"
+  def library(series) = "lib/corkscrews/#{series}/#{Extension::LOADED}"
 
   def place(source, destination)
     FileUtils.mkdir_p(File.dirname(destination))
@@ -68,19 +70,11 @@ class NativeGem
 
   def compile(series)
     warn "Compiling for #{@processor} and Ruby #{series}"
-    target = "#{@processor}-unknown-linux-gnu"
     build = File.join(ROOT, "target/native")
-    environment = NativeTools.environment(@processor, series).merge("CARGO_TARGET_DIR" => build)
-    system(environment, NativeTools.program("cargo"), *%w[build --release --locked --quiet --package corkscrews],
-           "--target", target, chdir: ROOT, exception: true)
-    File.join(build, target, "release/libcorkscrews.so").tap { |file| check_needs(file) }
-  end
-
-  def check_needs(file)
-    facts = IO.popen([NativeTools.program("#{@processor}-conda-linux-gnu-readelf"), "-dV", file], &:read)
-    newest = facts.scan(/GLIBC_([\d.]+)/).flatten.map { |version| Gem::Version.new(version) }.max
-    abort "#{file} needs glibc #{newest}" if newest > OLDEST_GLIBC
-    abort "#{file} names a folder or a Ruby of this machine" if facts.match?(/RPATH|RUNPATH|libruby/)
+    environment = NativeTools.environment(@processor, series).merge(@system.environment, "CARGO_TARGET_DIR" => build)
+    system(environment, @system.cargo, *%w[build --release --locked --quiet --package corkscrews],
+           "--target", @system.target, chdir: ROOT, exception: true)
+    File.join(build, @system.target, "release", Extension::BUILT).tap { |file| @system.check_needs(file) }
   end
 
   def profile(folder, ruby, mode)

@@ -33,11 +33,9 @@ module NativeTools
 
   def environment(processor, series)
     {
-      "RUBY" => ruby(processor, series), "RUBYLIB" => nil, "RUSTC" => program("rustc"),
-      "CARGO_TARGET_#{processor.upcase}_UNKNOWN_LINUX_GNU_LINKER" => linker(processor),
+      "RUBY" => ruby(processor, series), "RUBYLIB" => nil,
       "CARGO_PROFILE_RELEASE_STRIP" => "debuginfo", "CARGO_PROFILE_RELEASE_DEBUG" => "false",
-      "RUSTFLAGS" => "--remap-path-prefix=#{Dir.home}=~ --remap-path-prefix=#{ROOT}=.",
-      **(processor == "aarch64" ? arm_headers : {})
+      "RUSTFLAGS" => "--remap-path-prefix=#{Dir.home}=~ --remap-path-prefix=#{ROOT}=."
     }
   end
 

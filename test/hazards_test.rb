@@ -11,7 +11,7 @@ class HazardsTest < CorkscrewsTest
     "sample" => %w[sample --allocations 7], "gc" => %w[gc], "memory" => %w[memory --allocations 7 --holders]
   }.freeze
 
-  Dir.glob(File.join(ROOT, "test/hazards/*.rb")).each do |program|
+  Dir.glob(File.join(ROOT, "test/hazards/*.rb")).each_with_index do |program, index|
     name = File.basename(program, ".rb")
     # That Ruby crashes on it with no profiler loaded.
     next if name == "mn_threads" && RUBY_VERSION.start_with?("4.0")
@@ -20,7 +20,7 @@ class HazardsTest < CorkscrewsTest
       source = File.read(program)
       env = source.scan(/^# env: (\w+)=(.*)$/).to_h
       alone = execute(RUBY, program, env: env)
-      MODES.each do |mode, flags|
+      modes(index).each do |mode, flags|
         flags += busy_method(source) if mode == "run"
         assert_same_behaviour alone, corkscrews(*flags, "-q", "--", RUBY, program, env: env), mode
         check_recording(json, source, mode)
@@ -29,6 +29,9 @@ class HazardsTest < CorkscrewsTest
   end
 
   private
+
+  # With MODES=one the programs take the modes in turn.
+  def modes(index) = ENV["MODES"] == "one" ? MODES.to_a.rotate(index).first(1) : MODES
 
   def busy_method(source)
     name = source.scan(/^# calls: (\S+) (\d+)$/).max_by { |_, calls| calls.to_i }&.first

@@ -4,6 +4,14 @@ require "test_helper"
 
 # The gem installs outside the checkout, and profiles a program there.
 class InstallTest < CorkscrewsTest
+  ELSEWHERE = <<~RUBY
+    require "corkscrews/listen"
+    p [Corkscrews.progress, Corkscrews.latency_begin(:a), Corkscrews.latency_end(:a), Corkscrews.latency { 1 },
+       Corkscrews.tag(a: 1) { 2 }, Corkscrews.pause { 3 }, Tacho.section(:a) { 4 },
+       Corkscrews::Rack.new(->(_) { [200, {}, []] }).call({}).first, Corkscrews.start!(every: 10), Corkscrews.stop!,
+       (Corkscrews.sample { 5 } rescue $!.class)]
+  RUBY
+
   def setup
     super
     write("app.rb", "def work = 1\n3.times { work }")
@@ -15,14 +23,11 @@ class InstallTest < CorkscrewsTest
   end
 
   def test_a_built_gem_profiles_a_bundle_that_does_not_list_it
-    succeed(RUBY, "-S", "gem", "build", "corkscrews.gemspec", "--output", path("corkscrews.gem"), chdir: ROOT)
-    outside(RUBY, "-S", "gem", "install", "--local", "--no-document", "--install-dir", path("gems"),
-            "--bindir", path("gems/bin"), "corkscrews.gem")
-    # A relocatable Ruby's wrappers look for it beside themselves.
-    File.symlink(RUBY, path("gems/bin/ruby"))
+    install_gem
     write("Gemfile", "")
     outside("corkscrews", "trace", "--", "bundle", "exec", "ruby", "app.rb")
     assert_traced outside("corkscrews", "report", "--format", "json", "profile.cork")
+    assert_runs "corkscrews"
     assert_equal "Tacho::Profile", outside(RUBY, "-rtacho", "-e", "print Tacho::Profile").out
   end
 
@@ -35,10 +40,24 @@ class InstallTest < CorkscrewsTest
     outside("bundle", "install")
     outside("bundle", "exec", "corkscrews", "trace", "--", "ruby", "app.rb")
     assert_traced outside("bundle", "exec", "corkscrews", "report", "--format", "json", "profile.cork")
+    assert_runs "bundle", "exec", "corkscrews"
+  end
+
+  def test_on_another_system_it_installs_with_no_rust_and_records_nothing
+    platform = write("platform.rb", "Object.send(:remove_const, :RUBY_PLATFORM)\nRUBY_PLATFORM = 'amd64-freebsd14'")
+    @env.merge!("RUBYOPT" => "-r#{platform}", "CARGO" => path("no-cargo"), "LIBCLANG_PATH" => @folder)
+    install_gem
+    assert_empty Dir.glob("gems/**/*.{so,bundle}", base: @folder)
+    result = outside(RUBY, "-w", write("app.rb", ELSEWHERE))
+    assert_equal "[nil, nil, nil, 1, 2, 3, 4, 200, nil, nil, Corkscrews::Error]\n", result.out
+    assert_match(/\Acorkscrews: nothing is recorded: .* on amd64-freebsd14\n\z/, result.err)
+    result = execute("corkscrews", "run", "--", "ruby", "app.rb", env: @env)
+    assert_equal 1, result.ending
+    assert_match(/\Acorkscrews: recording takes .* on amd64-freebsd14\n\z/, result.err)
   end
 
   def test_missing_tools_are_explained
-    check = [RUBY, File.join(ROOT, "ext/check/extconf.rb")]
+    check = [RUBY, File.join(ROOT, "ext/corkscrews/extconf.rb")]
     assert_match(/needs Rust/, execute(*check, env: { "PATH" => @folder }).err)
     assert_match(/needs libclang/, execute(*check, env: { "LIBCLANG_PATH" => @folder }).err)
   end
@@ -46,6 +65,19 @@ class InstallTest < CorkscrewsTest
   private
 
   def outside(*command) = succeed(*command, env: @env, patience: 600)
+
+  def install_gem
+    succeed(RUBY, "-S", "gem", "build", "corkscrews.gemspec", "--output", path("corkscrews.gem"), chdir: ROOT)
+    outside(RUBY, "-S", "gem", "install", "--local", "--no-document", "--install-dir", path("gems"),
+            "--bindir", path("gems/bin"), "corkscrews.gem")
+    # A relocatable Ruby's wrappers look for it beside themselves.
+    File.symlink(RUBY, path("gems/bin/ruby"))
+  end
+
+  def assert_runs(*command)
+    outside(*command, "run", "--", "ruby", write("slow.rb", "def wait = sleep(0.5)\nwait"))
+    assert_match(/Object#wait/, outside(*command, "report", "profile.cork").out)
+  end
 
   def assert_traced(result)
     assert_equal 3, method_in(JSON.parse(result.out, symbolize_names: true), "Object#work")[:calls]

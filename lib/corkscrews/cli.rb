@@ -39,7 +39,7 @@ module Corkscrews
 
     # Returns the exit status.
     def run(arguments)
-      explaining_failures { dispatch(*arguments) }
+      explaining_failures { CAN_RECORD ? dispatch(*arguments) : raise(Error, UNSUPPORTED) }
     end
 
     def dispatch(command = nil, *arguments)

@@ -1,5 +1,12 @@
 # frozen_string_literal: true
 
-# A checkout holds one build for each Ruby series. An installed gem holds one in all.
-checkout = File.join(__dir__, RUBY_VERSION[/\d+\.\d+/], "corkscrews.so")
-require File.exist?(checkout) ? checkout : "corkscrews/corkscrews"
+require "rbconfig"
+require_relative "platform"
+
+if Corkscrews::CAN_RECORD
+  # A checkout holds one build for each Ruby series. An installed gem holds one in all.
+  checkout = File.join(__dir__, RUBY_VERSION[/\d+\.\d+/], "corkscrews.#{RbConfig::CONFIG["DLEXT"]}")
+  require File.exist?(checkout) ? checkout : "corkscrews/corkscrews"
+else
+  require_relative "unsupported"
+end

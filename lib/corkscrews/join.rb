@@ -4,7 +4,9 @@
 series, request = ENV.fetch("CORKSCREWS_SESSION", "").b.split(":", 2)
 if request && RUBY_ENGINE == "ruby" && RUBY_VERSION.start_with?("#{series}.")
   begin
-    began = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+    # The extension's own clock.
+    clock = RUBY_PLATFORM.include?("darwin") ? Process::CLOCK_UPTIME_RAW : Process::CLOCK_MONOTONIC
+    began = Process.clock_gettime(clock, :nanosecond)
     require_relative "../corkscrews"
     Corkscrews::Host.attach(request, began:)
   rescue LoadError, StandardError => e

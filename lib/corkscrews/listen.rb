@@ -3,4 +3,4 @@
 # Lets `corkscrews attach` record this process and its forks. Until then, one thread sleeps on a socket.
 require_relative "listener"
 
-Corkscrews::Listener.start
+Corkscrews::Listener.start if Corkscrews::CAN_RECORD

@@ -10,6 +10,8 @@ use corkscrews_core::{Error, Nanos, Result, SECOND};
 use ureq::http::{HeaderValue, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
+use crate::os::system;
+
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Pyroscope answers 422 to a bad profile and to its own outages alike. Only the body tells which.
 const PASSING: [&str; 9] = [
@@ -104,7 +106,11 @@ fn reason(error: &ureq::Error) -> String {
 
 /// The system's own, which `SSL_CERT_FILE` can replace.
 fn trusted(uri: &Uri) -> RootCerts {
-    let found = (uri.scheme_str() == Some("https")).then(|| rustls_native_certs::load_native_certs().certs);
+    let load = || match system().certificate_file() {
+        Some(file) => rustls_native_certs::load_certs_from_paths(Some(&file), None),
+        None => rustls_native_certs::load_native_certs(),
+    };
+    let found = (uri.scheme_str() == Some("https")).then(|| load().certs);
     found
         .unwrap_or_default()
         .iter()

@@ -7,9 +7,15 @@ use corkscrews_core::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 use super::system::system;
 
+/// On macOS `CLOCK_MONOTONIC` moves in whole microseconds, and goes on while the machine sleeps.
+#[cfg(target_os = "macos")]
+const MONOTONIC: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
+#[cfg(not(target_os = "macos"))]
+const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
+
 /// The monotonic clock, which reads the same in every process.
 pub fn now() -> Nanos {
-    read(libc::CLOCK_MONOTONIC)
+    read(MONOTONIC)
 }
 
 pub fn process_cpu() -> Nanos {
@@ -62,7 +68,7 @@ impl Ticker {
     pub fn of(clock: Clock) -> Self {
         match clock {
             Clock::Wall if anchor().is_some() => Self::Cycles,
-            Clock::Wall => Self::Kernel(libc::CLOCK_MONOTONIC),
+            Clock::Wall => Self::Kernel(MONOTONIC),
             Clock::Process => Self::Kernel(libc::CLOCK_PROCESS_CPUTIME_ID),
             Clock::Thread => Self::Kernel(libc::CLOCK_THREAD_CPUTIME_ID),
         }

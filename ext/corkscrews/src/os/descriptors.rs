@@ -19,15 +19,18 @@ pub fn channel_of(descriptor: RawFd) -> Option<Channel> {
         libc::S_IFIFO => {
             // SAFETY: it takes only integers.
             let access = unsafe { libc::fcntl(descriptor, libc::F_GETFL) } & libc::O_ACCMODE;
-            Some(Channel::Pipe { inode: facts.st_ino, is_written: access == libc::O_WRONLY })
+            let is_written = access == libc::O_WRONLY;
+            let inode = is_written.then(|| system().inode_of_read_end(descriptor)).flatten().unwrap_or(facts.st_ino);
+            Some(Channel::Pipe { inode, is_written })
         }
         libc::S_IFSOCK => {
             // Only the sockets of a pair both have no name. They share nothing but their maker.
             let is_unnamed =
                 |ask| address(descriptor, ask).is_some_and(|it| unix_name(&it).is_some_and(|it| it.is_empty()));
-            Some(match is_unnamed(libc::getsockname) && is_unnamed(libc::getpeername) {
-                true => Channel::Pair { maker: system().peer_pid(descriptor).unwrap_or(0), inode: facts.st_ino },
-                false => Channel::Socket { descriptor: descriptor as u32 },
+            let is_paired = is_unnamed(libc::getsockname) && is_unnamed(libc::getpeername);
+            Some(match is_paired.then(|| system().maker_of_pair(descriptor)).flatten() {
+                Some(maker) => Channel::Pair { maker, inode: facts.st_ino },
+                None => Channel::Socket { descriptor: descriptor as u32 },
             })
         }
         _ => None,

@@ -8,6 +8,7 @@ use std::thread::{self, Builder, JoinHandle};
 
 use corkscrews_core::{MICROSECOND, Nanos, SECOND};
 use crossbeam_utils::CachePadded;
+use crossbeam_utils::sync::{Parker, Unparker};
 
 use super::clocks::{duration, now};
 use super::file::warn;
@@ -17,22 +18,26 @@ const PATIENCE: Nanos = 10 * SECOND;
 /// Dropping it stops the thread and waits for it, except in a forked child, which has no such thread.
 pub struct Worker {
     thread: Option<JoinHandle<()>>,
-    stop: Stop,
+    is_due: Arc<CachePadded<AtomicBool>>,
+    waker: Unparker,
     pid: u32,
 }
 
-#[derive(Clone, Default)]
-pub struct Stop(Arc<CachePadded<AtomicBool>>);
+pub struct Stop {
+    is_due: Arc<CachePadded<AtomicBool>>,
+    /// The standard library's waits in libdispatch on macOS, which the program's forks then cannot use.
+    parker: Parker,
+}
 
 impl Stop {
     pub fn is_due(&self) -> bool {
-        self.0.load(Ordering::Acquire)
+        self.is_due.load(Ordering::Acquire)
     }
 
     /// Sleeps for at most `time`. True when the worker should end.
     pub fn after(&self, time: Nanos) -> bool {
         if !self.is_due() {
-            thread::park_timeout(duration(time));
+            self.parker.park_timeout(duration(time));
         }
         self.is_due()
     }
@@ -40,19 +45,21 @@ impl Stop {
 
 impl Worker {
     pub fn start(name: &str, work: impl FnOnce(Stop) + Send + 'static) -> io::Result<Self> {
-        let stop = Stop::default();
-        let for_thread = stop.clone();
-        Ok(Self { thread: Some(spawn(name, || work(for_thread))?), stop, pid: std::process::id() })
+        let stop = Stop { is_due: Arc::default(), parker: Parker::new() };
+        let (is_due, waker) = (stop.is_due.clone(), stop.parker.unparker().clone());
+        Ok(Self { thread: Some(spawn(name, || work(stop))?), is_due, waker, pid: std::process::id() })
     }
 
-    /// Cuts its sleep short.
+    /// Cuts its sleep short. In a fork, the lock for that may be held for ever.
     pub fn wake(&self) {
-        self.thread.iter().for_each(|thread| thread.thread().unpark());
+        if !self.is_inherited() {
+            self.waker.unpark();
+        }
     }
 
     /// For one that sleeps in a way of its own, and has to be woken after this.
     pub fn announce_stop(&self) {
-        self.stop.0.store(true, Ordering::Release);
+        self.is_due.store(true, Ordering::Release);
     }
 
     pub fn has_ended(&self) -> bool {
@@ -97,7 +104,7 @@ impl Worker {
             return None;
         }
         self.announce_stop();
-        thread.thread().unpark();
+        self.wake();
         Some(thread)
     }
 }

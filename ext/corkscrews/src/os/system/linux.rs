@@ -186,6 +186,10 @@ impl System for Linux {
         }
     }
 
+    fn maker_of_pair(&self, socket: RawFd) -> Option<u32> {
+        self.peer_pid(socket)
+    }
+
     fn own_cores(&self) -> Vec<usize> {
         // SAFETY: the set is a zeroed C struct, passed with its size, and each core is within it.
         unsafe {

@@ -10,6 +10,17 @@ use corkscrews_core::{MICROSECOND, Nanos, SECOND};
 use super::portable::{CpuClock, ProcessFacts, System};
 
 const MOST_CHILDREN: usize = 4096;
+const PROC_PIDFDPIPEINFO: i32 = 6;
+
+/// `struct pipe_fdinfo` of `sys/proc_info.h`.
+#[repr(C)]
+struct PipeInfo {
+    file: [u64; 3],
+    stat: libc::vinfo_stat,
+    handle: u64,
+    peer_handle: u64,
+    status: [i32; 2],
+}
 
 pub struct MacOs;
 
@@ -94,6 +105,21 @@ impl System for MacOs {
         // SAFETY: the buffer is passed with its size.
         (unsafe { libc::getsockopt(socket, libc::SOL_LOCAL, libc::LOCAL_PEERPID, place, &raw mut length) } == 0)
             .then_some(pid)
+    }
+
+    /// The handle of each end is its inode.
+    fn inode_of_read_end(&self, pipe: RawFd) -> Option<u64> {
+        // SAFETY: the buffer is the zeroed C struct of this flavor, and is passed with its size.
+        unsafe {
+            let (mut info, size) = (zeroed::<PipeInfo>(), size_of::<PipeInfo>() as i32);
+            let filled = libc::proc_pidfdinfo(libc::getpid(), pipe, PROC_PIDFDPIPEINFO, (&raw mut info).cast(), size);
+            (filled == size).then_some(info.peer_handle)
+        }
+    }
+
+    /// The Security framework aborts in the child of a process that has threads.
+    fn certificate_file(&self) -> Option<PathBuf> {
+        Some(std::env::var_os("SSL_CERT_FILE").map_or_else(|| "/etc/ssl/cert.pem".into(), PathBuf::from))
     }
 }
 

@@ -142,6 +142,22 @@ pub trait System: Sync {
         None
     }
 
+    /// The process that made a pair of sockets, where their inodes are numbered one after the other.
+    /// macOS numbers each when it is first asked, and remembers only who last used it.
+    fn maker_of_pair(&self, _socket: RawFd) -> Option<u32> {
+        None
+    }
+
+    /// For the end of a pipe that is written, where each end has an inode of its own.
+    fn inode_of_read_end(&self, _pipe: RawFd) -> Option<u64> {
+        None
+    }
+
+    /// The certificates to trust, where the system's own way to list them is not safe after a fork.
+    fn certificate_file(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// The cores that this process may use. Empty where a process cannot be held to one.
     fn own_cores(&self) -> Vec<usize> {
         Vec::new()
