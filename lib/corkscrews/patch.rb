@@ -6,11 +6,13 @@ module Corkscrews
   # program wrapped it in turn with `alias_method`.
   class Patch
     @active = {}
-    @count = 0
+    @names = {}
 
     class << self
-      # Returns a private name for the original.
-      def register(around) = :"corkscrews_original_#{@count += 1}".tap { |name| @active[name] = around }
+      # Returns a private name for the original, which is the same whenever that is wrapped again.
+      def register(method, around)
+        (@names[method] ||= :"corkscrews_original_#{@names.size}").tap { |name| @active[name] = around }
+      end
 
       def forget(original) = @active.delete(original)
 
@@ -26,16 +28,16 @@ module Corkscrews
       @owner = owner
       @name = name
       @method = own_method
-      wrap(Patch.register(around)) if @method && !owner.frozen?
+      wrap(Patch.register(@method, around)) if @method && !owner.frozen?
     end
 
     # Where the program has wrapped it meanwhile, the wrapper stays, and only passes its calls on.
+    # The original keeps its private name: a thread may be inside the wrapper, or an alias may lead to it.
     def undo
       Patch.forget(@original)
       return unless @wrapper && own_method == @wrapper && !@owner.frozen?
 
       redefine { @owner.define_method(@name, @method) }
-      @owner.remove_method(@original)
     end
 
     private
@@ -43,7 +45,7 @@ module Corkscrews
     # It is written with `def`, because other Ractors cannot call a method that a block defines.
     def wrap(original)
       @original = original
-      @owner.define_method(original, @method)
+      @owner.define_method(original, @method) unless @owner.private_method_defined?(original, false)
       @owner.__send__(:private, original)
       redefine { @owner.module_eval(<<~RUBY, __FILE__, __LINE__ + 1) }
         # ruby2_keywords def exec(*arguments, &block)
@@ -57,11 +59,11 @@ module Corkscrews
     end
 
     def redefine
-      is_private = @owner.private_method_defined?(@name, false)
-      # Ruby does not warn of replacing a method that is its own alias.
-      @owner.alias_method(@name, @name)
+      visibility = %i[private protected].find { @owner.public_send(:"#{_1}_method_defined?", @name, false) }
+      # Ruby does not warn of replacing a method that has been defined as itself. An alias would find a prepended one.
+      @owner.define_method(@name, own_method)
       yield
-      @owner.__send__(:private, @name) if is_private
+      @owner.__send__(visibility, @name) if visibility
     end
 
     def own_method

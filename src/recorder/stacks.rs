@@ -137,8 +137,9 @@ impl Stacks {
     /// Whether the application's code is nearer the top than a database library's.
     fn is_in_callback(&self) -> bool {
         let mut frames = self.slots[self.current].entries.iter().rev().flatten().map(|it| &self.tree.frame(it.0).frame);
+        const LIBRARIES: [&str; 5] = ["SQLite3::", "Sequel::", "PG::", "Mysql2::", "Trilogy#"];
         frames
-            .find(|it| it.in_scope || it.name.contains("SQLite3::") || it.name.contains("Sequel::"))
+            .find(|it| it.in_scope || LIBRARIES.iter().any(|name| it.name.contains(name)))
             .is_some_and(|it| it.in_scope)
     }
 

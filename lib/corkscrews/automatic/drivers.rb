@@ -1,112 +1,107 @@
 # frozen_string_literal: true
 
 require_relative "../patch"
+require_relative "drivers/prepared"
 
 module Corkscrews
   module Automatic
-    # Statements that go through Sequel, or straight to a database's driver. Each is counted once, by the
-    # outermost hook that sees it.
+    # Statements that go through Sequel, or straight to a database's driver. Where Sequel or Active
+    # Record is loaded, only the statements that it tells of count.
     module Drivers
       SEQUEL = "Sequel::Database"
-      # Methods in Ruby whose first argument is the statement.
-      SENDERS = {
-        SEQUEL => %i[log_connection_yield], "Mysql2::Client" => %i[query],
-        "SQLite3::Database" => %i[execute execute2 execute_batch execute_batch2 get_first_value]
+      ABOVE = ["ActiveRecord", SEQUEL].freeze
+      # Methods in Ruby that take a statement, that run a prepared one, and that read more of its rows.
+      IN_RUBY = {
+        SEQUEL => { log_connection_yield: :logged }, "Mysql2::Client" => { query: :sent },
+        "Mysql2::Statement" => { execute: :prepared },
+        "SQLite3::Database" => { execute: :sent, execute_batch: :sent, execute_batch2: :sent },
+        "SQLite3::Statement" => { execute: :prepared, each: :rows },
+        "SQLite3::ResultSet" => { each: :rows, each_hash: :rows, next: :rows }
       }.freeze
-      # Methods in Ruby of a prepared statement, and of its rows.
-      PREPARED = { "Mysql2::Statement" => %i[execute], "SQLite3::Statement" => %i[execute execute!] }.freeze
-      ROWS = { "SQLite3::ResultSet" => %i[each each_hash next] }.freeze
       # Methods in C, which no trace point can single out.
       IN_C = {
-        "PG::Connection" => %i[exec query exec_params async_exec async_query async_exec_params sync_exec
-                               sync_exec_params prepare exec_prepared],
-        "Trilogy" => %i[query query_with_flags], "Mysql2::Client" => %i[prepare]
+        "PG::Connection" => %w[exec query exec_params prepare exec_prepared].product(["", "async_", "sync_"])
+                                                                            .map { |name, way| :"#{way}#{name}" },
+        "Trilogy" => %i[query], "Mysql2::Client" => %i[prepare], "SQLite3::Statement" => %i[initialize]
       }.freeze
-      MOST_PREPARED = 2000
 
       @patches = {}
-      @prepared = {}
 
       class << self
-        def names = [SENDERS, PREPARED, ROWS, IN_C].flat_map(&:keys).uniq
+        def names = ABOVE | IN_RUBY.keys | IN_C.keys
 
-        # A library above the driver tells of its own statements.
         def watch(watch, name, owner)
-          return if name != SEQUEL && %w[ActiveRecord::Base Sequel::Database].any? { |library| Watch.loaded(library) }
+          release if (@is_covered = ABOVE.any? { |library| Watch.loaded(library) })
+          return if @is_covered && name != SEQUEL
 
-          { SENDERS => :sent, PREPARED => :prepared, ROWS => :continued }.each do |table, kind|
-            table.fetch(name, []).each do |method|
-              watch.on_method(owner, method, :call, :return) { |event| follow(event, kind) }
-            end
-          end
-          IN_C[name]&.each { |method| @patches[[owner, method]] ||= patch(owner, method) }
+          IN_RUBY[name]&.each { |method, kind| watch.on_method(owner, method, :call, :return) { follow(_1, kind) } }
+          IN_C[name]&.each { |method| patch(owner, method) }
         end
 
         def release
           @patches.each_value(&:undo).clear
-          @prepared.clear
+          Prepared.clear
         end
 
         private
 
         def follow(event, kind)
-          open = Thread.current[:corkscrews_statements] ||= []
-          return finish(open.pop) if event.event == :return
+          return if @is_covered && kind != :logged
 
-          open << (open.any? ? nil : start(*statement(event, kind)))
+          event.event == :call ? start(*statement(event, kind)) : finish
         end
 
         # Its text, its kind, the driver's connection and the bound values.
         def statement(event, kind)
           case kind
-          when :continued then [text_of(Watch.variable(event.self, :@stmt)), kind, event.self, nil]
-          when :prepared then [text_of(event.self), :sent, Watch.variable(event.self, :@connection) || event.self, nil]
+          when :sent then [Watch.argument(event), :sent, event.self, []]
+          when :prepared then [Prepared.text(event.self), :sent, event.self, nil]
+          when :rows then [Prepared.text(Watch.variable(event.self, :@stmt) || event.self), :continued, event.self, nil]
           else
-            is_sequel = event.method_id == :log_connection_yield
-            connection, values = is_sequel ? Watch.locals(event, :conn, :args) : [event.self]
-            [Watch.argument(event), kind, connection, values.is_a?(Array) ? values : []]
+            connection, values = Watch.locals(event, :conn, :args)
+            [Watch.argument(event), :sent, connection, values.is_a?(Array) ? values : []]
           end
         end
 
-        def text_of(statement)
-          @prepared.fetch(Watch.id(statement)) do
-            statement.sql if Watch.class_name(statement) == "SQLite3::Statement" && !statement.closed?
-          end
-        end
-
+        # A block that takes the rows of one statement can send others. One wrapper can also call another.
         def start(sql, kind, connection, values)
-          [sql, connection, values, Native.now] if Native.begin_query(sql, kind, Watch.class_name(connection), true)
+          is_new = !sendings.last&.first.equal?(sql)
+          began = Native.now if is_new && Native.begin_query(sql, kind, Watch.class_name(connection), true)
+          sendings << [sql, connection, values, began]
         end
 
-        def finish(open)
-          return unless open
+        def finish
+          sql, connection, values, began = sendings.pop
+          return unless began
 
           Native.end_query
-          sql, connection, values, began = open
           return unless values
 
-          Queries.explainer&.consider(sql, Watch.class_name(connection), Native.now - began) do
-            [connection, values]
-          end
+          Queries.explainer&.consider(sql, Watch.class_name(connection), Native.now - began) { [connection, values] }
         end
 
+        def sendings
+          round, open = Thread.current[:corkscrews_statements]
+          round == Automatic.round ? open : (Thread.current[:corkscrews_statements] = [Automatic.round, []]).last
+        end
+
+        # A class can be opened before its extension is loaded.
         def patch(owner, method)
-          Patch.new(owner, method) do |connection, (first, second), &original|
-            next remember(connection, first, second, original.call) if method == :prepare
+          return unless Watch.method_in(owner, method)
 
-            sql = method == :exec_prepared ? @prepared[[Watch.id(connection), first]] : first
-            open = start(sql, :sent, connection, second.is_a?(Array) ? second : [])
-            original.call
-          ensure
-            finish(open)
+          @patches[[owner, method]] ||= Patch.new(owner, method) do |receiver, arguments, &original|
+            next send_through(receiver, method, *arguments, &original) unless method.end_with?("prepare", "initialize")
+
+            original.call.tap { |result| Prepared.note(receiver, method, arguments, result) }
           end
         end
 
-        # PostgreSQL's statements go by a name, and MySQL's are objects.
-        def remember(connection, first, second, result)
-          @prepared.shift if @prepared.size >= MOST_PREPARED
-          second ? @prepared[[Watch.id(connection), first]] = second : @prepared[Watch.id(result)] = first
-          result
+        def send_through(connection, method, first = nil, values = nil, *)
+          sql = method.end_with?("exec_prepared") ? Prepared.text(connection, first) : first
+          open = start(sql, :sent, connection, values.is_a?(Array) ? values : [])
+          yield
+        ensure
+          finish if open
         end
       end
     end

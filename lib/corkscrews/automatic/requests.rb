@@ -71,22 +71,27 @@ module Corkscrews
         def answered(watch, response)
           unit = Units.current(:requests) or return
           unit.status, _, body = response if response.is_a?(Array)
-          unit.depth == 1 && watch_body(watch, body) ? unit.body = body : end_request
+          is_pending = unit.depth == 1 && body && !(Array === body) # rubocop:disable Style/CaseEquality
+          is_pending && (await_finish(unit) || watch_body(watch, body)) ? unit.body = body : end_request
         end
 
-        # False for one that is ready, or whose end cannot be seen.
+        # Rack lets a server, such as Falcon, offer to tell when it has sent the response.
+        def await_finish(unit)
+          callbacks = unit.subject["rack.response_finished"] if unit.subject.is_a?(Hash)
+          callbacks.unshift(proc { end_request(unit) }) if callbacks.is_a?(Array) && !callbacks.frozen?
+        end
+
+        # False for one whose end cannot be seen.
         def watch_body(watch, body)
           ending = %i[close each call].filter_map { |name| Watch.method_in(Watch::CLASS.bind_call(body), name) }.first
-          return false unless ending&.source_location && !(Array === body) # rubocop:disable Style/CaseEquality
+          return false unless ending&.source_location
 
           watch.on(:return, target: ending) { |event| end_request if Units.current(:requests)&.body.equal?(event.self) }
           true
         end
 
-        def end_request
-          Units.leave(:requests) do |unit|
-            finish(unit.subject.is_a?(Hash) ? unit.subject : {}, unit.status, unit.began)
-          end
+        def end_request(unit = Units.current(:requests))
+          Units.leave(:requests, unit) { finish(unit.subject.is_a?(Hash) ? unit.subject : {}, unit.status, unit.began) }
         end
       end
     end

@@ -15,7 +15,7 @@ module Corkscrews
         # ActionController::Live copies a fiber's variables to another thread.
         def current(whole)
           unit = Thread.current[KEYS[whole]]
-          unit if unit && unit.round == Automatic.round && unit.fiber.equal?(Fiber.current)
+          unit if open?(unit) && unit.fiber.equal?(Fiber.current)
         end
 
         def enter(whole)
@@ -25,18 +25,21 @@ module Corkscrews
           unit
         end
 
-        # Yields the unit if this ends it, and it is being counted.
-        def leave(whole)
-          unit = current(whole)
-          return unless unit && (unit.depth -= 1).zero?
+        # Yields the unit if this ends it, and it is being counted. A body can be sent by another fiber.
+        def leave(whole, unit = current(whole))
+          return unless open?(unit) && (unit.depth -= 1).zero?
 
-          Thread.current[KEYS[whole]] = nil
+          Thread.current[KEYS[whole]] = nil if Thread.current[KEYS[whole]].equal?(unit)
           Admission.leave if outermost?(whole)
           yield unit if unit.began
         end
 
         # A job can run inside a request, or either inside a test.
         def outermost?(whole) = KEYS.each_key.none? { |other| other != whole && within?(other) }
+
+        private
+
+        def open?(unit) = !unit.nil? && unit.round == Automatic.round && unit.depth.positive?
       end
     end
   end

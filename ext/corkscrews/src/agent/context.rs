@@ -74,10 +74,12 @@ impl Context {
         if self.units.get() > 0 { self.unit_since.get() as u64 } else { 0 }
     }
 
+    pub(super) fn counts(&self) -> [&Tally; 4] {
+        [&self.queries, &self.cached, &self.transactions, &self.objects]
+    }
+
     pub(super) fn clear_counts(&self) {
-        [&self.queries, &self.cached, &self.transactions, &self.objects, &self.gc_cpu]
-            .iter()
-            .for_each(|tally| tally.set(0));
+        self.counts().into_iter().chain([&self.gc_cpu]).for_each(|tally| tally.set(0));
     }
 
     pub fn turn(&self, ledger: &Ledger, now: Nanos) -> Turn {
@@ -121,6 +123,11 @@ pub type OpenQuery = [i64; 3];
 impl OpenQueries {
     pub fn innermost(&self) -> u32 {
         self.0[0][0].get() as u32
+    }
+
+    /// The innermost, which stays open.
+    pub fn first(&self) -> OpenQuery {
+        self.0[0].each_ref().map(Tally::get)
     }
 
     pub fn push(&self, query: OpenQuery) {

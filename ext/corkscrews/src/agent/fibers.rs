@@ -1,11 +1,11 @@
 //! The waits of fibers. A scheduler merges them into one poll, so Ruby reports each one.
 
-use corkscrews_core::Nanos;
 use corkscrews_core::model::schedule::Cause;
 use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::recorder::Timed;
 use corkscrews_core::runtime::ledger::{Account, Waker};
 use corkscrews_core::runtime::unsampled::Unsampled;
+use corkscrews_core::{Nanos, Tally};
 
 use super::attachment::with_capture;
 use super::context::{Context, OpenQuery};
@@ -19,6 +19,8 @@ pub struct FiberWait {
     began: Nanos,
     actor: u32,
     queries: [OpenQuery; 4],
+    /// Those of its request, which the requests of other fibers must not take.
+    counts: [i64; 4],
 }
 
 /// The time in a trace point on one of the scheduler's methods.
@@ -48,10 +50,10 @@ impl FiberWait {
         with_capture(gvl, |capture| capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed));
         context.turn.leave_actor();
         context.turn.begin(began);
-        let queries = context.open_queries.take();
+        let (queries, counts) = (context.open_queries.take(), context.counts().map(Tally::take));
         context.fibers.begin_wait();
         PROCESS.running.relabel(context);
-        let wait = Self { account: Account::default(), began, actor: turn.actor, queries };
+        let wait = Self { account: Account::default(), began, actor: turn.actor, queries, counts };
         ledger.copy(&context.account, &wait.account);
         ledger.at(&context.fibers.turnstile).suspend(&wait.account, began, in_target);
         Some(wait)
@@ -96,6 +98,7 @@ impl FiberWait {
             return Some(ledger.debt(account, now));
         }
         ledger.copy(account, &context.account);
+        context.counts().into_iter().zip(self.counts).for_each(|(tally, count)| _ = tally.add(count));
         host.note_work();
         context.turn.enter_actor(self.actor, now);
         PROCESS.running.relabel(context);

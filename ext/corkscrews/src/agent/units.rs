@@ -99,10 +99,12 @@ pub fn finish_help(gvl: Gvl, (owner, asked): Ticket, began: Nanos) {
     announce(gvl, &Event::Helped { owner, asked, thread, at, length: now - began, queries, objects });
 }
 
-/// Until `end_query`, the thread's stacks have the query's frame on top. A driver's hook gets false,
-/// and has nothing to end, inside a query that a library above it has announced.
+/// Until `end_query`, the thread's stacks have the query's frame on top. False, with nothing to
+/// end, for more rows inside a query.
 pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKind, is_driver: bool) -> bool {
-    let Some(context) = PROCESS.current(&gvl).filter(|it| !is_driver || it.open_queries.innermost() == 0) else {
+    let Some(context) =
+        PROCESS.current(&gvl).filter(|it| kind != QueryKind::Continued || it.open_queries.innermost() == 0)
+    else {
         return false;
     };
     context.queries.add(matches!(kind, QueryKind::Sent | QueryKind::Transaction).into());
@@ -119,10 +121,7 @@ pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKi
 
 pub fn end_query(gvl: Gvl) {
     let Some(context) = PROCESS.current(&gvl) else { return };
-    // It stays open until its interval has been given its frame.
-    let open = context.open_queries.take();
-    context.open_queries.set(open);
-    let [serial, began, kind] = open[0];
+    let [serial, began, kind] = context.open_queries.first();
     let kind = match QueryKind::ALL[kind as usize].1 {
         QueryKind::Sent | QueryKind::Transaction => Some(IntervalKind::Query),
         QueryKind::Cached => Some(IntervalKind::CachedQuery),
