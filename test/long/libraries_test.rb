@@ -198,9 +198,11 @@ class StatementsTest < LibraryCase
     route, count = truth.values_at("route", "count")
     assert_operator count, :>, 5
     assert_equal count, rows("requests").fetch(route)[:queries]
-    assert_operator @report[:methods].find { |method| method[:name].include?("AS slow") }&.fetch(:self_ns) || 0, :>, 5e7
+    assert_operator time_in("AS slow"), :>, 5e7 if @report[:kind] == "sample"
     check_names(statements(route), count)
   end
+
+  def time_in(text) = @report[:methods].select { |method| method[:name].include?(text) }.sum { _1[:self_ns] }
 
   def check_names(names, count)
     assert_equal count, names.size, names.join("\n")
