@@ -182,7 +182,8 @@ impl Causal {
 
     fn withhold_verdicts(&mut self) {
         self.points.iter_mut().for_each(PointResult::withhold_verdicts);
-        (self.fixes, self.suite) = (Fixes::default(), self.suite.take().map(Suite::without_savings));
+        self.fixes.withhold_gains();
+        self.suite = self.suite.take().map(Suite::without_savings);
         self.boot = self.boot.take().map(Boot::without_savings);
     }
 }

@@ -98,6 +98,12 @@ impl Fixes {
         Self::find(&search, &senders, Some((replay, &Point::whole_run()))).fixes
     }
 
+    /// How often a query is repeated stays true, whatever else the machine did.
+    pub fn withhold_gains(&mut self) {
+        (self.fixes, self.fixes_together, self.warnings) = Default::default();
+        self.repeated_queries.iter_mut().for_each(|query| query.batched = None);
+    }
+
     fn find(search: &Search, senders: &Senders, replay: Option<(&dyn Replayed, &Point)>) -> Self {
         let predict =
             |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents)).map(widened);
