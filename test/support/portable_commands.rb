@@ -23,7 +23,8 @@ class PortableCommandsTest < CorkscrewsTest
 
   def test_a_replay_names_the_slow_method
     targets = record("run", "#{WORK}work\nwork").dig(:points, 0, :targets)
-    assert_equal "pays", targets.find { |target| target[:name].match?(/Object#(work|spin)/) }&.fetch(:verdict), targets
+    assert_match(/Object#(work|spin)/, targets.first[:name])
+    assert_operator targets.first.dig(:replayed, :gain), :>, 10
   end
 
   def test_the_ruby_api
