@@ -61,6 +61,7 @@ class RequestsTest < LibraryCase
     "/api/refused" => "GET /api/refused", "/api/streamed" => "GET /api/streamed", "/hunter2" => "GET (no route)",
     "/shop/carts/hunter2" => "GET /shop/carts/:name", "/shop/hunter2" => "GET (no route)"
   }.freeze
+  PUMA = ["-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--"].freeze
   LAUNCH = 'require (name = ARGV.shift); load Dir[File.join($LOAD_PATH.resolve_feature_path(name).last, "../../' \
            '{exe,bin}", name).then { File.expand_path(_1) }].first'
 
@@ -69,8 +70,21 @@ class RequestsTest < LibraryCase
       use name => "puma"
       found = succeed(SERVERS, "ruby", "-rpuma/const", "-e", "print Puma::Const::VERSION", env: @env).out
       skip "Puma is #{found}: see LIBRARIES" unless found.to_i == version
-      check { |port| ["-rpuma/cli", "-e", "Puma::CLI.new(ARGV).run", "--", "-w", 2, "-b", "tcp://127.0.0.1:#{port}"] }
+      check { |port| [*PUMA, "-w", 2, "-b", "tcp://127.0.0.1:#{port}"] }
     end
+  end
+
+  def test_puma_counts_no_request_whose_client_has_gone
+    use puma8: "puma"
+    serve(-> { [*PUMA, "-t", "1:1", "-b", "tcp://127.0.0.1:#{_1}"] }, "INT") do |port|
+      sockets = [*["/chunks"] * 10, *["/orders/7"] * 5].map do |route|
+        TCPSocket.new("127.0.0.1", port).tap { _1.write("GET #{route} HTTP/1.0\r\n\r\n") }
+      end
+      sockets.pop(5).each(&:close)
+      sockets.each(&:read).each(&:close)
+    end
+    assert_equal({ "GET /chunks" => [10, 0] }, counts("requests").except("GET /ready"))
+    assert_equal 11, @report.dig(:per_request, 0, :count)
   end
 
   %w[unicorn pitchfork].each do |name|
@@ -89,15 +103,21 @@ class RequestsTest < LibraryCase
 
   private
 
-  def check(signal = "INT")
+  def serve(command, signal)
     port = TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] }
-    answers = nil
-    profile(*yield(port)) do |pid|
+    profile(*command.call(port)) do |pid|
       await("the server", 120) { get(port, "/ready") }
-      client = -> { (ROUTES.to_a * 2).map { |route, name| [name, get(port, route) >= 500] } }
-      answers = Array.new(3) { Thread.new(&client) }.flat_map(&:value)
+      yield port
       sleep 0.5
       Process.kill(signal, pid)
+    end
+  end
+
+  def check(signal = "INT", &command)
+    answers = nil
+    serve(command, signal) do |port|
+      client = -> { (ROUTES.to_a * 2).map { |route, name| [name, get(port, route) >= 500] } }
+      answers = Array.new(3) { Thread.new(&client) }.flat_map(&:value)
     end
     assert_equal tally(answers), counts("requests").except("GET /ready")
     check_log
