@@ -76,7 +76,7 @@ class InstallTest < CorkscrewsTest
 
   def assert_runs(*command)
     outside(*command, "run", "--", "ruby", write("slow.rb", "def wait = sleep(0.5)\nwait"))
-    assert_match(/Object#wait/, outside(*command, "report", "profile.cork").out)
+    assert_match(/the sleep at slow.rb:1/, outside(*command, "report", "profile.cork").out)
   end
 
   def assert_traced(result)

@@ -36,7 +36,7 @@ module Corkscrews
       private
 
       def environment(request)
-        extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.(so|bundle)\z}).map { |path| File.dirname(path, 2) }
+        extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.(so|bundle)\z}).map { File.dirname(_1, 2) }
         {
           "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{request}",
           "RUBYLIB" => [File.expand_path("../..", __dir__), File.expand_path("../early", __dir__), *extension,
