@@ -89,13 +89,14 @@ class ServersTest < CorkscrewsTest
         100.times { |n| request.call("/page-\#{n.to_s.tr("0-9", "a-j")}/1").last.tap(&:close).close }
       end.kind
     RUBY
-    assert_equal [100, nil, 51, 51],
+    # Sixty paths get a name, and the one that failed is the first.
+    assert_equal [100, nil, 41, 61],
                  [*visits.values_at("requests", "requests: GET /x", "requests: (other)"), visits.size]
   end
 
   private
 
-  def visits = json[:points].to_h { |point| point.values_at(:name, :visits) }
+  def visits = json[:points].to_h { |point| point.values_at(:name, :visits) }.except("whole run")
 
   # Debian's builds are for one Ruby, which need not be the one that runs the tests.
   def with_servers(mode, *command, env: {}, &)

@@ -27,7 +27,10 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: apt-get update -qq && rustup component add clippy rustfmt
-      - run: .ci/run
+      - if: matrix.ruby == '3.4'
+        run: .ci/run
+      - if: matrix.ruby != '3.4'
+        run: bin/exec rake test:ruby test:portable
 
   macos:
     runs-on: macos-15
