@@ -22,8 +22,8 @@ class PortableCommandsTest < CorkscrewsTest
   end
 
   def test_a_replay_names_the_slow_method
-    targets = record("run", "#{WORK}work\nwork").dig(:points, 0, :targets)
-    assert_match(/Object#(work|spin)/, targets.first[:name])
+    targets = record("run", "def work = 20_000_000.times { nil }\nwork").dig(:points, 0, :targets)
+    assert_match(/Object#work/, targets.first[:name])
     assert_operator targets.first.dig(:replayed, :gain), :>, 10
   end
 
