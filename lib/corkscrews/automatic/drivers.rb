@@ -2,6 +2,7 @@
 
 require_relative "../patch"
 require_relative "drivers/prepared"
+require_relative "explainer"
 
 module Corkscrews
   module Automatic
@@ -65,7 +66,7 @@ module Corkscrews
 
         # A block that takes the rows of one statement can send others. One wrapper can also call another.
         def start(sql, kind, connection, values)
-          is_new = !sendings.last&.first.equal?(sql)
+          is_new = !sendings.last&.first.equal?(sql) && !Explainer.asking?
           began = Native.now if is_new && Native.begin_query(sql, kind, Watch.class_name(connection), true)
           sendings << [sql, connection, values, began]
         end

@@ -13,6 +13,9 @@ module Corkscrews
       MOST_COUNTED = 2000
       READ = %r{\A\s*(?:/\*.*?\*/\s*)*(?:SELECT|WITH)\b}imn
 
+      # Its own statements are not the program's.
+      def self.asking? = Thread.current[:corkscrews_explaining] == true
+
       def initialize
         @times = Hash.new(0)
         @explained = 0
@@ -36,9 +39,12 @@ module Corkscrews
       def single_read?(sql) = sql.b.match?(READ) && !sql.b.rstrip.chomp(";").include?(";")
 
       def explain(statement, sql, connection, values)
+        Thread.current[:corkscrews_explaining] = true
         Plans.of(connection, sql, values).each { |scan| Native.note_scan({ statement:, **scan }) }
       rescue Plans::Failure => e
         Native.note("--explain could not get a plan (#{e.message}).")
+      ensure
+        Thread.current[:corkscrews_explaining] = nil
       end
     end
   end
