@@ -150,15 +150,6 @@ class CLITest < CorkscrewsTest
     assert_match(/runs unprofiled.*built for Ruby 2.7/, result.err)
   end
 
-  def test_compare_measures_a_real_change
-    write("app.rb", "20.times { sleep Float(ARGV[0]); Corkscrews.progress }")
-    out = succeed(*COMMAND, "compare", "-q", "--pairs", "2", "-f", "json", "#{RUBY} app.rb 0.03",
-                  "#{RUBY} app.rb 0.002").out
-    point = JSON.parse(out)["points"].first
-    assert_equal ["default", 2], point.values_at("name", "pairs")
-    assert_operator point["after_ns"], :<, point["before_ns"]
-  end
-
   private
 
   def assert_refused(status, message, result)

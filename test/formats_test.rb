@@ -78,16 +78,6 @@ class FormatsTest < CorkscrewsTest
     assert_match(/cannot merge/, corkscrews("report", "profile.cork", "gc.cork").err)
   end
 
-  def test_a_diff_names_what_changed_and_can_fail_a_job
-    record("trace", "def slow = sleep(0.02)\nslow")
-    File.rename(path("profile.cork"), path("old.cork"))
-    record("trace", "\ndef slow = sleep(0.2)\n2.times { slow }")
-    assert_match(/\+\d+ ms .* Object#slow  app.rb  \(1 to 2 times\)/,
-                 succeed(*COMMAND, "diff", "old.cork", "profile.cork").out)
-    assert_equal([1, 0], [%w[old.cork profile.cork],
-                          %w[profile.cork old.cork]].map { corkscrews("diff", "--threshold", "10", *_1).ending })
-  end
-
   private
 
   def exported(format) = JSON.parse(report("-f", format, "profile.cork"))

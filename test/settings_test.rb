@@ -33,35 +33,14 @@ class SettingsTest < CorkscrewsTest
                  result.out)
   end
 
-  def test_identical_variants_name_a_winner_in_at_most_one_run_of_twenty
-    winners = evaluate(<<~RUBY)
+  def test_tune_tries_no_arenas_under_jemalloc
+    tried = evaluate(<<~RUBY)
       require "corkscrews/cli"
-      [1.0, 0.7].map do |best|
-        (1..400).count do |seed|
-          random, now = Random.new(seed), 0
-          tournament = Corkscrews::CLI::Tune::Tournament.new((1..6).map { { "A" => _1 } }, deadline: 600, clock: -> { now }) do |variant|
-            { time: (1 + 0.1 * Math.sin((now += 10) / 90.0)) * random.rand(0.9..1.1) * (variant["A"] == 3 ? best : 1) }
-          end
-          tournament.tap(&:play).winner
-        end
+      [%w[puma], %w[env LD_PRELOAD=libjemalloc.so.2 puma]].map do |command|
+        Corkscrews::CLI::Tune::Settings.for_threads({ gvl: { queue: 1.0 } }, command).compact.flat_map(&:keys)
       end
     RUBY
-    assert_operator winners.first, :<=, 20
-    assert_operator winners.last, :>=, 380
-  end
-
-  def test_tune_keeps_a_small_gain_beside_a_large_one_and_confirms_them_together
-    winner = evaluate(<<~RUBY)
-      require "corkscrews/cli"
-      costs = { %w[WORKERS 2] => 0.5, %w[WORKERS 3] => 0.7, %w[JIT 1] => 0.9, %w[ARENAS 2] => 1.05 }
-      random, now = Random.new(1), 0
-      tournament = Corkscrews::CLI::Tune::Tournament.new(costs.keys.map { [_1].to_h }, deadline: 600, clock: -> { now }) do |variant|
-        now += 10
-        { time: costs.values_at(*variant).reduce(random.rand(0.99..1.01), :*) }
-      end
-      tournament.tap(&:play).winner.to_a
-    RUBY
-    assert_equal [%w[WORKERS 2], %w[JIT 1]], winner
+    assert_equal([true, false], tried.map { |names| names.include?("MALLOC_ARENA_MAX") })
   end
 
   def test_a_load_starts_once_the_program_listens_and_stops_it

@@ -22,7 +22,7 @@ module Corkscrews
         diff    OLD NEW         what changed between two recordings
         plan    RECORDING       what other thread and worker counts would give
         tune    -- COMMAND...   the real effect of settings
-        compare -- A... -- B... the real change between two variants of a command
+        compare -- A... -- B... the real change between two commands, or since a commit
 
       Examples:
         corkscrews run -- bundle exec puma

@@ -1,6 +1,8 @@
 //! What changed between two recordings of one kind.
 
-use std::cmp::Reverse;
+mod change;
+mod machine;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
@@ -8,37 +10,23 @@ use serde::Serialize;
 
 use super::gc::Gc;
 use super::memory::{Memory, Retained};
-use super::noise::Blocks;
+use super::noise::{self, Blocks};
 use super::pace::Pace;
+use super::shape::Weight;
 use super::totals;
 use super::tree::{Cost, Tree};
 use crate::Nanos;
 use crate::model::naming::short_path;
-use crate::model::{Frame, FrameId, Kind, Node, Point, PointType, StackId, Stacks};
-use crate::stats::{MISS, Spread, student_t};
+use crate::model::tuning::NOISE_BETWEEN_RUNS;
+use crate::model::units::Unit;
+use crate::model::{Frame, FrameId, Kind, Node, Point, PointType, Sample, StackId, Stacks, State};
+use crate::stats::Spread;
 use crate::store::load::Recording;
+pub use change::{Change, Count};
+use machine::Waits;
 
 /// A change of fewer samples than this is chance, whatever their spread.
 const FEWEST_SAMPLES: f64 = 3.0;
-
-#[derive(Debug, Default, Serialize)]
-pub struct Change {
-    pub name: String,
-    pub file: Option<String>,
-    /// With what it calls.
-    pub before_total_ns: Nanos,
-    pub after_total_ns: Nanos,
-    /// The times are those of one visit to a throughput point.
-    pub is_rate: bool,
-    pub before_ns: Nanos,
-    pub after_ns: Nanos,
-    /// Calls, visits or collections.
-    pub before_count: u64,
-    pub after_count: u64,
-    /// Two recordings of the same program could differ by this much. `None` where that is unknown.
-    pub noise_ns: Option<Nanos>,
-    pub within_noise: bool,
-}
 
 /// The time in one request or job, less its queueing for the GVL.
 #[derive(Serialize)]
@@ -57,6 +45,10 @@ pub struct Diff {
     /// The largest first. For a method, it is self time.
     pub changes: Vec<Change>,
     pub per_request: Option<PerRequest>,
+    /// For each request or job, where `per_request` is.
+    pub counts: Vec<Count>,
+    /// How many times longer the same work took, where most methods moved alike.
+    pub machine_factor: Option<f64>,
 }
 
 /// The call paths of both, joined by name, since lines and folders move between versions.
@@ -67,64 +59,56 @@ pub struct Overlay {
     costs: [Vec<(StackId, Cost)>; 2],
 }
 
-impl Change {
-    fn importance(&self) -> impl Ord + use<> {
-        (self.within_noise, Reverse(self.after_ns.abs_diff(self.before_ns)))
-    }
-
-    pub fn percent(&self) -> f64 {
-        100.0 * (self.after_ns - self.before_ns) as f64 / self.before_ns.max(1) as f64
-    }
-
-    fn with_noise(self, spreads: [Option<&Spread>; 2], floor: f64) -> Self {
-        let [before, after] = spreads.map(|spread| spread.copied().unwrap_or_default());
-        let chance =
-            student_t(before.count.max(after.count) - 1, MISS) * before.standard_error.hypot(after.standard_error);
-        let noise = chance.max(floor) as Nanos;
-        Self { noise_ns: Some(noise), within_noise: self.after_ns.abs_diff(self.before_ns) <= noise as u64, ..self }
-    }
-}
-
 /// A sample recording's measure, as a whole and by each method's self time.
 struct Measure {
     whole: Option<Spread>,
     methods: FxHashMap<String, Spread>,
+    waits: Waits,
+}
+
+/// Gives each sample the name of its innermost frame.
+fn namer<'a>(stacks: &'a Stacks, names: &'a [String]) -> impl Fn(&Sample) -> &'a str {
+    |it| stacks.node(it.stack).map_or("", |node| &names[node.frame.0 as usize])
 }
 
 impl Measure {
     fn of(blocks: &Blocks, stacks: &Stacks) -> Self {
         let names: Vec<_> = stacks.frames().iter().map(lasting_name).collect();
-        let methods = blocks.spreads(|it| stacks.node(it.stack).map_or("", |node| &names[node.frame.0 as usize]));
+        let name = namer(stacks, &names);
+        let waits = blocks.spreads(|it| matches!(it.state, State::LockWait | State::OutsideWait).then(|| name(it)));
         Self {
             whole: blocks.spreads(|_| ()).remove(&()),
-            methods: methods.into_iter().map(|(name, it)| (name.into(), it)).collect(),
+            methods: blocks.spreads(&name).into_iter().map(|(name, it)| (name.into(), it)).collect(),
+            waits: waits.into_iter().filter_map(|(name, it)| Some((name?.into(), it.mean as Nanos))).collect(),
         }
     }
 }
 
 impl PerRequest {
-    fn of(recordings: [&Recording; 2]) -> Option<Self> {
+    /// Also returns the newer one's waits.
+    fn of(recordings: [&Recording; 2], counts_objects: bool) -> Option<(Self, Waits)> {
         let measure = |it: &Recording| Some(Measure::of(&Blocks::by_unit(&it.profile)?, &it.profile.stacks));
         let measures = [measure(recordings[0])?, measure(recordings[1])?];
         let change = |name: &str, spreads: [Option<&Spread>; 2]| {
             let [before_ns, after_ns] = spreads.map(|spread| spread.map_or(0, |it| it.mean as Nanos));
-            Change { name: name.into(), before_ns, after_ns, ..Change::default() }.with_noise(spreads, 0.0)
+            Change { name: name.into(), before_ns, after_ns, ..Change::default() }.with_spreads(spreads)
         };
         let names: BTreeSet<_> = measures.iter().flat_map(|it| it.methods.keys()).collect();
-        let mut changes: Vec<_> =
-            names.into_iter().map(|name| change(name, measures.each_ref().map(|it| it.methods.get(name)))).collect();
-        changes.sort_by_key(Change::importance);
-        let name = format!("For each {}", recordings[0].profile.units[0].whole.trim_end_matches('s'));
+        let changes = names.into_iter().map(|name| change(name, measures.each_ref().map(|it| it.methods.get(name))));
+        let noun = recordings[0].profile.units[0].noun();
+        let name = if counts_objects { format!("Objects for each {noun}") } else { format!("For each {noun}") };
         let [before_count, after_count] = recordings.map(|it| it.profile.units.len() as u64);
-        Some(Self {
-            whole: Change {
-                before_count,
-                after_count,
-                ..change(&name, measures.each_ref().map(|it| it.whole.as_ref()))
-            },
-            changes,
-        })
+        let whole =
+            Change { before_count, after_count, ..change(&name, measures.each_ref().map(|it| it.whole.as_ref())) };
+        let each = Self { whole: if counts_objects { whole } else { between_runs(whole) }, changes: changes.collect() };
+        let [_, newer] = measures;
+        Some((each, newer.waits))
     }
+}
+
+fn between_runs(whole: Change) -> Change {
+    let floor = NOISE_BETWEEN_RUNS * whole.before_ns as f64;
+    whole.with_noise(floor)
 }
 
 impl Overlay {
@@ -154,7 +138,8 @@ impl Overlay {
     }
 }
 
-fn lasting_name(frame: &Frame) -> String {
+/// One that stays when lines and folders move.
+pub(super) fn lasting_name(frame: &Frame) -> String {
     match frame.file.rsplit('/').next() {
         Some(file) if !frame.name.contains(['#', '.']) && !frame.is_query() && !file.is_empty() => {
             format!("{} ({file})", frame.name)
@@ -180,13 +165,76 @@ impl Row {
 }
 
 impl Diff {
-    pub fn of(recordings: [&Recording; 2], overlay: &Overlay) -> Self {
+    pub fn of(recordings: [&Recording; 2], overlay: &Overlay, weight: Weight) -> Self {
+        let (kind, counts_objects) = (recordings[0].header.kind, weight == Weight::Allocations);
+        let mut diff = Self::of_rows(recordings, overlay, counts_objects);
+        let (is_time, mut waits) = (kind != Kind::Memory && !counts_objects, Waits::default());
+        if kind == Kind::Sample && recordings.iter().all(|it| !it.profile.samples.is_empty()) {
+            match counts_objects {
+                true => diff.mark_sampled_counts(recordings),
+                false => waits = diff.mark_sampled_times(recordings),
+            }
+        }
+        if is_time {
+            diff.whole = between_runs(diff.whole);
+        }
+        let each = (kind == Kind::Sample).then(|| PerRequest::of(recordings, counts_objects)).flatten();
+        let has_methods = is_time && matches!(kind, Kind::Trace | Kind::Sample);
+        diff.counts = if has_methods { counts(recordings, &diff.whole, each.is_some()) } else { Vec::new() };
+        let (mut each, waits) = each.map_or((None, waits), |(each, waits)| (Some(each), waits));
+        let (whole, changes) =
+            each.as_mut().map_or((&mut diff.whole, &mut diff.changes), |it| (&mut it.whole, &mut it.changes));
+        diff.machine_factor = machine::factor(changes, &diff.counts, &waits).filter(|_| has_methods);
+        if let Some(factor) = diff.machine_factor {
+            machine::discount(factor, whole, changes, &waits);
+            diff.warnings.insert(0, machine::warning(factor));
+        }
+        changes.sort_by_key(Change::importance);
+        diff.changes.sort_by_key(Change::importance);
+        Self { per_request: each, ..diff }
+    }
+
+    /// Returns the newer one's waits.
+    fn mark_sampled_times(&mut self, recordings: [&Recording; 2]) -> Waits {
+        let measures = recordings.map(|it| Measure::of(&Blocks::by_time(&it.profile), &it.profile.stacks));
+        self.whole = std::mem::take(&mut self.whole).with_spreads(measures.each_ref().map(|it| it.whole.as_ref()));
+        let floor = FEWEST_SAMPLES * recordings[0].header.sample_period as f64;
+        for change in &mut self.changes {
+            let spreads = measures.each_ref().map(|it| it.methods.get(&change.name));
+            if spreads != [None, None] {
+                *change = std::mem::take(change).with_spreads(spreads).with_noise(floor);
+            }
+        }
+        let [_, newer] = measures;
+        newer.waits
+    }
+
+    /// A program makes the same objects in every run, so the only noise is in which of them were sampled.
+    fn mark_sampled_counts(&mut self, recordings: [&Recording; 2]) {
+        let mut variances = FxHashMap::<String, f64>::default();
+        for Recording { profile, .. } in recordings {
+            let names: Vec<_> = profile.stacks.frames().iter().map(lasting_name).collect();
+            let of_methods = noise::count_variances(&profile.samples, namer(&profile.stacks, &names));
+            of_methods.into_iter().for_each(|(name, it)| *variances.entry(name.into()).or_default() += it);
+        }
+        self.whole = std::mem::take(&mut self.whole).with_noise(noise::margin(variances.values().sum()));
+        for change in &mut self.changes {
+            if let Some(variance) = variances.get(&change.name) {
+                *change = std::mem::take(change).with_noise(noise::margin(*variance));
+            }
+        }
+    }
+
+    fn of_rows(recordings: [&Recording; 2], overlay: &Overlay, counts_objects: bool) -> Self {
         let kind = recordings[0].header.kind;
         let mut warnings: Vec<_> = recordings.iter().flat_map(|recording| recording.warnings.clone()).collect();
+        let all = if counts_objects { "All objects" } else { "All time" };
         let [before, after] = match kind {
-            Kind::Trace | Kind::Sample => overlay.trees().map(|tree| method_rows(&tree, overlay, kind == Kind::Trace)),
+            Kind::Trace | Kind::Sample => {
+                overlay.trees().map(|tree| method_rows(all, &tree, overlay, kind == Kind::Trace))
+            }
             Kind::Gc => recordings.map(gc_rows),
-            Kind::Memory => recordings.map(site_rows),
+            Kind::Memory => recordings.map(|it| site_rows(it, counts_objects)),
             Kind::Causal => shared_points(recordings.map(point_rows), &mut warnings),
         };
         let whole_name = before.first().map(|row| row.name.clone()).unwrap_or_default();
@@ -203,51 +251,57 @@ impl Diff {
             (*figures.0, *figures.1, *figures.2) =
                 (*figures.0 + own, *figures.1 + total, figures.2.saturating_add(count));
         }
-        let mut whole = changes.remove(&whole_name).unwrap_or_default();
-        let mut changes: Vec<_> = changes.into_values().collect();
-        if kind == Kind::Sample && recordings.iter().all(|it| !it.profile.samples.is_empty()) {
-            let measures = recordings.map(|it| Measure::of(&Blocks::by_time(&it.profile), &it.profile.stacks));
-            whole = whole.with_noise(measures.each_ref().map(|it| it.whole.as_ref()), 0.0);
-            let floor = FEWEST_SAMPLES * recordings[0].header.sample_period as f64;
-            let mark = |change: Change| {
-                let spreads = measures.each_ref().map(|it| it.methods.get(&change.name));
-                if spreads == [None, None] { change } else { change.with_noise(spreads, floor) }
-            };
-            changes = changes.into_iter().map(mark).collect();
-        }
-        changes.sort_by_key(Change::importance);
+        let (whole, changes) = (changes.remove(&whole_name).unwrap_or_default(), changes.into_values().collect());
         Self {
             kind: "diff",
             of: kind,
             warnings,
             whole,
             changes,
-            per_request: PerRequest::of(recordings).filter(|_| kind == Kind::Sample),
+            per_request: None,
+            counts: Vec::new(),
+            machine_factor: None,
         }
     }
 }
 
+fn counts(recordings: [&Recording; 2], whole: &Change, is_for_each: bool) -> Vec<Count> {
+    let count = |name, [before, after]: [f64; 2]| Count { name, before, after };
+    let mean = |figure: fn(&Unit) -> f64| {
+        recordings.map(|it| it.profile.units.iter().map(figure).sum::<f64>() / it.profile.units.len() as f64)
+    };
+    let mut counts = match is_for_each {
+        true => vec![count("Objects", mean(|it| it.objects as f64)), count("Queries", mean(|it| it.queries.into()))],
+        false => vec![
+            count("Calls", [whole.before_count, whole.after_count].map(|it| it as f64)),
+            count("Objects", recordings.map(|it| it.objects as f64)),
+        ],
+    };
+    // An older recording may not have counted it.
+    counts.retain(|it| it.before > 0.0 && it.after > 0.0);
+    counts
+}
+
 /// Each of these puts the row for the whole first.
-fn method_rows(tree: &Tree, overlay: &Overlay, counts_calls: bool) -> Vec<Row> {
+fn method_rows(all: &str, tree: &Tree, overlay: &Overlay, counts_calls: bool) -> Vec<Row> {
     let row = |name: &str, cost: Cost| Row::new(name, cost.weight, if counts_calls { cost.count } else { 0 });
     let method = |it: totals::Method| Row {
         total: it.total.weight,
         file: overlay.files.get(&it.frame).cloned(),
         ..row(&tree.stacks.frame(it.frame).name, it.own)
     };
-    [row("All time", tree.whole())].into_iter().chain(totals::methods(tree).into_iter().map(method)).collect()
+    [row(all, tree.whole())].into_iter().chain(totals::methods(tree).into_iter().map(method)).collect()
 }
 
-fn site_rows(recording: &Recording) -> Vec<Row> {
+fn site_rows(recording: &Recording, counts_objects: bool) -> Vec<Row> {
     let memory = Memory::of(recording);
+    let amount = |it: &Retained| if counts_objects { it.objects } else { it.bytes } as Nanos;
     let site = |it: &Retained| Row {
         file: it.file.map(|file| short_path(file, &recording.header.directory).into()),
-        ..Row::new(format!("{} from {}", it.class, it.name.unwrap_or("(no Ruby line)")), it.bytes as Nanos, 0)
+        ..Row::new(format!("{} from {}", it.class, it.name.unwrap_or("(no Ruby line)")), amount(it), 0)
     };
-    [Row::new("Still alive", memory.total_bytes as Nanos, 0)]
-        .into_iter()
-        .chain(memory.retained.iter().map(site))
-        .collect()
+    let all = if counts_objects { memory.retained.iter().map(amount).sum() } else { memory.total_bytes as Nanos };
+    [Row::new("Still alive", all, 0)].into_iter().chain(memory.retained.iter().map(site)).collect()
 }
 
 fn gc_rows(recording: &Recording) -> Vec<Row> {

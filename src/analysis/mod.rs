@@ -17,5 +17,6 @@ pub mod shape;
 pub mod summary;
 pub mod totals;
 pub mod tree;
+pub mod tune;
 pub mod units;
 pub mod unrecorded;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::units::Index;
 use crate::Nanos;
 use crate::model::{Profile, Sample, State};
-use crate::stats::Spread;
+use crate::stats::{MISS, Spread, student_t};
 
 const BLOCKS: usize = 8;
 
@@ -54,4 +54,28 @@ impl<'a> Blocks<'a> {
         }
         sums.into_iter().map(|(key, blocks)| (key, Spread::of(&blocks))).collect()
     }
+}
+
+/// For each key, the variance of its count of objects, when one in N was sampled by chance.
+pub fn count_variances<K: std::hash::Hash + Eq>(
+    samples: &[Sample],
+    key_of: impl Fn(&Sample) -> K,
+) -> FxHashMap<K, f64> {
+    // Samples at one place are joined, so each weight is a multiple of N. In windows, each has an N of its own.
+    let divisor = samples.iter().fold(0, |divisor, it| common_divisor(divisor, it.weight));
+    let step = (divisor > 1 || samples.iter().any(|it| it.weight == 1)).then_some(divisor);
+    let mut variances = FxHashMap::default();
+    for it in samples {
+        *variances.entry(key_of(it)).or_default() += it.weight as f64 * (step.unwrap_or(it.weight) - 1) as f64;
+    }
+    variances
+}
+
+fn common_divisor(one: i64, other: i64) -> i64 {
+    if other == 0 { one } else { common_divisor(other, one % other) }
+}
+
+/// To each side, for an ordinary interval.
+pub fn margin(variance: f64) -> f64 {
+    student_t(usize::MAX, MISS) * variance.sqrt()
 }

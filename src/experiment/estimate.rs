@@ -116,7 +116,7 @@ impl Estimate {
         Self::missing_by_chance(pairs, MISS / targets.max(1) as f64 / f64::from(looks))
     }
 
-    fn missing_by_chance(pairs: &[Pair], miss: f64) -> Option<Self> {
+    pub fn missing_by_chance(pairs: &[Pair], miss: f64) -> Option<Self> {
         let ratio = Ratio::of(&pairs.iter().map(|pair| (pair.baseline, pair.treated)).collect::<Vec<_>>())?;
         let (gain, experiments, margin) = (ratio.gain(), ratio.count, 100.0 * ratio.margin(miss));
         let (low, high) = if experiments == 1 { (gain.min(-100.0), 100.0) } else { (gain - margin, gain + margin) };

@@ -75,6 +75,11 @@ impl Frame {
         split_block(&self.name).1.rsplit_once(['#', '.']).unwrap_or_default()
     }
 
+    /// `A#b`, for that method or a block in it.
+    pub fn without_block(&self) -> &str {
+        split_block(&self.name).1
+    }
+
     pub fn is_block(&self) -> bool {
         ["block ", "rescue ", "ensure "].iter().any(|start| self.name.starts_with(start))
     }

@@ -161,3 +161,47 @@ pub const SHORTEST_INTERVAL: Nanos = 100 * MICROSECOND;
 /// time that gets a method watched.
 pub const LIVE_WATCH_SHARE: f64 = 0.02;
 pub const SHORTEST_WATCHED_LIVE: Nanos = 3 * MILLISECOND;
+
+/// A comparison runs at least this many pairs. It may stop at these counts, and at each doubling of the last.
+pub const FEWEST_PAIRS: usize = 3;
+pub const LOOKS: [usize; 5] = [5, 8, 12, 18, 30];
+/// The chance that an interval misses: at each of those looks, and when the budget ends.
+pub const MISS_AT_LOOK: f64 = 0.005;
+pub const MISS_AT_LAST: f64 = 0.03;
+/// An answer is clear when its margin is within these points, or this share of the change.
+pub const CLEAR_MARGIN: f64 = 1.0;
+pub const CLEAR_SHARE: f64 = 0.1;
+/// This share of a server's first requests finds its caches cold.
+pub const COLD_SHARE: f64 = 0.2;
+/// A variant has more errors from this many standard errors on, and other answers from this share on.
+pub const MORE_ERRORS_FROM: f64 = 3.0;
+pub const OTHER_ANSWERS_FROM: f64 = 0.2;
+/// A method has moved when it has this share of the change, by an interval that misses no more often than this.
+pub const MOVED_SHARE: f64 = 0.2;
+pub const MISS_FOR_METHOD: f64 = 0.01;
+/// It is not listed when one that it calls has this share of its change.
+pub const EXPLAINED_BY_CALLEE: f64 = 0.7;
+/// On a shared core, these changes get a warning: in waits and in when it ends, as shares of the CPU time, and in
+/// parallelism.
+pub const NOTABLE_WAITS: f64 = 0.01;
+pub const NOTABLE_LAG: f64 = 0.05;
+pub const NOTABLE_PARALLELISM: f64 = 0.2;
+/// How often what works at once is counted.
+pub const PARALLEL_SLOT: Nanos = 10 * MILLISECOND;
+
+/// One run's time differs from another's by this share, however steady each is within itself.
+pub const NOISE_BETWEEN_RUNS: f64 = 0.05;
+/// The machine's speed has changed when at least so many of the methods with this share of the time have moved alike,
+/// by at least this much.
+pub const FEWEST_ALIKE: usize = 5;
+pub const ALIKE_SHARE: f64 = 0.7;
+pub const TELLING_SHARE: f64 = 0.01;
+pub const LEAST_MACHINE_CHANGE: f64 = 0.1;
+/// A slower machine slows one method more than another, by up to this share.
+pub const ALIKE_WITHIN: f64 = 0.2;
+
+/// `tune` tries its variants at most this often, and confirms the leader on so many fresh pairs.
+pub const MOST_ROUNDS: usize = 6;
+pub const CONFIRMING_PAIRS: std::ops::RangeInclusive<usize> = 3..=6;
+/// Its runs warm up for this share of the time in which the first one made progress.
+pub const WARM_SHARE: f64 = 0.25;

@@ -2,6 +2,7 @@
 
 mod brief;
 mod callgrind;
+mod comparison;
 mod coz;
 mod findings;
 mod firefox;
@@ -11,6 +12,7 @@ mod html;
 mod interner;
 mod json;
 mod leaks;
+mod markdown;
 mod options;
 mod pprof;
 pub mod pyroscope;
@@ -29,4 +31,4 @@ pub use recognition::is_report;
 pub use shaped::Report;
 #[cfg(any(test, fuzzing))]
 pub use write::render_every_way;
-pub use write::{write_comparison, write_plan};
+pub use write::{write_comparison, write_plan, write_tuning};

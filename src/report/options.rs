@@ -132,8 +132,8 @@ pub struct Options {
     pub request: Option<u32>,
     /// The recording is still being made, by `watch`.
     pub is_live: bool,
-    /// A diff's threshold is of the time for each request or job.
-    pub per_request: bool,
+    /// A diff's threshold is of the time for each request or job. For a server it is, unless this says no.
+    pub per_request: Option<bool>,
     /// How much of the application's source to show, if not as the format does by itself.
     pub source: Option<SourceShown>,
     /// What to ask a causal recording about, in place of all that it can answer.

@@ -2,6 +2,7 @@
 
 mod causal;
 mod changes;
+mod comparison;
 mod gc;
 mod memory;
 mod page;
@@ -10,9 +11,12 @@ mod plan;
 mod requests;
 mod runs;
 mod summary;
+mod tuning;
 
-pub use changes::{write_comparison, write_diff};
+pub use changes::write_diff;
+pub use comparison::write_comparison;
 pub use plan::write_plan;
+pub use tuning::write_tuning;
 
 use std::io::Write;
 

@@ -2,13 +2,15 @@
 
 use std::io::Write;
 
+use super::comparison::{self, Document, Tone};
 use super::options::{Format, Options};
 use super::shaped::Report;
-use super::{brief, callgrind, coz, firefox, folded, html, json, pprof, speedscope, text};
+use super::{brief, callgrind, coz, firefox, folded, html, json, markdown, pprof, speedscope, text};
 use crate::analysis::causal::explain;
-use crate::analysis::compare::Comparison;
+use crate::analysis::compare::Outcome;
 use crate::analysis::diff::{Diff, Overlay};
 use crate::analysis::plan::{Grid, Plan};
+use crate::analysis::tune::Tuning;
 use crate::model::tuning::FEWEST_JOBS;
 use crate::model::{Kind, Node};
 use crate::replay::Refusal;
@@ -69,8 +71,9 @@ impl Report<'_> {
         (bytes <= MOST_BYTES_SPELT_OUT).then_some(()).ok_or_else(refusal)
     }
 
-    /// Returns by how many percent the whole has grown, unless one of them has measured nothing.
-    pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<Option<f64>> {
+    /// Returns by how many percent the whole has grown, and at least has beyond its noise, unless one of them has
+    /// measured nothing.
+    pub fn write_diff(&self, after: &Self, out: &mut dyn Write) -> Result<Option<(f64, f64)>> {
         let (old, new) = (&self.recording.header, &after.recording.header);
         if (old.kind, old.clock) != (new.kind, new.clock) {
             let [old, new] = [old, new].map(|header| format!("{} ({} clock)", header.kind.name(), header.clock.name()));
@@ -80,8 +83,8 @@ impl Report<'_> {
         self.options.format.check(&formats, "a diff")?;
         let recordings = [&self.recording, &after.recording];
         let overlay = Overlay::of(recordings);
-        let mut diff = Diff::of(recordings, &overlay);
-        if self.options.per_request && diff.per_request.is_none() {
+        let mut diff = Diff::of(recordings, &overlay, self.options.weight);
+        if self.options.per_request == Some(true) && diff.per_request.is_none() {
             return Err(Error::Usage(
                 "--per-request needs two sample recordings, each of 8 or more requests or jobs".into(),
             ));
@@ -102,8 +105,11 @@ impl Report<'_> {
             Kind::Gc | Kind::Memory => recordings.iter().all(|recording| !recording.pids.is_empty()),
             _ => diff.whole.before_ns > 0 && diff.whole.after_ns > 0,
         };
-        let whole = diff.per_request.as_ref().filter(|_| self.options.per_request).map_or(&diff.whole, |it| &it.whole);
-        Ok(is_measured.then(|| whole.percent()))
+        let serves = recordings.iter().all(|it| it.profile.units.iter().all(|unit| unit.whole != "examples"));
+        let each = diff.per_request.as_ref().filter(|_| self.options.per_request.unwrap_or(serves));
+        let whole = each.map_or(&diff.whole, |it| &it.whole);
+        let least = whole.own_change() - whole.noise_ns.unwrap_or(0);
+        Ok(is_measured.then(|| (whole.percent(), whole.percent_of(least))))
     }
 }
 
@@ -126,13 +132,28 @@ pub fn write_plan(recording: Recording, grid: &Grid, options: &Options, out: &mu
     }?)
 }
 
-/// Each pair is a run of the old variant, and one of the new.
-pub fn write_comparison(pairs: &[[Recording; 2]], options: &Options, out: &mut dyn Write) -> Result<()> {
-    options.format.check(&[Format::Text, Format::Json], "a comparison")?;
-    let comparison = Comparison::of(pairs);
+/// Returns what a gate that passes has left in doubt, and why it fails.
+pub fn write_comparison(
+    outcome: &Outcome,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<(Vec<String>, Option<String>)> {
+    options.format.check(&[Format::Text, Format::Json, Format::Markdown], "a comparison")?;
+    let document = Document::of(outcome);
+    match options.format {
+        Format::Json => json::write_plain(outcome, out),
+        Format::Markdown => markdown::write(&document, out),
+        _ => text::write_comparison(&document, options, out),
+    }?;
+    let doubts = document.gates.iter().filter(|(tone, _)| *tone == Tone::Neutral).map(|(_, text)| text);
+    let remarks = doubts.chain(document.warnings).filter(|_| !outcome.gates.is_empty());
+    Ok((remarks.map(|text| crate::words::printable(text)).collect(), comparison::failure(outcome)))
+}
+
+pub fn write_tuning(tuning: &Tuning, options: &Options, out: &mut dyn Write) -> Result<()> {
     Ok(match options.format {
-        Format::Json => json::write_plain(&comparison, out),
-        _ => text::write_comparison(&comparison, options, out),
+        Format::Json => json::write_plain(tuning, out),
+        _ => text::write_tuning(tuning, options, out),
     }?)
 }
 

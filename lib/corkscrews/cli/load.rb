@@ -9,6 +9,8 @@ module Corkscrews
       # In seconds, for the program to listen.
       PATIENCE = 120
       LOCAL_PORT = /(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):(\d+|\$\{?PORT\b)/
+      OWN_PORT = /\$\{?PORT\b/
+      NEVER_RAN = "the program ended before it listened, so --load never ran"
 
       attr_reader :failure
 
@@ -25,17 +27,18 @@ module Corkscrews
       end
 
       # True once it is over, and the program should be stopped.
-      def poll
-        case @state
-        when :awaiting then await_listening
-        when :loading then await_load
-        end
+      def poll(may_start: true)
+        await_listening if awaiting?
+        start if @state == :listening && may_start
+        await_load if @state == :loading
         @state == :over
       end
 
+      def awaiting? = @state == :awaiting
+
       # Once the program has ended.
       def finish
-        @failure ||= "the program ended before it listened, so --load never ran" if @state == :awaiting
+        @failure ||= NEVER_RAN if awaiting?
         Process.wait(@pid) if @state == :loading && Process.kill("KILL", -@pid)
       rescue Errno::ESRCH, Errno::EPERM
         nil
@@ -46,12 +49,16 @@ module Corkscrews
       def await_listening
         if ready?(@coordinator.take_ports(true))
           @coordinator.take_ports(false)
-          # Standard output stays the program's own.
-          @pid = spawn(@environment, "/bin/sh", "-c", @command, in: File::NULL, out: :err, pgroup: true)
-          @state = :loading
+          @state = :listening
         elsif Native.now > @deadline
           end_with("the program never listened on #{@port ? "port #{@port}" : "a socket"}, so --load never ran")
         end
+      end
+
+      # Standard output stays the program's own.
+      def start
+        @pid = spawn(@environment, "/bin/sh", "-c", @command, in: File::NULL, out: :err, pgroup: true)
+        @state = :loading
       end
 
       # A program may listen for a debugger or for metrics long before it serves. The port that the

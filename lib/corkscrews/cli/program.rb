@@ -4,44 +4,64 @@ module Corkscrews
   module CLI
     # One run of the user's command, with the gem loaded into every Ruby that it starts.
     class Program
-      attr_reader :pid
+      # Once it has ended, also its seconds. Its CPU time takes in the children that it waited for.
+      attr_reader :pid, :status, :wall, :cpu
 
       # A pipe that has something in it as soon as a child has ended, since that ends the run's time.
       def self.changes
         @changes ||= IO.pipe.tap { |_, writer| trap("CHLD") { writer.write_nonblock(".", exception: false) } }
       end
 
+      # Yields now and then, until all have ended or the foreground process is killed.
+      def self.wait_for(programs, relay)
+        until relay.abandoned? || (living = programs.reject(&:reap)).empty?
+          relay.mirror(living.any?(&:stopped?))
+          relay.pass_on(living.first.pid, 0.01, changes.first)
+          changes.first.read_nonblock(64, exception: false)
+          yield
+        end
+      end
+
       def initialize(command, request, variables = {}, **options)
-        environment = environment(request).merge(variables)
-        @changes = Program.changes
+        environment = variables.merge(environment(request, ENV.to_h.merge(variables)))
+        Program.changes
+        @began = Native.now
         @pid = Relay.as_started { spawn(environment, [command.first, command.first], *command.drop(1), **options) }
       rescue SystemCallError => e
         raise Error, "cannot run #{command.first.inspect}: #{e.class.new.message}"
       end
 
-      # Yields now and then. Returns the program's status, or nil if the foreground process was killed.
-      def wait(relay)
-        until relay.abandoned?
-          _, status = Process.wait2(@pid, Process::WNOHANG | Process::WUNTRACED)
-          return status if status && !status.stopped?
+      # Returns its status once it has ended.
+      def reap
+        return @status if @status
 
-          @stopped = (status || @stopped) && Native.stopped?(@pid)
-          relay.mirror(@stopped == true)
-          relay.pass_on(@pid, 0.01, @changes.first)
-          @changes.first.read_nonblock(64, exception: false)
-          yield
-        end
+        before = children_cpu
+        _, status = Process.wait2(@pid, Process::WNOHANG | Process::WUNTRACED)
+        return note_stop(status) if status.nil? || status.stopped?
+
+        @wall = Native.now - @began
+        @cpu = children_cpu - before
+        @status = status
       end
+
+      def stopped? = @stopped == true
 
       private
 
-      def environment(request)
+      def note_stop(status)
+        @stopped = (status || @stopped) && Native.stopped?(@pid)
+        nil
+      end
+
+      def children_cpu = Process.times.then { |times| times.cutime + times.cstime }
+
+      def environment(request, given)
         extension = $LOADED_FEATURES.grep(%r{/corkscrews/corkscrews\.so\z}).map { |path| File.dirname(path, 2) }
         {
           "CORKSCREWS_SESSION" => "#{RUBY_VERSION[/\d+\.\d+/]}:#{request}",
           "RUBYLIB" => [File.expand_path("../..", __dir__), File.expand_path("../early", __dir__), *extension,
-                        ENV.fetch("RUBYLIB", nil)].compact.map(&:b).join(":"),
-          "RUBYOPT" => "-r#{attachment} #{ENV.fetch("RUBYOPT", "").b}".strip
+                        given["RUBYLIB"]].compact.map(&:b).join(":"),
+          "RUBYOPT" => "-r#{attachment} #{given["RUBYOPT"]&.b}".strip
         }
       end
 

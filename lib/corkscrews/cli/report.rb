@@ -48,8 +48,8 @@ module Corkscrews
       DIFF = {
         "-f, --format FORMAT" => "text, json or html",
         "--html FILE" => "short for --format html --output FILE",
-        "--threshold PERCENT" => "exit 1 if the whole has grown by more than this",
-        "--per-request" => "hold the time for each request or job against the threshold",
+        "--threshold PERCENT" => "exit 1 if the whole has grown by more than this, beyond its noise",
+        "--[no-]per-request" => "hold the time for each request or job against the threshold (for a server, yes)",
         **SHAPING
       }.freeze
       DIFF_EXAMPLES = ["diff old.cork new.cork", "diff --html change.html --threshold 10 old.cork new.cork"].freeze
@@ -71,18 +71,22 @@ module Corkscrews
         raise UsageError, "name two recordings, the old and the new" unless paths.size == 2
 
         limit = given.delete(:threshold)&.then { |percent| Options::Checks.number(:threshold, percent, 0..) }
+        sides = paths.map { |path| Recording.files([path]) }
         growth = each_output(given) do |options, file|
-          Native.diff(*paths.map do |path|
-                        Recording.files([path])
-                      end, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
+          Native.diff(*sides, options, file, $stderr.tty?).tap { |text, _| CLI.show(text) }.last
         end.first
-        check_growth(growth, limit) if limit
+        check_growth(limit, *growth) if limit
         0
       end
 
-      def check_growth(growth, limit)
+      # `least` leaves out the noise, and any change in the machine's speed.
+      def check_growth(limit, growth = nil, least = nil)
         raise Error, "the threshold cannot be checked, because a recording has measured nothing" unless growth
-        raise Error, "the whole grew by #{growth.round(1)}%, past the threshold of #{limit}%" if growth > limit
+
+        grew = "the whole grew by #{growth.round(1)}%"
+        raise Error, "#{grew}, past the threshold of #{limit}%" if least > limit
+
+        CLI.say("#{grew}, but two recordings can't tell if that is past #{limit}%, so it passes") if growth > limit
       end
 
       def each_output(given)

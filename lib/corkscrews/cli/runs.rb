@@ -1,7 +1,9 @@
 # frozen_string_literal: true
 
 require "tmpdir"
-require_relative "supervisor"
+require_relative "foreground"
+require_relative "runs/group"
+require_relative "runs/input"
 
 module Corkscrews
   module CLI
@@ -11,25 +13,24 @@ module Corkscrews
         "--load COMMAND" => "start this once the program listens, and stop the program when it ends",
         "--progress NAME" => "the progress point to go by",
         "--progress-method NAME" => "count each return of 'Owner#name' as progress (repeats)",
-        "--warmup SECONDS" => "leave out the start of each run",
+        "--warmup SECONDS" => "leave out the progress made at the start of each run",
         "--warmup-from WHEN" => "count the warm-up from the start or the first-request",
-        "--duration SECONDS" => "count only this long; the program runs on",
-        "-f, --format FORMAT" => "text or json",
-        "-o, --output FILE" => "write the result here",
+        "--duration SECONDS" => "count progress only this long; the program runs on",
+        "-o, --output FILE" => "write the result here; the extension implies the format",
         "-q, --quiet" => "do not announce each run"
       }.freeze
 
-      # A run that did not end well.
-      class Failure < Error; end
+      # `name` is for messages. With no `folder` it runs in this one.
+      Variant = Struct.new(:name, :command, :variables, :folder)
 
-      attr_reader :format, :output
+      attr_reader :format, :output, :folder
 
       # So that a mistake shows before the runs, and not after them.
-      def initialize(given)
+      def initialize(given, formats)
         @load, @quiet, @output = given.values_at(:load, :quiet, :output)
-        @format = Options::Report.new(given.slice(:format), @output || $stdout).to_h
-        Options::Checks.choice(:format, @format.fetch(:format, "text"), %w[text json])
-        @recording = { replay_only: true, schedule: false, **given.except(:load, :quiet, :format, :output) }
+        @format = Options::Report.new({}, @output || $stdout).to_h
+        @format[:format] = Options::Checks.choice(:format, given[:format] || implied_format, formats)
+        @recording = { replay_only: true, **given.except(:load, :quiet, :format, :output) }
         Options.new(:causal, **@recording)
         check_output if @output
       end
@@ -39,36 +40,37 @@ module Corkscrews
         Foreground.run do |relay|
           Dir.mktmpdir("corkscrews") do |folder|
             @relay = relay
-            @files = (1..).lazy.map { |number| File.join(folder, "#{number}.cork") }
+            @folder = File.realpath(folder)
+            @input = Input.new(File.join(@folder, "input"))
             yield
           end
         end
       end
 
-      # Returns the recording's path. `defaults` are options that the user's own override.
-      def record(command, deadline: nil, **defaults)
-        given = { **defaults, **@recording, **defaults.slice(:schedule), output: @files.next }
-        options = Options.new(:causal, command, :launcher, **given)
-        supervisor = Supervisor.new(options, @relay, quiet: true, within: true)
-        ending = supervisor.record(command, 1, @load, deadline:)
-        raise Interrupt if interrupted?
-        raise Failure, "it ran for too long, and was stopped" if supervisor.overdue?
-        raise Failure, "#{command.join(" ")} failed (status #{ending})" unless ending.zero?
-
-        options.output
+      # Runs the variants at the same time, on `core` if there is one. Yields each one's recording, which then
+      # goes, with its wall and CPU seconds. `defaults` are options that the user's own override.
+      def record(variants, core: nil, deadline: nil, **defaults)
+        Dir.mktmpdir("run", @folder) do |folder|
+          group = Group.new(@relay, folder, load: @load, deadline:, core:)
+          # A program's own words would spoil what another program has to read.
+          out = @output || @format[:format] == "text" ? :out : :err
+          yield group.record(variants, { schedule: false, **defaults, **@recording }, @input, out)
+        end
       end
-
-      def interrupted? = @relay.asked_to_end? || @relay.abandoned?
 
       def say(message) = (CLI.say(message) unless @quiet)
 
       private
 
+      def implied_format = @output&.b&.match?(/\.(md|markdown)\z/in) ? "markdown" : @format.fetch(:format, "text")
+
       def check_output
         place = File.exist?(@output) ? @output : File.dirname(@output)
-        return if File.writable?(place) && !File.directory?(@output)
+        unless File.writable?(place) && !File.directory?(@output)
+          raise Error, "cannot write #{@output}: #{File.exist?(place) ? "no writable file" : "no such folder"}"
+        end
 
-        raise Error, "cannot write #{@output}: #{File.exist?(place) ? "no writable file" : "no such folder"}"
+        Native.check_output(@output) if File.file?(@output)
       end
     end
   end

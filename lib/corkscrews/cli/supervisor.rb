@@ -1,49 +1,34 @@
 # frozen_string_literal: true
 
-require_relative "load"
-require_relative "program"
+require_relative "execution"
 require_relative "status_line"
 require_relative "summary"
-require_relative "termination"
 
 module Corkscrews
   module CLI
     # Coordinates the recording of a command, over all of its runs.
     class Supervisor
-      # Processes that outlive the command by more than this many seconds are taken for daemons.
-      GRACE = 0.5
-      # In seconds: for a program to stop after its load, and after its deadline.
-      TIME_TO_STOP = 30
-      TIME_TO_STOP_OVERDUE = 2
-
-      # `within` says that the command goes on afterwards, so that it cannot follow a daemon.
-      def initialize(options, relay, quiet:, within: false, summary: {})
+      def initialize(options, relay, quiet:, summary: {})
         @options = options
         @relay = relay
         @quiet = quiet
-        @within = within
         @summary = summary
       end
 
-      # Returns the last run's exit status, or minus the signal that killed it. A run that is still
-      # going at `deadline` is stopped.
+      # Returns the last run's exit status, or minus the signal that killed it.
       # A block gets the coordinator before the program starts, and takes the status line's place.
-      def record(command, runs, load = nil, deadline: nil, &)
+      def record(command, runs, load = nil, &)
         @load_command = load
-        @deadline = deadline
         open_recording(&)
         ending = repeat(command, runs)
         follow_daemons(ending) if leaves_daemons?
-        last = @coordinator.last_recording
-        summarize(last) if @coordinator.finish && !@quiet
+        close_recording
         raise Error, @load.failure if @load&.failure && !@relay.asked_to_end?
 
         ending
       ensure
         @coordinator&.finish
       end
-
-      def overdue? = @is_overdue == true
 
       private
 
@@ -52,6 +37,11 @@ module Corkscrews
         return yield @coordinator if block_given?
 
         @status_line = StatusLine.new(@coordinator) unless @quiet
+      end
+
+      def close_recording
+        last = @coordinator.last_recording
+        summarize(last) if @coordinator.finish && !@quiet
       end
 
       def repeat(command, runs)
@@ -63,25 +53,18 @@ module Corkscrews
       end
 
       def run_once(command)
-        @coordinator.begin_run
         @load = @load_command && Load.new(@load_command, @coordinator, {})
-        @termination = nil
-        program = Program.new(command, @coordinator.request)
-        @coordinator.program = program.pid
-        status = program.wait(@relay) { look_around(program) }
-        @coordinator.end_run(status&.exited? == true && !@load && !@termination && !@relay.asked_to_end?)
-        [@load, @termination].compact.each(&:finish)
-        @termination&.explains?(status) ? 0 : status && (status.exitstatus || -status.termsig)
+        execution = Execution.new(@coordinator, @load) { Program.new(command, @coordinator.request) }
+        Program.wait_for([execution.program], @relay) { look_around(execution) }
+        execution.finish(@relay.asked_to_end?)
+        execution.ending
       ensure
         @status_line&.clear
       end
 
-      def look_around(program)
+      def look_around(execution)
         @inode ||= inode if @coordinator.saved?
-        @is_overdue ||= @deadline && @termination.nil? && Native.now > @deadline
-        grace = (TIME_TO_STOP_OVERDUE if @is_overdue) || (TIME_TO_STOP if @load&.poll)
-        @termination ||= Termination.new(program.pid, @coordinator.pids, grace) if grace
-        @termination&.poll
+        execution.poll
         @status_line&.refresh
       end
 
@@ -99,9 +82,7 @@ module Corkscrews
         1
       end
 
-      def leaves_daemons? = !(@relay.abandoned? || alone_within?(GRACE) || @within)
-
-      def alone_within?(seconds) = (0..seconds).step(0.005).any? { @coordinator.alone? || !sleep(0.005) }
+      def leaves_daemons? = !(@relay.abandoned? || Execution.alone_soon?(@coordinator))
 
       def follow_daemons(ending)
         CLI.say("the program runs on in the background, and so does #{@options.output}") unless @quiet

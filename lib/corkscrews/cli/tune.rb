@@ -1,10 +1,7 @@
 # frozen_string_literal: true
 
-require "json"
 require_relative "runs"
-require_relative "tune/result"
 require_relative "tune/settings"
-require_relative "tune/tournament"
 
 module Corkscrews
   module CLI
@@ -13,13 +10,11 @@ module Corkscrews
       FLAGS = {
         "--try NAME=A,B" => "run with each of these values in the environment (repeats)",
         "--budget SECONDS" => "start no run that would end later than this (600)",
+        "-f, --format FORMAT" => "text or json",
         **Runs::FLAGS
       }.freeze
       EXAMPLES = ["tune --load 'wrk -d10 http://127.0.0.1:3000/' -- bundle exec puma",
                   "tune --try RUBY_YJIT_ENABLE=1 --try MALLOC_ARENA_MAX=2,4 -- ruby import.rb"].freeze
-      # Of the time in which the first run made progress.
-      WARM_SHARE = 0.25
-      FAILED_REQUEST = /\A[\d,]+ of [\d,]+ \w+ failed/
 
       def initialize(arguments)
         given, @command = Flags.new("tune [options] -- COMMAND...", FLAGS, EXAMPLES).before_command(arguments)
@@ -27,59 +22,45 @@ module Corkscrews
 
         @asked = Settings.parse(given.fetch(:try, []))
         @budget = Options::Checks.number(:budget, given.fetch(:budget, 600), 1..1e6)
-        @runs = Runs.new(given.except(:try, :budget))
+        @runs = Runs.new(given.except(:try, :budget), %w[text json])
       end
 
       def call
         @runs.open do
           @deadline = Native.now + @budget
-          tournament = Tournament.new(first_look, deadline: @deadline, clock: lambda {
-                                                                                Native.now
-                                                                              }) { |variant| measure(variant) }
-          deliver(Result.new(tournament.tap(&:play), @unit))
+          choices = first_look
+          described = choices.map { |choice| { variables: choice.to_a, typed: Settings.typed(choice) } }
+          text = @tuning.play({ choices: described }, @deadline - Native.now, @runs.format, @runs.output) do |places|
+            measure({}.merge(*choices.values_at(*places)))
+          end
+          CLI.show(text)
         end
       end
 
       private
 
-      # One run as it is, which shows what to try and how long the warm-up is. Returns the variants.
+      # One run as it is, which shows what to try and how long the warm-up is. Returns the choices.
       def first_look
         @runs.say("a first run, as it is")
-        file = @runs.record(@command, deadline: @deadline, schedule: true)
-        report = read(file)
-        @longest = (3 * (Native.now - @deadline + @budget)) + 10
-        point = report[:points].first
-        @has_failures = report[:warnings].any?(FAILED_REQUEST)
-        @unit = point && point[:type] == "throughput" ? point[:name] : nil
-        @warmup = @unit && point[:baseline_ns] ? WARM_SHARE * point[:baseline_ns] * point[:visits] / 1e9 : 0
-        @asked.empty? ? Settings.choose(report, file) : @asked
+        @runs.record([variant({})], deadline: @deadline, schedule: true) do |((file, wall))|
+          @tuning = Native::Tuning.open(file)
+          @longest = (3 * wall) + 10
+          @asked.empty? ? Settings.choose(file, @command) : @asked
+        end
       end
 
-      # Raises Runs::Failure.
-      def measure(variant)
-        @runs.say("trying #{Settings.describe(variant)}")
-        command = ["env", *variant.map { |pair| pair.join("=") }, *@command]
+      def variant(variables) = Runs::Variant.new("the command", @command, variables)
+
+      # Returns its figures, or why it cannot win, or nil when it is interrupted.
+      def measure(variables)
+        @runs.say("trying #{variables.empty? ? "the command as it is" : Settings.typed(variables).join(" ")}")
+        warming = @tuning.warmup&.then { |seconds| { warmup: seconds, warmup_from: "first-request" } }
         deadline = [Native.now + @longest, @deadline + 1].min
-        report = read(@runs.record(command, deadline:,
-                                            **(@unit ? { warmup: @warmup, warmup_from: "first-request" } : {})))
-        raise Runs::Failure, "requests failed" if !@has_failures && report[:warnings].any?(FAILED_REQUEST)
-
-        figures(report)
-      end
-
-      def figures(report)
-        points = report[:points].select { |point| [point[:name], nil].include?(@unit) }
-        time, latency = %w[throughput latency].map { |type| points.find { _1[:type] == type }&.fetch(:baseline_ns) }
-        raise Runs::Failure, "it made no progress" if @unit && !time
-
-        { time: time || latency || report[:duration_ns], latency: latency, memory: report[:resident_bytes] }
-      end
-
-      def read(file) = JSON.parse(Recording.new(file).report(+"", format: :json, limit: 1), symbolize_names: true)
-
-      def deliver(result)
-        text = @runs.format[:format] == "json" ? "#{JSON.generate(result.to_h)}\n" : result.to_s
-        @runs.output ? Native.save(@runs.output, text) || 0 : CLI.show(text)
+        @runs.record([variant(variables)], deadline:, **warming.to_h) { |((file, wall))| @tuning.figures(file, wall) }
+      rescue Error => e
+        e.message
+      rescue Interrupt
+        nil
       end
     end
   end

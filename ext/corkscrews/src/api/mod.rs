@@ -1,5 +1,6 @@
 //! The classes and methods that Ruby sees.
 
+mod comparing;
 mod engine;
 mod errors;
 mod gc_profiler;
@@ -30,5 +31,6 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     watchers::define(native)?;
     tacho::define(ruby, native)?;
     gc_profiler::define(corkscrews)?;
+    comparing::define(ruby, native)?;
     report::define(native)
 }

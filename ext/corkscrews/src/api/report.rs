@@ -5,8 +5,6 @@ mod bar;
 use std::io::{BufReader, BufWriter, Write};
 use std::path::PathBuf;
 
-use corkscrews_core::Nanos;
-use corkscrews_core::experiment::estimate::Estimate;
 use corkscrews_core::report::{self, Options, Report};
 use corkscrews_core::store::Destination;
 use corkscrews_core::store::load::{self, Recording};
@@ -23,10 +21,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("kind_of_recording", function!(kind_of_recording, 1))?;
     native.define_singleton_method("report", function!(render, 4))?;
     native.define_singleton_method("diff", function!(diff, 5))?;
-    native.define_singleton_method("plan", function!(plan, 4))?;
-    native.define_singleton_method("save", function!(save, 2))?;
-    native.define_singleton_method("estimate", function!(estimate, 1))?;
-    native.define_singleton_method("compare", function!(compare, 3))
+    native.define_singleton_method("plan", function!(plan, 4))
 }
 
 fn kind_of_recording(ruby: &Ruby, path: PathBuf) -> Result<&'static str, Error> {
@@ -52,7 +47,7 @@ fn render(
     produce(ruby, options, write).map(|(text, ())| text)
 }
 
-/// Also returns by how many percent the whole has grown, if both have measured it.
+/// Also returns by how many percent the whole has grown, and at least has, if both have measured it.
 fn diff(
     ruby: &Ruby,
     old: Vec<PathBuf>,
@@ -60,28 +55,13 @@ fn diff(
     options: RHash,
     output: Option<PathBuf>,
     shows_bar: bool,
-) -> Result<(RString, Option<f64>), Error> {
+) -> Result<(RString, Option<(f64, f64)>), Error> {
     produce(ruby, options, |options, text| {
         let bar = Bar::new(shows_bar, &[&old[..], &new].concat());
         let report = |paths| Report::for_diff(read(paths, options.recording(), &bar)?, options);
         let (old, new) = (report(&old)?, report(&new)?);
         deliver(output, text, |out| old.write_diff(&new, out))
     })
-}
-
-fn compare(
-    ruby: &Ruby,
-    pairs: Vec<(PathBuf, PathBuf)>,
-    options: RHash,
-    output: Option<PathBuf>,
-) -> Result<RString, Error> {
-    let write = |options: &Options, text: &mut Vec<u8>| {
-        let run = |path: PathBuf| read(&[path], Recording::new(0..Nanos::MAX), &Bar::new(false, &[]));
-        let pairs = pairs.into_iter().map(|(old, new)| Ok([run(old)?, run(new)?]));
-        let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
-        deliver(output, text, |out| report::write_comparison(&pairs, options, out))
-    };
-    produce(ruby, options, write).map(|(text, ())| text)
 }
 
 fn plan(
@@ -97,15 +77,6 @@ fn plan(
         deliver(output, text, |out| report::write_plan(recording, &grid, options, out))
     };
     produce(ruby, options, write).map(|(text, ())| text)
-}
-
-fn save(ruby: &Ruby, path: PathBuf, text: String) -> Result<(), Error> {
-    attempt(ruby, || deliver(Some(path), &mut Vec::new(), |out| Ok(out.write_all(text.as_bytes())?)))
-}
-
-/// By how many percent the second of each pair is less, with its 95% interval.
-fn estimate(pairs: Vec<(f64, f64)>) -> Option<(f64, f64, f64)> {
-    Estimate::of_figures(&pairs).map(|it| (it.gain, it.low, it.high))
 }
 
 /// Among several, one that was cut off before its header, as by a full disk, is left out with a warning.
@@ -125,7 +96,7 @@ fn read(paths: &[PathBuf], mut recording: Recording, bar: &Bar) -> Outcome<Recor
 }
 
 /// A file has a draft name until it is whole, so that a report that fails leaves an earlier one as it was.
-fn deliver<T>(
+pub fn deliver<T>(
     file: Option<PathBuf>,
     text: &mut Vec<u8>,
     write: impl FnOnce(&mut dyn Write) -> Outcome<T>,
@@ -138,7 +109,7 @@ fn deliver<T>(
     destination.commit().map(|()| result)
 }
 
-fn produce<T: Send>(
+pub fn produce<T: Send>(
     ruby: &Ruby,
     options: RHash,
     write: impl FnOnce(&Options, &mut Vec<u8>) -> Outcome<T> + Send,

@@ -1,5 +1,9 @@
 # frozen_string_literal: true
 
+require "json"
+require "rbconfig"
+require "shellwords"
+
 module Corkscrews
   module CLI
     class Tune
@@ -26,18 +30,27 @@ module Corkscrews
           values.split(",", -1).uniq.map { |value| [name, value].map { |part| part.force_encoding(text.encoding) } }
         end
 
-        # From the JSON report of a first run, and its recording.
-        def choose(report, file)
+        # From the recording of a first run.
+        def choose(file, command)
+          report = JSON.parse(Recording.new(file).report(+"", format: :json, limit: 1), symbolize_names: true)
+          # Under ZJIT it is not off, but replaced: only one can be on.
           yjit = { "RUBY_YJIT_ENABLE" => "1" } if report[:yjit] == "off"
-          variants = [yjit, heap(report[:live_objects]), *sizes(file), *for_threads(report)]
+          variants = [yjit, heap(report[:live_objects]), *sizes(file), *for_threads(report, command)]
           variants.compact.reject { |variant| variant.all? { |name, value| ENV.fetch(name, nil) == value } }
         end
 
         # These matter only where threads contend.
-        def for_threads(report)
+        def for_threads(report, command)
           return [] unless report.dig(:gvl, :queue).to_f > 0.2
 
-          [{ "MALLOC_ARENA_MAX" => "2" }, ({ "RUBY_THREAD_TIMESLICE" => "20" } unless RUBY_VERSION.start_with?("3.3."))]
+          [({ "MALLOC_ARENA_MAX" => "2" } if glibc_malloc?(command)),
+           ({ "RUBY_THREAD_TIMESLICE" => "20" } unless RUBY_VERSION.start_with?("3.3."))]
+        end
+
+        # No other allocator has arenas by that name. Rails' Dockerfile preloads jemalloc.
+        def glibc_malloc?(command)
+          linked = [ENV.fetch("LD_PRELOAD", ""), *RbConfig::CONFIG.values_at("MAINLIBS", "LIBS").compact, *command]
+          RUBY_PLATFORM.match?(/linux(?!-musl)/) && linked.none? { |text| text.b.match?(/(je|tc|mi)malloc/n) }
         end
 
         # Room for twice what was alive. Most objects take the two smallest sizes of slot.
@@ -58,11 +71,7 @@ module Corkscrews
           []
         end
 
-        def describe(variant)
-          return "the command as it is" if variant.empty?
-
-          variant.map { |name, value| "#{name}=#{value.scrub.shellescape}" }.join(" ")
-        end
+        def typed(variant) = variant.map { |name, value| "#{name}=#{value.scrub.shellescape}" }
       end
     end
   end

@@ -42,6 +42,8 @@ pub struct Schedule {
     pub channels: Channels,
     pub open_spans: OpenSpans,
     is_causal: bool,
+    /// A comparison wants the most memory that there has been, which looks now and then would miss.
+    wants_peak: bool,
     /// A server is never replayed whole, so it needs nothing from during its experiments.
     is_server: bool,
     events_left: u32,
@@ -62,6 +64,7 @@ impl Schedule {
         let is_causal = settings.kind == Kind::Causal;
         Self {
             is_causal,
+            wants_peak: settings.causal.only_counts,
             events_left: if is_causal && !settings.causal.only_counts { MOST_EVENTS } else { 0 },
             cpu: os::process_cpu(),
             cores_cpu: is_causal.then(|| system().cores_cpu()).flatten().unwrap_or(0),
@@ -90,7 +93,9 @@ impl Schedule {
             let since = |last: &mut Nanos, now: Nanos| (now - std::mem::replace(last, now)).max(0);
             let cpu = since(&mut self.cpu, os::process_cpu());
             let machine_cpu = since(&mut self.cores_cpu, system().cores_cpu().unwrap_or(0));
-            let (held, resident_bytes) = (std::mem::take(&mut self.held).max(0), system().resident_bytes());
+            let resident_bytes =
+                if self.wants_peak { system().peak_resident_bytes() } else { system().resident_bytes() };
+            let held = std::mem::take(&mut self.held).max(0);
             feed.event(&Event::Usage(Usage { held, cpu, machine_cpu, resident_bytes }));
         }
     }

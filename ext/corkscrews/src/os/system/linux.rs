@@ -126,6 +126,12 @@ impl System for Linux {
         pages.unwrap_or(0) * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64
     }
 
+    fn peak_resident_bytes(&self) -> u64 {
+        let status = read("/proc/self/status").unwrap_or_default();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
+        peak.map_or_else(|| self.resident_bytes(), |kilobytes: u64| kilobytes * 1024)
+    }
+
     /// From glibc 2.33. Under another allocator both are next to 0.
     fn malloc_bytes(&self) -> (u64, u64) {
         // SAFETY: `mallinfo2` returns ten sizes, and a null pointer becomes `None`.

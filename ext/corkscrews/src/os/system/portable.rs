@@ -100,6 +100,11 @@ pub trait System: Sync {
         peak_bytes(&usage(libc::RUSAGE_SELF))
     }
 
+    /// The portable figure may be that of the process that started this one.
+    fn peak_resident_bytes(&self) -> u64 {
+        peak_bytes(&usage(libc::RUSAGE_SELF))
+    }
+
     /// The bytes that malloc has given out, and those that it holds free. Both 0 if it does not tell.
     fn malloc_bytes(&self) -> (u64, u64) {
         (0, 0)
