@@ -11,6 +11,11 @@ class DiffTest < CorkscrewsTest
                           %w[profile.cork old.cork]].map { corkscrews("diff", "--threshold", "10", *_1).ending })
   end
 
+  def test_new_work_in_one_phase_is_no_noise
+    both("sample", "sleep 0.5", "sleep 0.5; IO.select(nil, nil, nil, 0.08)")
+    assert_match(/ new .*IO.select$/, diff)
+  end
+
   def test_more_objects_are_neither_noise_nor_time
     both("sample", "400_000.times { Object.new }", "500_000.times { Object.new }", "--allocations", "10")
     assert_match(/^All objects: [\d,]+ to [\d,]+ \(\+2\d.\d%\)$/, diff("--weight", "allocations"))

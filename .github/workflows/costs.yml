@@ -25,7 +25,7 @@ jobs:
           status=0
           for mode in sample trace run; do
             echo "## corkscrews $mode" >>"$GITHUB_STEP_SUMMARY"
-            bin/exec corkscrews compare --base HEAD^ --together --threshold 2 --budget 300 --format markdown \
+            bin/exec corkscrews compare --base HEAD^ --together --threshold 2 --pairs 20 --format markdown \
               -- bench/compare/cost.sh "$mode" >>"$GITHUB_STEP_SUMMARY" || status=1
           done
           exit $status

@@ -4,5 +4,5 @@
 random = Random.new(Integer(ARGV.fetch(0)))
 until $stdin.wait_readable(random.rand(0.2..3.0))
   ending = Time.now + random.rand(0.2..3.0)
-  Array.new(100_000) { |number| number.to_s } while Time.now < ending
+  Array.new(100_000, &:to_s) while Time.now < ending
 end

@@ -27,6 +27,9 @@ use machine::Waits;
 
 /// A change of fewer samples than this is chance, whatever their spread.
 const FEWEST_SAMPLES: f64 = 3.0;
+/// A method that has doubled or halved has changed, if that is this share of the whole and so many samples.
+const PLAIN_SHARE: f64 = 0.03;
+const PLAIN_SAMPLES: Nanos = 20;
 
 /// The time in one request or job, less its queueing for the GVL.
 #[derive(Serialize)]
@@ -181,6 +184,7 @@ impl Diff {
         let each = (kind == Kind::Sample).then(|| PerRequest::of(recordings, counts_objects)).flatten();
         let has_methods = is_time && matches!(kind, Kind::Trace | Kind::Sample);
         diff.counts = if has_methods { counts(recordings, &diff.whole, each.is_some()) } else { Vec::new() };
+        let least = if each.is_some() { Nanos::MAX } else { PLAIN_SAMPLES * recordings[0].header.sample_period };
         let (mut each, waits) = each.map_or((None, waits), |(each, waits)| (Some(each), waits));
         let (whole, changes) =
             each.as_mut().map_or((&mut diff.whole, &mut diff.changes), |it| (&mut it.whole, &mut it.changes));
@@ -189,6 +193,8 @@ impl Diff {
             machine::discount(factor, whole, changes, &waits);
             diff.warnings.insert(0, machine::warning(factor));
         }
+        let plain = (PLAIN_SHARE * whole.before_ns as f64) as Nanos;
+        changes.iter_mut().filter(|_| has_methods).for_each(|it| it.see_plain_change(plain.max(least)));
         changes.sort_by_key(Change::importance);
         diff.changes.sort_by_key(Change::importance);
         Self { per_request: each, ..diff }

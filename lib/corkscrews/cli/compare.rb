@@ -69,7 +69,7 @@ module Corkscrews
       end
 
       def variants
-        old, new = ["the old variant", "the new variant"].zip(@commands).map { Runs::Variant.new(_1, _2, {}) }
+        old, new = %w[old new].zip(@commands).map { |age, words| Runs::Variant.new("the #{age} variant", words, {}) }
         return [old, new] unless @base
 
         @runs.say("checking out #{@base.name}")

@@ -50,6 +50,17 @@ fn waited(sample: &Sample) -> Nanos {
     if matches!(sample.state, State::LockWait | State::OutsideWait) { (sample.weight - sample.cpu).max(0) } else { 0 }
 }
 
+/// A sample of running code stands for wall time, which on a shared core is far more than its CPU time.
+fn leave_out_time_off_the_core(Recording { profile, usage, .. }: &mut Recording) {
+    let (running, others): (Vec<_>, Vec<_>) =
+        profile.samples.iter_mut().partition(|it| matches!(it.state, State::Running | State::Collecting));
+    let [sampled, elsewhere] = [&running, &others].map(|samples| samples.iter().map(|it| it.cpu as f64).sum::<f64>());
+    let share = (usage.iter().map(|it| it.cpu as f64).sum::<f64>() - elsewhere) / sampled;
+    if share > 0.0 && share < 1.0 {
+        running.into_iter().for_each(|it| it.cpu = (share * it.cpu as f64) as Nanos);
+    }
+}
+
 impl Run {
     /// A recording that `is_cut` has seen only some of the objects and the memory.
     pub fn of(mut recording: Recording, timing: Timing, has_load: bool, is_cut: bool) -> Result<Self> {
@@ -59,6 +70,7 @@ impl Run {
         };
         let points = recording.points_by_interest().into_iter().filter_map(measure).collect();
         let (warnings, is_suite) = (recording.warnings.clone(), recording.is_suite());
+        leave_out_time_off_the_core(&mut recording);
         recording.header.kind = Kind::Sample;
         Shape::default().apply(&mut recording)?;
 

@@ -54,6 +54,13 @@ impl Change {
         100.0 * amount as f64 / self.before_ns.max(1) as f64
     }
 
+    /// Work that belongs to one phase differs from block to block, which looks like noise and is none.
+    pub(super) fn see_plain_change(&mut self, least: Nanos) {
+        let most = self.before_ns.min(self.before_ns + self.own_change()).max(least);
+        self.noise_ns = self.noise_ns.map(|noise| noise.min(most));
+        self.within_noise &= self.own_change().abs() <= most;
+    }
+
     pub(super) fn with_spreads(self, spreads: [Option<&Spread>; 2]) -> Self {
         let [before, after] = spreads.map(|spread| spread.copied().unwrap_or_default());
         let freedom = before.count.max(after.count).saturating_sub(1);

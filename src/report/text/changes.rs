@@ -32,8 +32,7 @@ pub fn write_diff(diff: &Diff, options: &Options, out: &mut dyn Write) -> Result
             it.file.clone().filter(|file| !it.name.contains(file)),
             (it.before_count != it.after_count)
                 .then(|| format!("({} to {} times)", count(it.before_count), count(it.after_count))),
-            it.within_noise
-                .then(|| if it.against_rest_ns.is_some() { "(like the rest)" } else { "(within the noise)" }.into()),
+            it.within_noise.then(|| "(within the noise)".into()),
         ];
         let [before, after, percent] = figures(it, &page);
         let cells = [

@@ -82,7 +82,7 @@ module Corkscrews
           return [] if leads_out?(File.dirname(path)) || present?(path)
 
           Find.find(File.join(@source, path)).each_with_object([]) do |found, entries|
-            Find.prune if @copy.start_with?("#{found}/")
+            Find.prune if @copy.start_with?("#{found.b}/")
             entry = found.b.delete_prefix("#{@source}/")
             entries << [entry, File.lstat(found)] unless entry.match?(LEFT_OUT) && File.file?(found)
             Find.prune if entry.match?(SHARED)

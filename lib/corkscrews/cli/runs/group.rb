@@ -22,6 +22,7 @@ module Corkscrews
 
         # Returns each variant's recording, wall seconds and CPU seconds.
         def record(variants, recording, input, out)
+          check_interrupt
           files = variants.map { |variant| open_recording(variant, recording) }
           variants.zip(@coordinators, surroundings(variants.size)) do |variant, coordinator, own|
             input.offer { |stream| start(variant, coordinator, own, in: stream, out: out) }
@@ -89,9 +90,10 @@ module Corkscrews
 
         def failed = @executions.find(&:failure)
 
-        def check(variants)
-          raise Interrupt if @relay.asked_to_end? || @relay.abandoned?
+        def check_interrupt = (raise Interrupt if @relay.asked_to_end? || @relay.abandoned?)
 
+        def check(variants)
+          check_interrupt
           cause = @cause || failed or return
           raise Failure, "#{variants[@executions.index(cause)].name} #{cause.failure}"
         end
