@@ -28,7 +28,7 @@ class MemoryTest < CorkscrewsTest
     assert_equal "no_leak", json("old.cork")[:verdict]
     grown = corkscrews("diff", "--threshold", "50", "old.cork", "new.cork")
     assert_equal 1, grown.ending
-    assert_match(/\AStill alive: .*\n\n.*\n.*String from block in <main>/, grown.out)
+    assert_match(/^Still alive: .*\n\n.*\n.*String from block in <main>/, grown.out)
     succeed(*COMMAND, "diff", "--threshold", "50", "new.cork", "old.cork")
   end
 
