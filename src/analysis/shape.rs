@@ -12,6 +12,7 @@ use crate::model::{Allocation, Frame, Kind, Profile, Sample, State, Target};
 use crate::store::load::Recording;
 use crate::words::printable;
 use crate::{Error, Nanos, Result};
+pub use idle::take as take_idle;
 use stacks::Reshaper;
 
 pub const GC_FRAME: &str = "(garbage collection)";

@@ -71,7 +71,7 @@ pub struct Thread {
 
 pub type Tags = Vec<(String, String)>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Profile {
     pub stacks: Stacks,
     pub samples: Vec<Sample>,

@@ -148,7 +148,7 @@ pub struct Node {
 }
 
 /// A parent always has a lower id than its children.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stacks {
     frames: Vec<Frame>,
     frame_ids: FxHashMap<Frame, FrameId>,

@@ -23,6 +23,7 @@ mod write;
 #[cfg(test)]
 mod tests;
 
+pub use html::live_page;
 pub use options::{Format, Options, View};
 
 pub use recognition::is_report;

@@ -83,7 +83,7 @@ pub(super) fn explain(results: Vec<(&Target, &mut Reasons)>, basis: &Basis, visi
 }
 
 impl Reasons {
-    fn of(target: &Target, frame: Option<&Frame>, times: &[(StackId, State, f64)], stacks: &Stacks) -> Self {
+    pub fn of(target: &Target, frame: Option<&Frame>, times: &[(StackId, State, f64)], stacks: &Stacks) -> Self {
         let (trails, all) = (trails(target, stacks), times.iter().map(|it| it.2).sum::<f64>());
         let share = |test: &dyn Fn(StackId, State) -> bool| {
             times.iter().filter(|it| test(it.0, it.1)).map(|it| it.2).sum::<f64>() / all

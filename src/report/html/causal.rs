@@ -1,88 +1,72 @@
 //! Causal results with the sentences that the page shows.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use crate::analysis::causal::{CurvePoint, PointResult, TargetResult};
-use crate::model::cover::{Cover, members};
-use crate::model::{Node, Point, StackId, Stacks, Target};
+use super::requests::fix;
+use super::routes::Routes;
+use crate::analysis::causal::{Causal, CurvePoint, PointResult, TargetResult};
+use crate::analysis::effect::Effect;
+use crate::analysis::fixes::{FixKind, RepeatedQuery};
+use crate::model::{Point, Target};
 use crate::report::{Report, findings};
-use crate::store::load::Recording;
 use crate::words;
 
-const CONTEXT_LINES: u32 = 2;
-
 pub fn data(report @ Report { recording, options, .. }: &Report) -> crate::Result<Value> {
-    let causal = report.causal()?.truncated(options.limit.unwrap_or(usize::MAX));
-    let directory = &recording.header.directory;
-    let targets = causal.points.iter().flat_map(|point| &point.targets).map(|it| it.target.clone());
-    let callers = usual_callers(recording, &Vec::from_iter(targets.collect::<BTreeSet<_>>()));
-    let figure = |point: &Point, at: Option<CurvePoint>| {
-        at.filter(CurvePoint::is_estimate)
-            .map(|at| [words::change(point, at.gain), words::interval(point, at.low, at.high)])
-    };
-    let target = |result: &PointResult, it: &TargetResult| {
-        let around = it.file.as_ref().zip(it.line).map(|(file, line)| {
-            let lines = line.saturating_sub(CONTEXT_LINES)..=line.saturating_add(CONTEXT_LINES);
-            lines.filter_map(|line| Some(json!([line, recording.source_line(file, line)?]))).collect::<Value>()
-        });
-        json!({
-            "result": it, "what": words::target(&it.target, directory), "source": around,
-            "decided": figure(&result.point, it.headline().copied()), "callers": callers.get(&it.target),
-            "replayed": figure(&result.point, it.replayed), "tested": figure(&result.point, it.tested),
-            "estimates": it.curve.iter().filter(|at| at.is_estimate()).collect::<Vec<_>>(),
-            "notes": findings::notes(&result.point, it, directory),
-        })
-    };
+    let mut causal = report.causal()?.truncated(options.limit.unwrap_or(usize::MAX));
+    let (routes, directory) = (Routes::of(recording, &causal), &recording.header.directory);
+    causal.points.iter_mut().for_each(|it| routes.narrow_callers(it));
     let point = |it: &PointResult| {
+        let repeated = |query: &RepeatedQuery| {
+            let of_gain = causal.fixes.point.as_ref().unwrap_or(&it.point);
+            let [_, times] = findings::repeated(of_gain, &causal.fixes.unit, query, directory);
+            json!({"name": query.name, "file": query.file, "line": query.line, "times": times})
+        };
         json!({
-            "title": it.point.title(), "type": it.point.kind, "unit": words::unit(&it.point), "pace": findings::pace(it),
-            "conclusions": findings::conclusions(it),
-            "targets": it.targets.iter().map(|each| target(it, each)).collect::<Value>(),
+            "name": it.point.name, "title": it.point.title(), "type": it.point.kind, "unit": words::unit(&it.point),
+            "pace": findings::pace(it), "conclusions": findings::conclusions(it), "isRoute": it.point.is_part(),
+            "length": it.baseline_ns,
+            "targets": it.targets.iter().map(|each| target(it, each, &routes, directory)).collect::<Value>(),
+            "repeated": routes.repeated(&it.point, &causal.fixes.repeated_queries).iter().map(repeated).collect::<Value>(),
         })
     };
-    let repeated = causal
-        .fixes
-        .repeated_queries
+    let blocked = causal
+        .blocked
         .iter()
-        .filter_map(|it| Some(findings::repeated(causal.fixes.point.as_ref()?, &causal.fixes.unit, it, directory)));
+        .map(|it| json!({"file": it.file, "line": it.line, "share": it.share, "waitsFor": findings::blocker(it)}));
     Ok(json!({
-        "repeated": repeated.collect::<Vec<_>>(), "method": findings::method(&causal),
-        "warnings": causal.warnings, "blocked": causal.blocked,
-        "gvl": causal.gvl.as_ref().map(|it| format!("{} {}", findings::gvl(it), it.advice)), "points": causal.points.iter().map(point).collect::<Value>(),
+        "method": findings::method(&causal), "warnings": causal.warnings, "blocked": blocked.collect::<Value>(),
+        "gvl": causal.gvl.as_ref().map(|it| [findings::gvl(it), it.advice.clone()]), "fixes": fixes(&causal),
+        "points": causal.points.iter().map(point).collect::<Value>(), "lead": causal.lead,
+        "suite": causal.suite, "boot": causal.boot, "criticalPath": causal.critical_path,
     }))
 }
 
-/// For each target, the application's methods above it on the path where it spends most time, outermost first.
-fn usual_callers<'a>(recording: &'a Recording, targets: &[Target]) -> BTreeMap<Target, Vec<&'a str>> {
-    let (stacks, mut paths, mut callers) = (&recording.profile.stacks, Stacks::default(), BTreeMap::new());
-    let in_application = stacks.derive(StackId::EMPTY, |parent, _, node| {
-        let frame = stacks.frame(node.frame);
-        if frame.in_scope && !frame.is_block() {
-            paths.intern(Node { parent, frame: node.frame, line: 0 })
-        } else {
-            parent
-        }
-    });
-    for targets in targets.chunks(Cover::MOST_TARGETS) {
-        let (cover, mut times) =
-            (Cover::of(targets, stacks), vec![FxHashMap::<StackId, f64>::default(); targets.len()]);
-        for (stack, state, presence) in recording.stack_times.each() {
-            members(cover.at(stack, state))
-                .for_each(|it| *times[it].entry(in_application[stack.index()]).or_default() += presence.total);
-        }
-        for (target, times) in targets.iter().zip(times) {
-            let usual =
-                times.into_iter().max_by(|one, other| one.1.total_cmp(&other.1)).filter(|_| *target != Target::Gc);
-            let frames: Vec<_> = paths.walk(usual.unwrap_or_default().0).map(|node| stacks.frame(node.frame)).collect();
-            let above = frames
-                .into_iter()
-                .rev()
-                .take_while(|frame| !target.stands_for(frame) && Target::of_frame(frame).as_ref() != Some(target));
-            callers.insert(target.clone(), above.map(|frame| frame.name.as_str()).collect());
-        }
-    }
-    callers
+fn target(result: &PointResult, it: &TargetResult, routes: &Routes, directory: &str) -> Value {
+    let point = &result.point;
+    let figure = |at: Option<CurvePoint>| {
+        at.filter(CurvePoint::is_estimate)
+            .map(|at| [words::change(point, at.gain), words::interval(point, at.low, at.high)])
+    };
+    let run = it.headline().filter(|at| at.is_estimate() && *point == Point::whole_run());
+    let frame = match &it.target {
+        Target::Method { name } | Target::Template { name } => Some(name),
+        _ => None,
+    };
+    json!({
+        "result": it, "what": findings::subject(it, directory), "frame": frame,
+        "decided": figure(it.headline().copied()), "replayed": figure(it.replayed), "tested": figure(it.tested),
+        "run": run.map(|at| findings::outcome(result, Effect { gain: at.gain, low: at.low, high: at.high })),
+        "estimates": it.curve.iter().filter(|at| at.is_estimate()).collect::<Vec<_>>(),
+        "notes": findings::notes(point, it, directory), "callers": routes.usual_callers(point, &it.target),
+    })
+}
+
+fn fixes(Causal { fixes, points, .. }: &Causal) -> Option<Value> {
+    let result = points.iter().find(|it| Some(&it.point) == fixes.point.as_ref() && !fixes.fixes.is_empty())?;
+    let but = if fixes.fixes.iter().any(|it| it.kind == FixKind::Index) { ", but for the indexes" } else { "" };
+    let together = |effect| format!("All together{but}: {} [replayed].", findings::outcome(result, effect));
+    Some(json!({
+        "each": fixes.fixes.iter().map(|it| fix(it, &findings::fix_outcome(result, it))).collect::<Value>(),
+        "together": fixes.fixes_together.map(together),
+    }))
 }

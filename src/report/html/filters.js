@@ -8,22 +8,27 @@ function choiceOf(key, label, values) {
 }
 
 function secondsField(key, label) {
+  accepts.set(key, (value) => Number(value) >= 0 && Number.isFinite(Number(value)));
   const input = h("input", { id: key, type: "number", min: 0, step: "any", placeholder: label, "aria-label": `${label}, in seconds`, onchange: () => update({ [key]: input.value }) });
   watch([key], () => (input.value = state[key] ?? ""));
   return input;
 }
 
-function filterBar() {
+function shapeControls() {
   Object.assign(defaults, { fold: data.initial.fold ? "1" : "0", idle: data.initial.idle ? "1" : "0", weight: data.initial.weight });
-  const isSampled = data.kind === "sample";
   const measures = isSampled ? [["wall", "Wall time"], ["cpu", "CPU time"]] : [["wall", "Bytes"]];
   if (data.sites.length > 0 || data.initial.weight === "allocations") measures.push(["allocations", "Objects"]);
+  const measure = closedPicker("weight", "Measure", measures);
+  return [measures.length > 1 && measure, switchButton("fold", "Fold gem code")];
+}
+
+function filterBar() {
   const inForce = h("span", { id: "in-force", class: "bar" });
   const chip = (key) => h("button", { class: "chip", "aria-label": `Remove the filter ${key} ${state[key]}`, onclick: () => update({ [key]: undefined }) }, `${key} ${state[key]} ✕`);
   watch(FILTERS, () => replace(inForce, FILTERS.filter((key) => state[key]).map(chip)));
   return h("section", { class: "card bar filters", "aria-label": "Filters" },
-    measures.length > 1 && picker("weight", "Measure", measures), switchButton("fold", "Fold gem code"), isSampled && switchButton("idle", "Count idle time"),
+    shapeControls(), isSampled && switchButton("idle", "Count idle time"),
     choiceOf("tag", "route or tag", data.tags.flat()), choiceOf("thread", "thread", data.threads.map(([name]) => name)),
     choiceOf("process", "process", data.threads.map(([, pid]) => String(pid))),
-    isSampled && [picker("state", "State", [["", "Any state"], ...STATES]), secondsField("from", "From"), secondsField("to", "To")], inForce);
+    isSampled && [closedPicker("state", "State", [["", "Any state"], ...STATES]), secondsField("from", "From"), secondsField("to", "To")], inForce);
 }

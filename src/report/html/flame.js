@@ -1,65 +1,8 @@
 // A flame graph with zoom, search and inversion. Only the rows and boxes in view are built or drawn.
 
 const [ROW, FLAME_HEIGHT] = [20, 440];
-
-// A box stands for some nodes of the tree: `members` pairs each with the weights that it brings, now and before.
-function flameBoxes({ tree: { parents, frames, first, next, depths }, totals, before }, isInverted) {
-  const weigh = (node) => [node, totals[node], before?.[node] ?? 0];
-
-  function below(node) {
-    const children = [];
-    for (let child = first[node]; child; child = next[child]) if (totals[child] || before?.[child]) children.push(weigh(child));
-    return children;
-  }
-
-  function leaves() {
-    const [own, ownBefore, members] = [totals.slice(), (before ?? totals).slice(), []];
-    for (let node = 1; node < parents.length; node++) {
-      own[parents[node]] -= totals[node];
-      ownBefore[parents[node]] -= (before ?? totals)[node];
-    }
-    own.forEach((weight, node) => node > 0 && (weight > 0 || ownBefore[node] > 0) && members.push([node, weight, before ? ownBefore[node] : 0]));
-    return members;
-  }
-
-  function nextMembers({ members, parent }) {
-    if (!isInverted) return below(members[0][0]);
-    return parent ? members.filter(([node]) => parents[node] > 0).map(([node, ...weights]) => [parents[node], ...weights]) : leaves();
-  }
-
-  function childrenOf(box) {
-    if (box.children) return box.children;
-    const boxes = new Map();
-    for (const member of nextMembers(box)) {
-      const frame = frames[member[0]];
-      if (!boxes.has(frame)) boxes.set(frame, { frame, parent: box, depth: box.depth + 1, weight: 0, before: 0, members: [] });
-      const child = boxes.get(frame);
-      child.members.push(member);
-      child.weight += member[1];
-      child.before += member[2];
-    }
-    return (box.children = [...boxes.values()].sort((a, b) => boxSize(b) - boxSize(a)));
-  }
-
-  const deepest = depths.reduce((most, depth, node) => (depth > most && (totals[node] || before?.[node]) ? depth : most), 0);
-  return { root: { depth: 0, weight: totals[0], before: before?.[0] ?? 0, members: [weigh(0)] }, childrenOf, deepest };
-}
-
-// In a diff, a box is as wide as both runs together, so that code that has gone still shows.
-const boxSize = (box) => box.weight + box.before;
-const pathTo = (box) => (box.parent ? [...pathTo(box.parent), box.frame] : []);
-const searchMatches = (frames) => state.search && frames.map(([name, file]) => `${name}\n${file ?? ""}`.toLowerCase().includes(state.search.toLowerCase()));
-
-function describeMatches({ tree: { parents, frames }, totals }, matches) {
-  const [isInside, found] = [new Uint8Array(parents.length), new Set()];
-  let weight = 0;
-  for (let node = 1; node < parents.length; node++) {
-    isInside[node] = isInside[parents[node]] || matches[frames[node]];
-    if (matches[frames[node]] && totals[node]) found.add(frames[node]);
-    if (isInside[node] && !isInside[parents[node]]) weight += totals[node];
-  }
-  return `${count(found.size)} found, with ${percent(weight, totals[0])} of the whole`;
-}
+// A search zooms in until its match has this share of the width.
+const NARROWEST_MATCH = 0.04;
 
 function colourByOwner({ frame }, frames) {
   const [name, file, , role] = frames[frame];
@@ -69,7 +12,8 @@ function colourByOwner({ frame }, frames) {
 }
 
 // `source` gives a tree, its `totals`, its `frames` and perhaps totals from `before`, and is asked again when one of `keys` changes.
-function flameCard({ title = "Flame graph", source, keys = [], describe, colour = colourByOwner, select = () => ({}), remark }) {
+// `select` gives the keys that a click on a frame sets. `chosen` is such a key, and a function for the frame that it names.
+function flameCard({ title = "Flame graph", source, keys = [], describe, colour = colourByOwner, select = () => ({}), chosen = [], zoomsLeaves = true, remark }) {
   const boxes = derived([...keys, "invert"], () => flameBoxes(source(), state.invert === "1"));
   const matches = derived([...keys, "search"], () => searchMatches(source().frames));
   let [zoomed, cursor, drawn] = [null, null, []];
@@ -79,7 +23,9 @@ function flameCard({ title = "Flame graph", source, keys = [], describe, colour 
   const [status, found] = [h("p", { id: "flame-status", class: "soft small", "aria-live": "polite" }), h("span", { id: "found", class: "soft small" })];
   const frameOf = (box) => (box.parent ? source().frames[box.frame] : ["all"]);
   const wordsFor = (box) => [frameOf(box)[0], describe(box), place(...frameOf(box).slice(1, 3))].filter(Boolean);
-  const zoom = (box) => update({ zoom: pathTo(box).join("."), ...(box.parent && select(box.frame)) });
+  const addressOfBox = (box) => pathTo(box).map(({ frame }) => stepTo(frame, source().frames)).join(".");
+  const zoom = (box) => update({ zoom: zoomsLeaves || boxes().childrenOf(box).length > 0 ? addressOfBox(box) : state.zoom, ...(box.parent && select(box.frame)) });
+  const scrollTo = (box) => (viewport.scrollTop = clamp(viewport.scrollTop, (box.depth + 1) * ROW - viewport.clientHeight, box.depth * ROW));
 
   function layOut(width, lastRow) {
     const placed = [];
@@ -100,14 +46,14 @@ function flameCard({ title = "Flame graph", source, keys = [], describe, colour 
   function paint() {
     const height = Math.min((boxes().deepest + 1) * ROW, FLAME_HEIGHT);
     const [[pen, width], scrolled, { frames }, matching] = [prepare(canvas, height), viewport.scrollTop, source(), matches()];
-    const [light, ink, accent] = ["frame-light", "frame-ink", "accent"].map(themed);
+    const [[light, ink, accent], chosenFrame] = [["frame-light", "frame-ink", "accent"].map(themed), chosen[1]?.() ?? -1];
     drawn = layOut(width, (scrolled + height) / ROW).filter(({ box }) => (box.depth + 1) * ROW > scrolled);
     for (const { box, x, width: size, isAbove } of drawn) {
       const y = box.depth * ROW - scrolled;
       pen.globalAlpha = isAbove || (matching && !matching[box.frame]) ? 0.4 : 1;
       pen.fillStyle = `hsl(${!box.parent ? "220 6%" : matching?.[box.frame] ? "292 75%" : colour(box, frames)} ${light})`;
       pen.fillRect(x, y, Math.max(size - 1, 0.5), ROW - 1);
-      if (box === cursor && document.activeElement === canvas) Object.assign(pen, { strokeStyle: accent, lineWidth: 2 }).strokeRect(x + 1, y + 1, size - 3, ROW - 3);
+      if ((box === cursor && document.activeElement === canvas) || (box.frame === chosenFrame && size > 6)) Object.assign(pen, { strokeStyle: accent, lineWidth: 2 }).strokeRect(x + 1, y + 1, size - 3, ROW - 3);
       if (size >= 30) Object.assign(pen, { fillStyle: ink }).fillText(shortened(frameOf(box)[0], size), x + 5, y + ROW / 2, size - 8);
     }
     status.textContent = `${zoomed.parent ? "Zoomed. " : ""}${wordsFor(cursor).join(" · ")}`;
@@ -115,14 +61,35 @@ function flameCard({ title = "Flame graph", source, keys = [], describe, colour 
 
   // It scrolls past the trunk that all paths share, which in a server is dozens of frames.
   function followZoom() {
-    const child = (box, frame) => boxes().childrenOf(box).find((each) => String(each.frame) === frame) ?? box;
-    zoomed = cursor = (state.zoom?.split(".") ?? []).reduce(child, boxes().root);
+    const child = (box, step) => box && boxes().childrenOf(box).find(({ frame }) => stepTo(frame, source().frames) === step);
+    zoomed = cursor = (state.zoom?.split(".") ?? []).reduce(child, boxes().root) ?? boxes().root;
     let trunk = zoomed;
     while (!zoomed.parent && boxes().childrenOf(trunk)[0]?.weight > 0.9 * zoomed.weight) [trunk] = boxes().childrenOf(trunk);
     reset.disabled = !zoomed.parent;
     spacer.style.height = `${(boxes().deepest + 1) * ROW}px`;
     const rowsAbove = trunk.depth - viewport.scrollTop / ROW;
     if (!zoomed.parent || rowsAbove < 0 || rowsAbove > 12) viewport.scrollTop = trunk.depth > 12 ? (trunk.depth - 3) * ROW : 0;
+    paint();
+  }
+
+  const match = () => matches() && bestMatch(source(), boxes(), matches(), zoomed, state.invert === "1");
+  const isInView = (box) => (!zoomed.parent || pathTo(box).includes(zoomed)) && boxSize(box) >= NARROWEST_MATCH * boxSize(zoomed);
+
+  function search() {
+    update({ search: input.value }, Boolean(state.search));
+    const box = match();
+    if (!box || isInView(box)) return;
+    update({ zoom: addressOfBox([boxes().root, ...pathTo(box)].find((around) => boxSize(box) >= NARROWEST_MATCH * boxSize(around))) }, true);
+    showMatch();
+  }
+
+  function showMatch() {
+    const box = match();
+    if (box && isInView(box)) {
+      cursor = box;
+      scrollTo({ depth: box.depth + 3 });
+      scrollTo(box);
+    }
     paint();
   }
 
@@ -137,10 +104,10 @@ function flameCard({ title = "Flame graph", source, keys = [], describe, colour 
       ArrowUp: () => cursor.parent, ArrowDown: () => boxes().childrenOf(cursor)[0], Enter: () => cursor, Escape: () => boxes().root,
       ArrowLeft: () => siblings[siblings.indexOf(cursor) - 1], ArrowRight: () => siblings[siblings.indexOf(cursor) + 1],
     }[event.key];
-    if (!next) return;
+    if (!next || !isPlainKey(event)) return;
     event.preventDefault();
     cursor = next() ?? cursor;
-    viewport.scrollTop = clamp(viewport.scrollTop, (cursor.depth + 1) * ROW - viewport.clientHeight, cursor.depth * ROW);
+    scrollTo(cursor);
     if (!event.key.startsWith("Arrow") || cursor.depth < zoomed.depth) zoom(cursor);
     paint();
   }
@@ -151,13 +118,14 @@ function flameCard({ title = "Flame graph", source, keys = [], describe, colour 
     onmousemove: (event) => showTip(boxAt(event) && wordsFor(boxAt(event)).join("\n"), event.clientX, event.clientY),
   }, []);
   const reset = h("button", { id: "reset", onclick: () => zoom(boxes().root) }, "Reset zoom");
-  const input = h("input", { type: "search", placeholder: "Search names and files", "aria-label": "Search", size: 22, oninput: () => update({ search: input.value }, Boolean(state.search)) });
+  const input = h("input", { type: "search", placeholder: "Search names and files", "aria-label": "Search", size: 22, oninput: search });
   watch([...keys, "invert", "zoom"], followZoom);
   watch([...keys, "search"], () => {
     input.value = state.search ?? "";
     found.textContent = matches() ? describeMatches(source(), matches()) : "";
-    paint();
+    showMatch();
   });
+  if (chosen[0]) watch([chosen[0]], paint);
   repaints.push(paint);
   return card(title, [found, input, switchButton("invert", "Invert"), reset], viewport, status, remark && note(remark));
 }

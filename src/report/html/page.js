@@ -16,13 +16,16 @@ const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag
 const replace = (element, ...children) => (element.replaceChildren(), fill(element, {}, children));
 const card = (title, controls, ...body) => h("section", { class: "card" }, h("div", { class: "bar" }, h("h2", {}, title), controls), body);
 const note = (...text) => h("p", { class: "soft small" }, text);
+const faint = (...text) => h("span", { class: "soft small" }, text);
+const link = (text, onclick) => h("button", { class: "link", onclick }, text);
+const answer = (headline, ...rest) => h("div", { class: "answer" }, h("h1", {}, headline), rest);
 const warning = (text) => h("p", { class: "warning" }, text);
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const largest = (values, least = 0) => values.reduce((most, value) => Math.max(most, value), least);
 
 const count = (number) => Math.round(number).toLocaleString("en-US");
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const counted = (number, noun, plural = `${noun}s`) => `${count(number)} ${number === 1 ? noun : plural}`;
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const signed = (number, text) => `${number < 0 ? "−" : "+"}${text(Math.abs(number))}`;
 const place = (file, line) => (file && line ? `${file}:${line}` : file ?? "");
@@ -61,25 +64,4 @@ function prepare(canvas, height) {
   pen.scale(devicePixelRatio, devicePixelRatio);
   Object.assign(pen, { font: "12px Inter, system-ui, sans-serif", textBaseline: "middle" });
   return [pen, width];
-}
-
-function showPage(build) {
-  const repaint = () => repaints.forEach((paint) => paint());
-  const toggle = h("button", { onclick: () => setTheme(document.documentElement.dataset.theme !== "dark") });
-  const setTheme = (dark) => {
-    document.documentElement.dataset.theme = dark ? "dark" : "light";
-    toggle.textContent = dark ? "Light" : "Dark";
-    repaint();
-  };
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  document.title = `${data.kind} · ${data.command}`;
-  replace(document.querySelector("header"), h("span", { class: "brand" }, "Corkscrews"), h("code", {}, data.command),
-    data.yjit && h("span", { class: "soft small" }, `YJIT ${data.yjit}`), toggle);
-  const [answer, ...rest] = build();
-  replace(document.querySelector("main"), answer, data.warnings.map(warning), data.flags.length > 0 && h("p", { id: "flags", class: "soft" }, "Narrowed by ", h("code", {}, data.flags.join(" "))), rest);
-  followAddress();
-  addEventListener("popstate", followAddress);
-  setTheme(system.matches);
-  system.addEventListener("change", () => setTheme(system.matches));
-  addEventListener("resize", repaint);
 }

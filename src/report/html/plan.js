@@ -1,33 +1,44 @@
 // The page of a plan: throughput and p99 against threads, with one curve for each number of workers.
 
-const WORKER_COLOURS = ["good", "notice", "bad", "soft"];
+const WORKER_COLOURS = ["running", "wait", "gc", "lock", "gvl", "native", "notice", "soft"];
 
-function planChart(title, figure, label) {
-  const rows = data.plan.settings.filter((row) => figure(row) !== null);
-  const counts = [...new Set(rows.map((row) => row.workers))];
-  const across = { ticks: ticks(0, largest(rows.map((row) => row.threads), 2), 4), label: count, title: "threads" };
-  const up = { ticks: ticks(0, 1.05 * largest(rows.map(figure), 1), 4), label };
-  const colour = (index) => `color:var(--${WORKER_COLOURS[index % WORKER_COLOURS.length]})`;
-  const plot = chart(title, 420, 280, across, up, (x, y) => counts.map((workers, index) => {
+const settingOf = (row) => `${counted(row.workers, "worker")} of ${counted(row.threads, "thread")}`;
+
+// `level` is a value to draw a line across at, with its words.
+function planChart(title, figure, label, level) {
+  const { settings, rate } = data.plan;
+  const [rows, counts] = [settings.filter((row) => figure(row) !== null), [...new Set(settings.map((row) => row.workers))]];
+  if (rows.length === 0) return card(title, null, h("p", {}, `No setting can serve ${rate} a second, so the queue and the latency would grow without end.`));
+  const across = { ticks: ticks(0, largest(settings.map((row) => row.threads), 2), 8, true), label: count, title: "threads in each worker" };
+  const up = { ticks: ticks(0, 1.05 * largest(rows.map(figure), level?.[0] ?? 1), 4), label };
+  const colour = (workers) => WORKER_COLOURS[counts.indexOf(workers) % WORKER_COLOURS.length];
+  const curves = (x, y) => counts.map((workers) => {
     const own = rows.filter((row) => row.workers === workers);
-    const dot = (row) => s("circle", { class: "dot", r: 4, cx: x(row.threads), cy: y(figure(row)) },
-      s("title", {}, `${counted(workers, "worker")} of ${counted(row.threads, "thread")}: ${label(figure(row))}`));
-    return s("g", { style: colour(index) }, s("polyline", { class: "line", points: points(own.map((row) => [x(row.threads), y(figure(row))])) }), own.map(dot));
-  }));
-  return card(title, h("span", {}, counts.map((workers, index) => h("span", { style: colour(index) }, `● ${counted(workers, "worker")} `))), plot);
+    const dot = (row) => s("circle", { class: "dot", r: 4, cx: x(row.threads), cy: y(figure(row)) }, s("title", {}, `${settingOf(row)}: ${label(figure(row))}`));
+    return s("g", { style: `color:var(--${colour(workers)})` }, s("polyline", { class: "line", points: points(own.map((row) => [x(row.threads), y(figure(row))])) }), own.map(dot));
+  });
+  const line = (x, y) => level && [
+    s("line", { class: "line", "stroke-dasharray": "4 4", x1: x(0), x2: x(Infinity), y1: y(level[0]), y2: y(level[0]) }), s("text", { x: x(0) + 4, y: y(level[0]) - 6 }, level[1]),
+  ];
+  return card(title, legend(counts.map((workers) => [colour(workers), counted(workers, "worker")])), chart(title, 280, across, up, (x, y) => [line(x, y), curves(x, y)]),
+    rows.length < settings.length && note("Settings that can't serve that rate are left out."));
 }
 
 function planPage() {
+  const { settings, recommended, rate, recorded, cores, assumptions } = data.plan;
+  const verdict = (row) => rate !== null && (row.can_serve ? faint(`room for ${row.capacity_per_second.toFixed(1)} a second`) : h("span", { class: "bad small" }, "can't serve that rate"));
+  const isChosen = (row) => row === settings[recommended];
   return [
-    h("div", { class: "answer" }, h("h1", {}, data.recommendation), h("div", { class: "source code" }, data.configuration.map((line) => h("div", {}, line)))),
+    answer(data.recommendation, note(`Replayed for ${counted(cores, "core")}, from ${settingOf(recorded)} at ${recorded.per_second.toFixed(1)} a second: the recorded work was simulated again with each setting.`), codeLines(data.configuration)),
     h("div", { class: "split even" },
-      planChart("Throughput, a second", (row) => row.capacity_per_second, (value) => value.toFixed(value < 100 ? 1 : 0)),
-      planChart("Latency, p99", (row) => row.p99_ns, duration)),
-    card("Every setting", note("Replayed, with 95% intervals"), sortableTable({ id: "settings", rows: () => data.plan.settings, columns: [
-      { title: "A second", value: (row) => row.per_second, show: (rate, row) => `${rate.toFixed(1)} (${row.low.toFixed(1)} to ${row.high.toFixed(1)})` },
+      planChart("Throughput: the most a second", (row) => row.capacity_per_second, (value) => String(Number(value.toFixed(1))), rate && [rate, "the rate asked for"]),
+      planChart("Latency, p99", (row) => row.p99_ns, (time) => (time ? duration(time) : "0"))),
+    card("Every setting", note("Replayed, with 95% intervals"), sortableTable({ id: "settings", rows: () => settings, order: 1, isChosen, columns: [
+      { title: "Setting", value: (row) => 1e6 * row.workers + row.threads, show: (_, row) => [settingOf(row), " ", isChosen(row) && h("b", { class: "good" }, "recommended "), verdict(row)], text: true },
+      figureColumn("A second", "per_second", (each, row) => [each.toFixed(1), " ", faint(`(${row.low.toFixed(1)} to ${row.high.toFixed(1)})`)]),
       ...["p50", "p99"].map((name) => ({ title: name, value: (row) => row[`${name}_ns`] ?? Infinity, show: (time) => (time < Infinity ? duration(time) : "overloaded") })),
-      { title: "Setting", value: (row) => 1e6 * row.workers + row.threads, show: (_, row) => `${counted(row.workers, "worker")} of ${counted(row.threads, "thread")}`, text: true },
+      figureColumn("GVL busy", "gvl_busy", (share) => `${count(100 * share)}%`), figureColumn("Memory", "memory_bytes", bytes),
     ] })),
-    card("It assumes", null, data.plan.assumptions.map((text) => note(text))),
+    card("It assumes", null, assumptions.map((text) => note(text))),
   ];
 }

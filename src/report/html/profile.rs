@@ -1,24 +1,20 @@
-//! Every sample of a trace, sample or memory recording, so that the page can filter them itself.
-
-use std::collections::BTreeMap;
+//! Every sample of a recording, so that the page can filter them itself.
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::columns::column;
 use crate::analysis::memory::Memory;
-use crate::analysis::shape::{GC_FRAME, GVL_FRAME, NO_FRAME};
+use crate::analysis::shape::{GC_FRAME, GVL_FRAME, NO_FRAME, take_idle};
 use crate::analysis::summary;
 use crate::model::naming::short_path;
-use crate::model::{CUT_FRAME, Frame, Kind, Node, Sample, StackId, Stacks};
+use crate::model::{CUT_FRAME, Frame, Kind, Node, Sample, StackId, Stacks, State};
 use crate::report::interner::Interner;
 use crate::report::{Report, leaks};
-use crate::store::load::Recording;
 
-/// A row's type is a state, or one of these.
-const OBJECTS: i64 = 5;
-const IDLE: i64 = 8;
-const MOST_PAUSES: usize = 100_000;
+/// A row's type is `OBJECTS`, or else a state, plus `IDLE` if it is set aside.
+const OBJECTS: i64 = State::ALL.len() as i64;
+const IDLE: i64 = OBJECTS + 1;
 
 struct Row {
     sample: Sample,
@@ -39,11 +35,6 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
     };
     let tags =
         profile.tags.iter().map(|tags| tags.iter().map(|(key, value)| format!("{key}={value}")).collect::<Value>());
-    let pauses = recording
-        .collections
-        .iter()
-        .take(MOST_PAUSES)
-        .map(|(pid, it)| [it.at, it.time(), it.major.is_some().into(), (*pid).into()]);
     let memory = (report.kind() == Kind::Memory).then(|| Memory::of(recording));
     json!({
         "warnings": memory.as_ref().map_or(&recording.warnings, |it| &it.warnings),
@@ -65,7 +56,7 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
         "threads": profile.threads.iter().map(|it| json!([it.name, it.pid])).collect::<Value>(),
         "tags": std::iter::once(json!([])).chain(tags).collect::<Value>(), "sites": sites,
         "stretches": profile.stretches.iter().map(|it| [it.thread.into(), it.from, it.to]).collect::<Vec<_>>(),
-        "pauses": pauses.collect::<Vec<_>>(), "sources": sources(recording, &stacks),
+        "states": State::ALL.map(|it| [it.key(), it.label()]),
         "memory": memory.map(|mut memory| {
             let findings = leaks::findings(&memory, &profile.units, directory);
             memory.retained.retain(|row| !row.history.is_empty());
@@ -78,7 +69,13 @@ fn rows(Report { recording, idle, .. }: &Report) -> (Vec<Row>, Value) {
     let (profile, mut sites) = (&recording.profile, Interner::default());
     let places = summary::allocation_sites(&profile.stacks);
     let timed = |added: i64| move |it: &Sample| Row { sample: *it, kind: it.state as i64 + added, site: 0 };
-    let samples = if recording.header.kind == Kind::Memory { &[][..] } else { &profile.samples };
+    // A causal report keeps its idle time, which a view of its samples sets aside.
+    let apart = (recording.header.kind == Kind::Causal).then(|| {
+        let mut busy = profile.clone();
+        (take_idle(&mut busy), busy.samples)
+    });
+    let (idle, samples) = apart.as_ref().map_or((idle, &profile.samples), |it| (&it.0, &it.1));
+    let samples = if recording.header.kind == Kind::Memory { &[][..] } else { samples };
     let objects = profile.allocations.iter().filter(|it| it.count + it.bytes > 0).map(|it| {
         let place = places[it.stack.index()].map(|(frame, line)| (&profile.stacks.frame(frame).file, line));
         Row {
@@ -115,11 +112,4 @@ fn used_stacks(all: &Stacks, rows: &mut [Row]) -> Stacks {
         }
     }
     used
-}
-
-fn sources<'a>(recording: &'a Recording, stacks: &'a Stacks) -> BTreeMap<&'a str, &'a BTreeMap<u32, String>> {
-    let source = |it: &'a Frame| {
-        Some((short_path(&it.file, &recording.header.directory), &recording.sources.get(&it.file)?.lines))
-    };
-    stacks.frames().iter().filter_map(source).collect()
 }

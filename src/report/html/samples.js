@@ -1,11 +1,13 @@
-// The rows of a trace, sample or memory recording, and their sums under the filters in force.
+// The rows of a recording, and their sums under the filters in force.
 
-const STATES = [["running", "Running"], ["gc", "GC"], ["gvl", "Waiting for the GVL"], ["lock", "Lock or queue"], ["wait", "Outside wait"]];
-// A row's type is a state, plus IDLE if it is set aside, or else OBJECTS.
-const [GVL, OBJECTS, IDLE] = [2, 5, 8];
+const STATES = data.states ?? [];
+const [RUNNING, GC, GVL] = ["running", "gc", "gvl"].map((name) => STATES.findIndex(([key]) => key === name));
+// A row's type is OBJECTS, or else a state, plus IDLE if it is set aside.
+const [OBJECTS, IDLE] = [STATES.length, STATES.length + 1];
+const isSampled = data.kind === "sample" || data.kind === "causal";
 const [APPLICATION, ALWAYS_SHOWN] = [1, 2];
 const FILTERS = ["thread", "process", "tag", "state", "from", "to"];
-const SHAPING = [...FILTERS, "weight", "idle", "fold"];
+const SHAPING = [...FILTERS, "request", "weight", "idle", "fold"];
 
 // As `columns.rs` packs it.
 function unpack([length, text], Type = Float64Array, start = 0) {
@@ -51,15 +53,23 @@ const timeRange = () => [Math.round((Number(state.from) || 0) * 1e9), Math.round
 const admitted = derived(FILTERS, () => ({
   threads: data.threads.map(([name, pid]) => (!state.thread || name === state.thread) && (!state.process || String(pid) === state.process)),
   tags: data.tags.map((tags) => !state.tag || tags.includes(state.tag)),
-  types: Array.from({ length: 2 * IDLE }, (_, type) => !state.state || STATES[type === OBJECTS ? 0 : type % IDLE]?.[0] === state.state),
+  types: Array.from({ length: 2 * IDLE }, (_, type) => !state.state || STATES[type === OBJECTS ? RUNNING : type % IDLE]?.[0] === state.state),
 }));
 
+// How much of a row is in the request with these stints, as `narrowing.rs` has it.
+function partInStints(stints, thread, type, at, whole) {
+  const stint = stints.find(([own, began, ended]) => own === thread && at > began && at - whole < ended);
+  const part = stint && Math.min(at, stint[2]) - Math.max(at - whole, stint[1]);
+  return stint && (type === RUNNING || type === GC || type === OBJECTS ? at <= stint[2] : 2 * part >= whole) ? part : -1;
+}
+
 // For each recorded node, the sums of its own rows. A row that an end of the range cuts counts in part.
-const ownSums = derived([...FILTERS, "weight", "idle"], () => {
-  const [{ parents, rows }, { threads, tags, types }, [from, to]] = [recorded(), admitted(), data.kind === "sample" ? timeRange() : [0, Infinity]];
+const ownSums = derived([...FILTERS, "request", "weight", "idle"], () => {
+  const [{ parents, rows }, { threads, tags, types }, [from, to]] = [recorded(), admitted(), isSampled ? timeRange() : [0, Infinity]];
   const [weights, queued, cpus, calls] = [0, 1, 2, 3].map(() => new Float64Array(parents.length));
   const sites = data.sites?.map((site) => ({ ...site, count: 0, bytes: 0 }));
   const [weighsObjects, weighsCpu, keepsIdle] = [state.weight === "allocations", state.weight === "cpu", state.idle === "1" || state.weight === "cpu"];
+  const [stints, byTags] = [data.request === null && shownRequest()?.stints, new Float64Array(tags.length)];
   let idle = 0;
   for (let row = 0; row < rows.node.length; row++) {
     const type = rows.type[row];
@@ -67,14 +77,15 @@ const ownSums = derived([...FILTERS, "weight", "idle"], () => {
     const node = rows.node[row];
     const at = rows.at[row];
     if (type === OBJECTS) {
-      if (at < from || at >= to) continue;
+      if (at < from || at >= to || (stints && partInStints(stints, rows.thread[row], type, at, 0) < 0)) continue;
+      byTags[rows.tags[row]] += weighsObjects ? rows.count[row] : rows.weight[row];
       sites[rows.site[row]].count += rows.count[row];
       sites[rows.site[row]].bytes += rows.weight[row];
       weights[node] += weighsObjects ? rows.count[row] : rows.weight[row];
       continue;
     }
     const whole = rows.weight[row];
-    const time = whole - Math.max(at - to, 0) - Math.max(from - Math.max(at - whole, 0), 0);
+    const time = stints ? partInStints(stints, rows.thread[row], type, at, whole) : whole - Math.max(at - to, 0) - Math.max(from - Math.max(at - whole, 0), 0);
     if (time < 0 || weighsObjects) continue;
     if (type >= IDLE && !keepsIdle) {
       idle += time;
@@ -86,7 +97,7 @@ const ownSums = derived([...FILTERS, "weight", "idle"], () => {
     cpus[node] += cpu;
     calls[node] += rows.count[row];
   }
-  return { weights, queued, cpus, calls, idle, sites: sites.filter((site) => site.count + site.bytes > 0) };
+  return { weights, queued, cpus, calls, idle, byTags, sites: sites.filter((site) => site.count + site.bytes > 0) };
 });
 
 // What every panel shows.

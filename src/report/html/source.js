@@ -17,9 +17,11 @@ const recordedLines = derived([], () => {
   return { lines, own, innermost, twins: outerTwins(tree, own, lines.length) };
 });
 
+const nodeTotals = derived(SHAPING, () => totalsOf(recorded(), ownSums().weights));
+
 const lineCosts = derived(SHAPING, () => {
   const [{ lines, own, innermost, twins }, { weights, queued }] = [recordedLines(), ownSums()];
-  const [costs, totals] = [lines.map((line) => ({ ...line, own: 0, total: 0 })), totalsOf(recorded(), weights)];
+  const [costs, totals] = [lines.map((line) => ({ ...line, own: 0, total: 0 })), nodeTotals()];
   for (let node = 1; node < own.length; node++) {
     if (weights[node]) costs[innermost[node]].own += weights[node] - queued[node];
     if (own[node] && !twins[node]) costs[own[node]].total += totals[node];
@@ -27,19 +29,28 @@ const lineCosts = derived(SHAPING, () => {
   return costs.slice(1).filter((line) => line.total > 0);
 });
 
-// A method's first line, or for library code the application line that spends most in it.
+// A method's dearest line, or for library code the application line that spends most in it.
 function lineToShow(frame) {
   const [, file, number, role] = data.frames[frame] ?? [];
-  if (role === APPLICATION) return { file, number };
-  const [{ lines, innermost }, { frames }, totals] = [recordedLines(), recorded(), totalsOf(recorded(), ownSums().weights)];
+  const [{ lines, innermost }, { frames }, totals] = [recordedLines(), recorded(), nodeTotals()];
   const spent = new Float64Array(lines.length);
-  frames.forEach((each, node) => each === frame && innermost[node] && (spent[innermost[node]] += totals[node]));
-  return lines[spent.indexOf(largest(spent))];
+  for (let node = 1; node < frames.length; node++) if (frames[node] === frame && innermost[node]) spent[innermost[node]] += totals[node];
+  const most = largest(spent);
+  return most === 0 && role === APPLICATION ? { file, number } : lines[spent.indexOf(most)];
+}
+
+const sourceOf = (file) => (Object.hasOwn(data.sources, file) ? data.sources[file] : {});
+
+// A line with those around it, as far as the recording has them.
+function quote(file, number) {
+  const text = sourceOf(file);
+  const numbers = [-2, -1, 0, 1, 2].map((step) => number + step).filter((each) => text[each] !== undefined);
+  return text[number] !== undefined && h("div", { class: "source code" }, numbers.map((each) => h("div", { class: each === number ? "hot" : undefined }, h("span", {}, each), h("code", {}, text[each]))));
 }
 
 function sourceView(file, selected) {
   const costs = new Map(lineCosts().filter((line) => line.file === file).map((line) => [line.number, line]));
-  const text = Object.hasOwn(data.sources, file) ? data.sources[file] : {};
+  const text = sourceOf(file);
   const around = [selected, ...costs.keys()].flatMap((number) => Array.from({ length: 2 * CONTEXT_LINES + 1 }, (_, step) => number + step - CONTEXT_LINES));
   const numbers = [...new Set(around)].filter((number) => costs.has(number) || text[number] !== undefined).sort((a, b) => a - b);
   const most = largest([...costs.values()].map((line) => line.own), 1);
@@ -47,7 +58,7 @@ function sourceView(file, selected) {
     const { own = 0, total = 0 } = costs.get(number) ?? {};
     const classes = [total > 0 && "hot", numbers[index - 1] < number - 1 && "gap", number === selected && "selected"].filter(Boolean).join(" ");
     const share = (weight) => h("span", { class: "share" }, weight > 0 ? percent(weight, shaped().whole) : "");
-    return h("div", { class: classes, style: `--heat:${(30 * own) / most}%` }, share(own), share(total), h("span", {}, number), text[number]);
+    return h("div", { class: classes, style: `--heat:${(30 * own) / most}%` }, share(own), share(total), h("span", {}, number), h("code", {}, text[number]));
   });
 }
 

@@ -2,14 +2,24 @@
 
 const state = {};
 const defaults = {};
+// For a key, whether a value makes sense. An address can come from another recording, or from a typing slip.
+const accepts = new Map();
 const watchers = [];
 
 // Calls `draw` once the page stands, and whenever one of these keys changes.
 const watch = (keys, draw) => watchers.push({ keys, draw });
+const addressOf = (keys) => `#${new URLSearchParams(keys)}`;
+const isPlainKey = (event) => !(event.altKey || event.ctrlKey || event.metaKey);
+
+function readAddress() {
+  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([key, value]) => accepts.get(key)?.(value) ?? true);
+  for (const key of Object.keys(state)) delete state[key];
+  Object.assign(state, defaults, Object.fromEntries(given));
+}
 
 function followAddress() {
-  for (const key of Object.keys(state)) delete state[key];
-  Object.assign(state, defaults, Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
+  readAddress();
+  if (changeView()) readAddress();
   for (const watcher of watchers) {
     const seen = JSON.stringify(watcher.keys.map((key) => state[key]));
     if (seen === watcher.seen) continue;
@@ -21,7 +31,7 @@ function followAddress() {
 // `undefined` resets a key. Typing replaces the last entry of the history, so that Back skips the letters.
 function update(changes, isSmallStep = false) {
   const entries = Object.entries({ ...state, ...changes }).filter(([key, value]) => value !== undefined && String(value) !== (defaults[key] ?? ""));
-  const hash = `#${new URLSearchParams(entries)}`;
+  const hash = addressOf(entries);
   if (hash !== (location.hash || "#")) history[isSmallStep ? "replaceState" : "pushState"](null, "", hash);
   followAddress();
 }
@@ -43,9 +53,27 @@ function switchButton(key, label) {
   return button;
 }
 
-// `choices` are pairs of a value and its words.
-function picker(key, label, choices) {
-  const select = h("select", { id: key, "aria-label": label, onchange: () => update({ [key]: select.value }) }, choices.map(([value, words]) => h("option", { value }, words)));
+// `choices` are pairs of a value and its words. `others` are the keys that a new choice resets.
+function picker(key, label, choices, others = {}) {
+  const select = h("select", { id: key, "aria-label": label, onchange: () => update({ ...others, [key]: select.value }) }, choices.map(([value, words]) => h("option", { value }, words)));
   watch([key], () => (select.value = state[key] ?? ""));
   return select;
+}
+
+// One that takes no other value from the address.
+function closedPicker(key, label, choices, others) {
+  accepts.set(key, (given) => choices.some(([value]) => value === given));
+  return picker(key, label, choices, others);
+}
+
+const knownKeys = new WeakMap();
+
+// What an address calls each frame. A number would mean other code in another recording.
+function frameKeys(frames) {
+  if (!knownKeys.has(frames)) {
+    const [keys, uses] = [frames.map(([name, file]) => (file ? `${name} ${file}` : name)), new Map()];
+    for (const key of keys) uses.set(key, (uses.get(key) ?? 0) + 1);
+    knownKeys.set(frames, keys.map((key, frame) => (uses.get(key) > 1 ? place(key, frames[frame][2]) : key)));
+  }
+  return knownKeys.get(frames);
 }

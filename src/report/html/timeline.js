@@ -1,12 +1,14 @@
-// Each thread's states over the range in force, with the collector's pauses. Drag, or use the keys, to choose a range.
+// Each thread's states over the range in force, and all of their time in GC. Drag, or use the keys, to choose a range.
 
 const [LANE, MOST_LANES] = [20, 60];
+// Below this width a lane's name stands above it, where it has room.
+const NARROW_TIMELINE = 600;
 
 // Calls `each` with the thread, state, start and end of all that passes the filters. Idle is the last state.
 function eachSpan(each) {
   const [{ rows }, { threads, tags, types }] = [recorded(), admitted()];
   for (const [thread, from, to] of data.stretches) if (threads[thread]) each(thread, 0, from, to + 1);
-  for (let row = 0; data.kind === "sample" && row < rows.at.length; row++) {
+  for (let row = 0; isSampled && row < rows.at.length; row++) {
     const type = rows.type[row];
     if (type === OBJECTS || !threads[rows.thread[row]] || !tags[rows.tags[row]] || !types[type]) continue;
     each(rows.thread[row], Math.min(type, STATES.length), rows.at[row] - rows.weight[row], rows.at[row]);
@@ -15,35 +17,42 @@ function eachSpan(each) {
 
 const timelineLanes = derived(["thread", "process", "tag", "state"], () => {
   const work = new Float64Array(data.threads.length);
-  let [start, end] = [Infinity, 0];
+  let [start, end, hasGc] = [Infinity, 0, false];
   eachSpan((thread, type, from, to) => {
+    hasGc ||= type === GC;
     work[thread] += type < STATES.length ? to - from : 0.001;
     start = Math.min(start, from);
     end = Math.max(end, to);
   });
   const seen = [...work.keys()].filter((thread) => work[thread] > 0).sort((a, b) => work[b] - work[a]);
-  return { lanes: seen.slice(0, MOST_LANES), omitted: seen.length - MOST_LANES, start: clamp(start, 0, end), end };
+  return { lanes: seen.slice(0, MOST_LANES), omitted: seen.length - MOST_LANES, start: clamp(start, 0, end), end, hasGc };
 });
 
-// For each lane and column of pixels, the time in each of `kinds` states.
+// For each lane and column of pixels, the time in each of `kinds` states. One more lane has every thread's time in GC.
 function binnedSpans(lanes, kinds, [start, end], columns) {
-  const [bins, laneOf, scale] = [new Float32Array(lanes.length * columns * kinds), new Int32Array(data.threads.length).fill(-1), columns / (end - start)];
+  const [bins, laneOf, scale] = [new Float32Array((lanes.length + 1) * columns * kinds), new Int32Array(data.threads.length).fill(-1), columns / (end - start)];
   lanes.forEach((thread, lane) => (laneOf[thread] = lane));
   eachSpan((thread, type, from, to) => {
     const left = Math.max((from - start) * scale, 0);
     const right = Math.min((to - start) * scale, columns);
-    for (let column = Math.floor(left); laneOf[thread] >= 0 && column < right; column++) {
-      bins[(laneOf[thread] * columns + column) * kinds + type] += Math.min(right, column + 1) - Math.max(left, column);
+    for (let column = Math.floor(left); column < right; column++) {
+      const part = Math.min(right, column + 1) - Math.max(left, column);
+      if (laneOf[thread] >= 0) bins[(laneOf[thread] * columns + column) * kinds + type] += part;
+      if (type === GC) bins[(lanes.length * columns + column) * kinds + type] += part;
     }
   });
   return bins;
 }
 
+// The threads of a pool differ at the end of their names.
+const endOf = (name, pixels) => [...shortened([...name].reverse().join(""), pixels)].reverse().join("");
+
 function timelineCard() {
   const states = data.kind === "trace" ? [["running", "Making calls"]] : [...STATES, ["idle", "Idle"]];
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Thread timeline. Plus and minus zoom, the arrow keys move, and Escape shows all." });
   const [selection, remark] = [h("div", { class: "selection", hidden: "" }), note()];
-  const labels = () => Math.round(Math.min(170, canvas.clientWidth / 4));
+  const labels = () => (canvas.clientWidth < NARROW_TIMELINE ? 0 : 170);
+  const pitch = () => (labels() ? LANE : 2 * LANE - 2);
   const shown = () => [state.from ? timeRange()[0] : timelineLanes().start, state.to ? timeRange()[1] : timelineLanes().end];
   const timeAt = (x) => shown()[0] + (shown()[1] - shown()[0]) * clamp((x - labels()) / (canvas.clientWidth - labels()), 0, 1);
   const nameOf = (thread) => (data.processes > 1 ? data.threads[thread].toReversed().join(" ") : data.threads[thread][0]);
@@ -51,23 +60,22 @@ function timelineCard() {
 
   function paintLanes(pen, lanes, columns) {
     const [bins, left] = [binnedSpans(lanes, states.length, shown(), columns), labels()];
-    const filled = new Float32Array(lanes.length * columns);
+    const [filled, step] = [new Float32Array((lanes.length + 1) * columns), pitch()];
     states.forEach(([name], type) => {
       pen.fillStyle = themed(name);
       for (let bin = 0; bin < filled.length; bin++) {
         const height = Math.min(bins[bin * states.length + type] * (LANE - 4), LANE - 4 - filled[bin]);
         if (height < 0.05) continue;
         filled[bin] += height;
-        pen.fillRect(left + (bin % columns), Math.floor(bin / columns) * LANE + LANE - 4 - filled[bin], 1, height);
+        pen.fillRect(left + (bin % columns), (Math.floor(bin / columns) + 1) * step - 4 - filled[bin], 1, height);
       }
     });
   }
 
   function paint() {
-    const [{ lanes, omitted }, [start, end], left] = [timelineLanes(), shown(), labels()];
-    const pauses = data.pauses.filter(([at, length, , pid]) => at + length >= start && at <= end && (!state.process || String(pid) === state.process));
-    const names = [...lanes.map(nameOf), ...(data.pauses.length > 0 ? ["GC pauses"] : [])];
-    const [pen, width] = prepare(canvas, (names.length + 1) * LANE);
+    const [{ lanes, omitted, hasGc }, [start, end], left] = [timelineLanes(), shown(), labels()];
+    const names = [...lanes.map(nameOf), ...(hasGc ? ["GC, in any thread"] : [])];
+    const [pen, width] = prepare(canvas, names.length * pitch() + LANE);
     const xOf = (time) => left + (width - left) * clamp((time - start) / (end - start), 0, 1);
     remark.textContent = [
       omitted > 0 && `The ${count(omitted)} least busy threads are left out.`,
@@ -75,12 +83,10 @@ function timelineCard() {
     ].filter(Boolean).join(" ");
     if (!(end > start)) return;
     paintLanes(pen, lanes, width - left);
-    pen.fillStyle = themed("gc");
-    for (const [at, length, isMajor] of pauses) pen.fillRect(Math.min(xOf(at), width - 1), lanes.length * LANE + (isMajor ? 0 : 6), Math.max(xOf(at + length) - xOf(at), 1), isMajor ? LANE - 4 : LANE - 10);
     pen.fillStyle = themed("soft");
-    names.forEach((name, row) => pen.fillText(shortened(name, left), 0, row * LANE + 8, left - 8));
+    names.forEach((name, row) => pen.fillText(endOf(name, left || width), 0, row * pitch() + 8, (left || width) - 8));
     for (const time of ticks(start, end, width / 140).filter((time) => time >= start && xOf(time) < width - 40)) {
-      pen.fillText(`| ${Number((time / 1e9).toPrecision(6))} s`, xOf(time), names.length * LANE + 10);
+      pen.fillText(`| ${Number((time / 1e9).toPrecision(6))} s`, xOf(time), names.length * pitch() + 10);
     }
   }
 
@@ -90,11 +96,13 @@ function timelineCard() {
   }
 
   function onKey(event) {
-    const [from, to] = shown();
-    const quarters = { "+": [1, -1], "-": [-2, 2], ArrowLeft: [-1, -1], ArrowRight: [1, 1], Escape: [-Infinity, Infinity] }[event.key];
-    if (!quarters) return;
+    const [[from, to], { start, end }] = [shown(), timelineLanes()];
+    const quarter = (to - from) / 4;
+    const [back, on] = [clamp(from - start, 0, quarter), clamp(end - to, 0, quarter)];
+    const moves = { "+": [quarter, -quarter], "-": [-2 * quarter, 2 * quarter], ArrowLeft: [-back, -back], ArrowRight: [on, on], Escape: [-Infinity, Infinity] }[event.key];
+    if (!moves || !isPlainKey(event)) return;
     event.preventDefault();
-    choose(from + (quarters[0] * (to - from)) / 4, to + (quarters[1] * (to - from)) / 4);
+    choose(from + moves[0], to + moves[1]);
   }
 
   const draggedTo = ({ clientX }) => [dragged, clientX - canvas.getBoundingClientRect().left].map((x) => clamp(x, labels(), canvas.clientWidth)).sort((a, b) => a - b);
@@ -113,6 +121,5 @@ function timelineCard() {
   }, []);
   repaints.push(paint);
   watch(FILTERS, paint);
-  const legend = h("span", { class: "legend soft small" }, states.map(([name, label]) => h("span", { style: `--swatch:var(--${name})` }, label)));
-  return card("Threads", [legend, h("button", { onclick: () => choose(-Infinity, Infinity) }, "Whole run")], h("div", { class: "scroll" }, h("div", { class: "timeline" }, canvas, selection)), remark);
+  return card("Threads", [legend(states), h("button", { onclick: () => choose(-Infinity, Infinity) }, "Whole run")], h("div", { class: "scroll" }, h("div", { class: "timeline" }, canvas, selection)), remark);
 }

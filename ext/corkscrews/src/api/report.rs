@@ -22,6 +22,7 @@ type Outcome<T> = corkscrews_core::Result<T>;
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("kind_of_recording", function!(kind_of_recording, 1))?;
     native.define_singleton_method("report", function!(render, 4))?;
+    native.define_singleton_method("live_page", function!(report::live_page, 0))?;
     native.define_singleton_method("diff", function!(diff, 5))?;
     native.define_singleton_method("plan", function!(plan, 4))?;
     native.define_singleton_method("save", function!(save, 2))?;
