@@ -63,6 +63,8 @@ pub enum IntervalKind {
     Wait,
     GvlWait,
     Collection,
+    /// Only in a waterfall, which has it from samples.
+    Loading,
 }
 
 /// Something that was timed from its start to its end. A query's or a template's frame is on top of its stack.
@@ -95,7 +97,7 @@ pub struct Listing {
 
 impl IntervalKind {
     pub fn label(self) -> &'static str {
-        ["Query", "Cached query", "Schema query", "Template", "Wait", "GVL wait", "GC"][self as usize]
+        ["Query", "Cached query", "Schema query", "Template", "Wait", "GVL wait", "GC", "Loading code"][self as usize]
     }
 
     pub fn is_query(self) -> bool {

@@ -21,8 +21,13 @@ pub struct SingleReplay {
 }
 
 impl SingleReplay {
-    /// `actors` are its own thread or fiber, and those that helped it.
-    pub fn of(process: &ProcessSchedule, actors: &[u32], life: Range<Nanos>, stacks: &Stacks) -> Result<Self, Refusal> {
+    /// A change reaches only the places that `can_change` admits.
+    pub fn of(
+        process: &ProcessSchedule,
+        can_change: &dyn Fn(&Place) -> bool,
+        life: Range<Nanos>,
+        stacks: &Stacks,
+    ) -> Result<Self, Refusal> {
         let length = life.end - life.start;
         let turns = process.turns.iter().filter(|it| it.ended >= life.start && it.began <= life.end).copied().collect();
         let ticks = process.ticks.iter().filter(|it| life.contains(&it.at)).copied().collect();
@@ -32,8 +37,7 @@ impl SingleReplay {
         let own = ProcessSchedule { pid: process.pid, turns, ticks, marks, ..ProcessSchedule::default() };
         let mut places = Places::default();
         let window = Window(vec![Script::of(&own, life, stacks, &mut places)]);
-        // No change reaches what other requests did.
-        for place in places.0.iter_mut().filter(|it| !actors.contains(&it.actor)) {
+        for place in places.0.iter_mut().filter(|it| !can_change(it)) {
             *place = Place { state: State::LockWait, ..Place::default() };
         }
         let unchanged = window.play(1, Speedups::default())[0];

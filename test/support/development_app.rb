@@ -15,7 +15,7 @@ module DevelopmentApp
 
   FILES = {
     "config.ru" => <<~RUBY,
-      def gem(*) = nil # Unpacked packages are on the load path, but are no installed gems.
+      Object.define_method(:gem) { |*| nil } # Unpacked packages are on the load path, but are no installed gems.
       %w[rails action_controller/railtie action_view/railtie active_record/railtie].each { |name| require name }
       class Library < Rails::Application
         config.load_defaults 7.2

@@ -22,8 +22,50 @@ const LOADERS: [&str; 12] = [
     "Tilt::Template#compile",
 ];
 
-/// Each is cut to the unit's own time, and comes with whether it is of loading code.
-pub fn samples(profile: &Profile, unit: &Unit) -> Vec<(Sample, bool)> {
+/// A unit's samples, each cut to its time, and which of them are of loading code.
+pub struct Samples<'a> {
+    stacks: &'a Stacks,
+    thread: u32,
+    all: Vec<Sample>,
+    /// A server can itself run inside a `load`.
+    outer_loads: usize,
+}
+
+impl<'a> Samples<'a> {
+    pub fn of(profile: &'a Profile, unit: &Unit) -> Self {
+        let (all, stacks) = (cut_to(profile, unit), &profile.stacks);
+        let of_own_thread = all.iter().filter(|it| it.thread == unit.thread && it.stack != StackId::EMPTY);
+        let outer_loads = of_own_thread.map(|it| loaders(it.stack, stacks).count()).min().unwrap_or(0);
+        Self { stacks, thread: unit.thread, all, outer_loads }
+    }
+
+    /// For a stack of its own thread.
+    pub fn is_loading(&self, stack: StackId) -> bool {
+        loaders(stack, self.stacks).nth(self.outer_loads).is_some()
+    }
+
+    fn loads(&self, it: &Sample) -> bool {
+        if it.thread == self.thread {
+            self.is_loading(it.stack)
+        } else {
+            loaders(it.stack, self.stacks).next().is_some()
+        }
+    }
+
+    /// Each unbroken run of its own thread's samples of loading, as one, with the stack of the first.
+    pub fn loading(&self) -> Vec<Sample> {
+        let mut own: Vec<_> =
+            self.all.iter().filter(|it| it.thread == self.thread).map(|it| (it, self.loads(it))).collect();
+        own.sort_by_key(|it| it.0.at);
+        let joined = |run: &[(&Sample, bool)]| {
+            let (first, at) = (run[0].0, run[run.len() - 1].0.at);
+            Sample { at, weight: at - (first.at - first.weight), ..*first }
+        };
+        own.chunk_by(|one, next| one.1 == next.1).filter(|run| run[0].1).map(joined).collect()
+    }
+}
+
+fn cut_to(profile: &Profile, unit: &Unit) -> Vec<Sample> {
     let stints: Vec<_> = unit.stints().collect();
     let cut = |sample: &Sample| {
         let stint = stints
@@ -35,22 +77,13 @@ pub fn samples(profile: &Profile, unit: &Unit) -> Vec<(Sample, bool)> {
         let is_own = if is_tick { at == sample.at } else { 2 * weight >= sample.weight };
         is_own.then_some(Sample { at, weight, cpu: sample.cpu.min(weight), ..*sample })
     };
-    let samples: Vec<_> = profile.samples.iter().filter_map(cut).collect();
-    // A server can itself run inside a `load`.
-    let loads: Vec<_> = samples.iter().map(|it| loads_in(it.stack, &profile.stacks)).collect();
-    let of_own_thread =
-        samples.iter().zip(&loads).filter(|(it, _)| it.thread == unit.thread && it.stack != StackId::EMPTY);
-    let outer = of_own_thread.map(|(_, loads)| *loads).min().unwrap_or(0);
-    samples
-        .into_iter()
-        .zip(loads)
-        .map(|(it, loads)| (it, loads > if it.thread == unit.thread { outer } else { 0 }))
-        .collect()
+    profile.samples.iter().filter_map(cut).collect()
 }
 
-fn loads_in(stack: StackId, stacks: &Stacks) -> usize {
+/// Innermost first.
+pub fn loaders(stack: StackId, stacks: &Stacks) -> impl Iterator<Item = &Frame> {
     let loads = |frame: &&Frame| frame.is_top_level() || LOADERS.iter().any(|start| frame.name.starts_with(start));
-    stacks.walk(stack).map(|node| stacks.frame(node.frame)).filter(loads).count()
+    stacks.walk(stack).map(|node| stacks.frame(node.frame)).filter(loads)
 }
 
 /// Leaves the recording with nothing but that unit's time.
@@ -58,9 +91,9 @@ pub fn keep_only(recording: &mut Recording, unit: Unit) {
     let profile = &mut recording.profile;
     let frame = profile.stacks.intern_frame(Frame::synthetic(LOADING_FRAME));
     let loading = profile.stacks.intern(Node { parent: StackId::EMPTY, frame, line: 0 });
-    let apart =
-        |(sample, is_loading): (Sample, bool)| if is_loading { Sample { stack: loading, ..sample } } else { sample };
-    profile.samples = samples(profile, &unit).into_iter().map(apart).collect();
+    let own = Samples::of(profile, &unit);
+    profile.samples =
+        own.all.iter().map(|it| if own.loads(it) { Sample { stack: loading, ..*it } } else { *it }).collect();
     profile
         .allocations
         .retain(|it| unit.stints().any(|own| own.thread == it.thread && (own.began..=own.ended).contains(&it.at)));

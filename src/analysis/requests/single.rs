@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::narrowing;
+use super::narrowing::Samples;
 use super::waterfall::{self, Row, Total};
 use crate::Nanos;
 use crate::analysis::fixes::{Fix, Fixes};
@@ -13,7 +13,7 @@ use crate::analysis::units;
 use crate::model::sql::is_transaction;
 use crate::model::tuning::MANY_QUERIES;
 use crate::model::units::{Interval, IntervalKind, Listing, Unit};
-use crate::replay::SingleReplay;
+use crate::replay::{Place, SingleReplay};
 use crate::store::load::Recording;
 
 #[derive(Debug, Serialize)]
@@ -49,14 +49,15 @@ pub struct Repeated {
 
 impl Request {
     pub fn of(recording: &Recording, unit: &Unit) -> Self {
-        let (figures, intervals, waterfall) = Figures::of(recording, unit);
+        let samples = Samples::of(&recording.profile, unit);
+        let (figures, intervals, waterfall) = Figures::of(recording, unit, &samples);
         let is_earlier = |it: &&Unit| (&it.whole, it.name()) == (&unit.whole, unit.name()) && it.ended < unit.ended;
         let previous = recording.profile.units.iter().filter(is_earlier).max_by_key(|it| it.ended);
         let mut notes = doubts(recording, unit, &waterfall);
-        let fixes =
-            fixes(recording, unit, &intervals).unwrap_or_else(|reason| (notes.push(reason.into()), Vec::new()).1);
-        let (previous, repeated_queries) = (previous.map(|it| Figures::of(recording, it).0), repeated(&waterfall));
-        Self { figures, previous, fixes, repeated_queries, waterfall, notes }
+        let fixes = fixes(recording, unit, &intervals, &samples)
+            .unwrap_or_else(|reason| (notes.push(reason.into()), Vec::new()).1);
+        let previous = previous.map(|it| Figures::of(recording, it, &Samples::of(&recording.profile, it)).0);
+        Self { figures, previous, fixes, repeated_queries: repeated(&waterfall), waterfall, notes }
     }
 
     /// What a fix would save: the likeliest, the least and the most.
@@ -67,16 +68,12 @@ impl Request {
 }
 
 impl Figures {
-    fn of(recording: &Recording, unit: &Unit) -> (Self, Vec<Interval>, Vec<Row>) {
-        let intervals = waterfall::intervals(recording, unit);
-        let (rows, totals) = waterfall::rows(&intervals, unit, &recording.profile.stacks);
-        let loading: Nanos =
-            narrowing::samples(&recording.profile, unit).iter().filter(|it| it.1).map(|it| it.0.weight).sum();
-        (
-            Self { listing: units::listing(recording, unit), loading_ns: loading.min(unit.length()), totals },
-            intervals,
-            rows,
-        )
+    fn of(recording: &Recording, unit: &Unit, samples: &Samples) -> (Self, Vec<Interval>, Vec<Row>) {
+        let intervals = waterfall::intervals(recording, unit, &samples.loading());
+        let (rows, mut totals) = waterfall::rows(&intervals, unit, &recording.profile.stacks);
+        let loading_ns =
+            totals.pop_if(|it| it.kind == IntervalKind::Loading).map_or(0, |it| it.time_ns.min(unit.length()));
+        (Self { listing: units::listing(recording, unit), loading_ns, totals }, intervals, rows)
     }
 
     pub fn own_time(&self) -> Nanos {
@@ -85,7 +82,12 @@ impl Figures {
 }
 
 /// The error says why there are none.
-fn fixes(recording: &Recording, unit: &Unit, intervals: &[Interval]) -> Result<Vec<Fix>, &'static str> {
+fn fixes(
+    recording: &Recording,
+    unit: &Unit,
+    intervals: &[Interval],
+    samples: &Samples,
+) -> Result<Vec<Fix>, &'static str> {
     let process = waterfall::process(recording, unit)
         .ok_or("Fixes are replayed, from a recording that corkscrews watch or run has made.")?;
     if units::is_in_experiment(recording, unit) {
@@ -94,7 +96,9 @@ fn fixes(recording: &Recording, unit: &Unit, intervals: &[Interval]) -> Result<V
         );
     }
     let actors: Vec<_> = waterfall::actors(recording, unit).iter().map(|it| it.0).collect();
-    let replay = SingleReplay::of(process, &actors, unit.began..unit.ended, &recording.profile.stacks);
+    // No fix reaches what other requests did, or spares the loading of code.
+    let is_own_work = |it: &Place| actors.contains(&it.actor) && !samples.is_loading(it.stack);
+    let replay = SingleReplay::of(process, &is_own_work, unit.began..unit.ended, &recording.profile.stacks);
     Ok(Fixes::of_unit(
         recording,
         unit,

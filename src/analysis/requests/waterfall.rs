@@ -1,16 +1,17 @@
 //! Every query, template, wait and collection of one request or job, in order.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::narrowing::loaders;
 use crate::Nanos;
 use crate::analysis::outside::waits_for;
-use crate::model::Stacks;
 use crate::model::schedule::{ProcessSchedule, Turn};
 use crate::model::tuning::SHORTEST_INTERVAL;
 use crate::model::units::{Interval, IntervalKind, Unit};
+use crate::model::{Sample, Stacks};
 use crate::store::load::Recording;
 
 #[derive(Clone, Debug, Serialize)]
@@ -56,7 +57,7 @@ pub fn process<'a>(recording: &'a Recording, unit: &Unit) -> Option<&'a ProcessS
 }
 
 /// In order of their starts.
-pub fn intervals(recording: &Recording, unit: &Unit) -> Vec<Interval> {
+pub fn intervals(recording: &Recording, unit: &Unit, loading: &[Sample]) -> Vec<Interval> {
     let (pid, actors) = (recording.profile.threads[unit.thread as usize].pid, actors(recording, unit));
     let is_own = |it: &Interval| {
         let middle = it.began.midpoint(it.ended);
@@ -66,19 +67,42 @@ pub fn intervals(recording: &Recording, unit: &Unit) -> Vec<Interval> {
     let waits = process(recording, unit).map(|process| waits(process, unit, &recording.profile.stacks));
     let mut own: Vec<_> =
         recording.profile.intervals.iter().copied().chain(waits.into_iter().flatten()).filter(is_own).collect();
+    let load = |it: &Sample| {
+        let (kind, actor) = (IntervalKind::Loading, unit.detail.actor);
+        Interval { kind, pid, actor, stack: it.stack, began: it.at - it.weight, ended: it.at }
+    };
+    loading.iter().for_each(|it| add_loading(&mut own, load(it)));
     own.sort_by_key(|it| (it.began, Reverse(it.ended)));
     own
+}
+
+/// It takes the place of the waits and collections in it. Its ends are only sampled, so it is cut where a timed row
+/// begins or ends, and lies wholly inside a template or outside.
+fn add_loading(intervals: &mut Vec<Interval>, load: Interval) {
+    let holds = |outer: &Interval, it: &Interval| {
+        outer.actor == it.actor && (outer.began..outer.ended).contains(&it.began.midpoint(it.ended))
+    };
+    intervals.retain(|it| it.kind.is_query() || it.kind == IntervalKind::Template || !holds(&load, it));
+    let near: Vec<_> = intervals.iter().filter(|it| it.began < load.ended && it.ended > load.began).copied().collect();
+    let ends = near.iter().chain([&load]).filter(|it| it.actor == load.actor).flat_map(|it| [it.began, it.ended]);
+    let cuts = Vec::from_iter(ends.map(|at| at.clamp(load.began, load.ended)).collect::<BTreeSet<_>>());
+    let pieces = cuts.windows(2).map(|ends| Interval { began: ends[0], ended: ends[1], ..load });
+    let is_free = |piece: &Interval| !near.iter().any(|it| it.kind != IntervalKind::Template && holds(it, piece));
+    intervals.extend(pieces.filter(|it| it.ended - it.began >= SHORTEST_INTERVAL && is_free(it)));
 }
 
 /// A schedule has them between the turns. That for a query is the query's own time.
 fn waits(process: &ProcessSchedule, unit: &Unit, stacks: &Stacks) -> Vec<Interval> {
     let turns = &process.turns[process.turns.partition_point(|it| it.ended < unit.began)..];
     let (mut last_turns, mut waits) = (BTreeMap::<u32, &Turn>::new(), Vec::new());
+    let mut taken_until = 0;
     for turn in turns.iter().take_while(|it| it.began <= unit.ended) {
+        let freed = std::mem::replace(&mut taken_until, turn.ended);
         let Some(&Turn { actor, stack, ended, .. }) = last_turns.insert(turn.actor, turn) else { continue };
         let interval = |kind, began, ended| Interval { kind, pid: process.pid, actor, stack, began, ended };
-        let (ready, is_query) =
-            (turn.ready.max(ended), stacks.node(stack).is_some_and(|top| stacks.frame(top.frame).is_query()));
+        // With the GVL free, what is left of a wait is the system's time to wake the thread.
+        let ready = Some(turn.ready.max(ended)).filter(|ready| freed > *ready).unwrap_or(turn.began);
+        let is_query = stacks.node(stack).is_some_and(|top| stacks.frame(top.frame).is_query());
         waits.extend((!is_query).then(|| interval(IntervalKind::Wait, ended, ready)));
         waits.push(interval(IntervalKind::GvlWait, ready, turn.began));
     }
@@ -117,6 +141,7 @@ fn name(interval: &Interval, stacks: &Stacks) -> String {
         IntervalKind::Wait => waits_for(interval.stack, stacks).unwrap_or(top),
         IntervalKind::GvlWait => "behind other threads".into(),
         IntervalKind::Collection => "garbage collection".into(),
+        IntervalKind::Loading => loaders(interval.stack, stacks).next().map_or(top, |it| it.name.clone()),
         _ => top,
     }
 }

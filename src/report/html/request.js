@@ -1,7 +1,7 @@
 // One request, job or example by itself: its fixes, its waterfall and its samples.
 
 const STEPS_AT_A_TIME = 200;
-const STEP_COLOURS = { query: "running", cached_query: "native", schema_query: "soft", template: "lock", wait: "wait", gvl_wait: "gvl", collection: "gc" };
+const STEP_COLOURS = { query: "running", cached_query: "native", schema_query: "soft", template: "lock", wait: "wait", gvl_wait: "gvl", collection: "gc", loading: "notice" };
 
 const shownRequest = () => data.singles?.find(({ figures }) => figures.id === (data.request ?? Number(state.request)));
 
@@ -25,7 +25,7 @@ function totalsCard({ figures, previous }) {
     h("tbody", {},
       row(h("b", {}, "Its own work"), (side) => ({ time_ns: side.duration_ns - side.loading_ns })),
       kinds.map(({ kind, label }) => row(legend([[STEP_COLOURS[kind], label]]), (side) => side.totals.find((total) => total.kind === kind))),
-      sides.some((side) => side.loading_ns > 0) && row(h("b", {}, "Loading code"), (side) => ({ time_ns: side.loading_ns })))),
+      sides.some((side) => side.loading_ns > 0) && row(h("b", {}, "Loading code, by samples"), (side) => ({ time_ns: side.loading_ns })))),
   note("A kind's time leaves out the rows of the waterfall that lie inside it. The rest is Ruby code."));
 }
 
@@ -33,12 +33,11 @@ function waterfallCard({ figures, waterfall, repeated, omitted }) {
   const [list, more] = [h("div", { id: "waterfall" }), h("button", { onclick: () => draw(list.children.length + 5 * STEPS_AT_A_TIME) })];
   const across = (time) => `${clamp((100 * time) / figures.duration_ns, 0, 100)}%`;
   function step(row) {
-    const { label } = figures.totals.find((total) => total.kind === row.kind);
     const isRepeated = repeated.some(({ name, file, line }) => name === row.name && file === row.file && line === row.line);
     return h("details", {},
       h("summary", { class: "step" },
         h("span", { class: "what", style: `--depth:${Math.min(row.depth, 12)}` }, isRepeated && h("b", { class: "bad" }, "N+1"),
-          h("span", {}, row.kind === "query" ? "" : faint(`${label} `), row.short ?? row.name), h("span", { class: "soft" }, place(row.file, row.line))),
+          h("span", {}, !["query", "collection"].includes(row.kind) && faint(`${row.label}: `), row.short ?? row.name), h("span", { class: "soft" }, place(row.file, row.line))),
         h("span", { class: "time" }, duration(row.duration_ns)),
         h("span", { class: "track" }, h("i", { style: `--swatch:var(--${STEP_COLOURS[row.kind]}); margin-left:${across(row.start_ns)}; width:${across(row.duration_ns)}` }))),
       h("div", {}, h("p", { class: "code" }, row.name), note(`Began at ${duration(row.start_ns)}`, row.file && `, called from ${place(row.file, row.line)}`), quote(row.file, row.line)));
@@ -48,10 +47,10 @@ function waterfallCard({ figures, waterfall, repeated, omitted }) {
     list.append(...rows.slice(list.children.length, shown).map(step));
     Object.assign(more, { hidden: rows.length <= shown, textContent: `Show more of ${count(rows.length)}` });
   }
-  const kinds = closedPicker("step", "Kind of row", [["", "Every kind"], ...figures.totals.map(({ kind, label }) => [kind, label])]);
+  const kinds = closedPicker("step", "Kind of row", [["", "Every kind"], ...new Map(waterfall.map(({ kind, label }) => [kind, label]))]);
   watch(["step"], () => (replace(list), draw(STEPS_AT_A_TIME)));
   const axis = h("div", { class: "step soft" }, h("span", {}, "What, and its caller"), h("span", { class: "time" }, "Time"), h("span", { class: "track ends" }, h("span", {}, "0"), duration(figures.duration_ns)));
-  return card("Waterfall", [note("Each was timed, and none is left out by sampling. Open a row for its source."), kinds], axis, h("div", { class: "scroll" }, list, h("p", {}, more)),
+  return card(["Waterfall ", faint(counted(waterfall.length + omitted, "row"))], [note("Every query is timed, not sampled. Open a row for its source."), kinds], axis, h("div", { class: "scroll" }, list, h("p", {}, more)),
     omitted > 0 && note(`The last ${count(omitted)} are left out. The JSON report has them all.`));
 }
 
@@ -62,7 +61,7 @@ function requestPage() {
   const repeats = repeated.length > 0 && fill(card("Repeated queries (N+1)", null, repeated.map((query) => repeatedQuery(query, times(query)))), { id: "repeated" }, []);
   return [
     answer(headline, notes.map((text) => note(text))),
-    h("div", { class: "split even" }, h("div", { class: "column" }, totalsCard(request), fixes.length > 0 && repeats), fixes.length > 0 ? fixesCard(fixes) : repeats),
+    h("div", { class: "split even" }, fixes.length > 0 ? fixesCard(fixes) : repeats, h("div", { class: "column" }, totalsCard(request), fixes.length > 0 && repeats)),
     waterfall.length > 0 && waterfallCard(request),
     h("section", { class: "card bar filters", "aria-label": "Filters" }, shapeControls(), faint("The panels below are sampled, so a short request has few figures.")), methodPanels(),
   ];

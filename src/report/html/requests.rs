@@ -40,7 +40,7 @@ fn single(request: &Request, recording: &Recording) -> Value {
     let stints = unit.into_iter().flat_map(|it| it.stints()).map(|it| [it.thread.into(), it.began, it.ended]);
     let rows = request.waterfall.iter().take(MOST_ROWS).map(|it| {
         let mut row = json!(it);
-        row["short"] = json!(it.kind.is_query().then(|| short_sql(&it.name)));
+        (row["label"], row["short"]) = (it.kind.label().into(), json!(it.kind.is_query().then(|| short_sql(&it.name))));
         row
     });
     json!({
