@@ -45,7 +45,7 @@ function diffPage() {
   const [clear, noisy] = [false, true].map((isNoise) => data.changes.filter((row) => row.within_noise === isNoise));
   const scale = data.each && `${data.each.name}, less its queueing for the GVL`;
   return [
-    answer(diffSentence(data.each ?? data.whole), data.each && note("The graph and the tables are scaled likewise. Unscaled: ", diffSentence(data.whole))),
+    answer(diffSentence(data.each ?? data.whole), data.each && note(`The graph and the tables are ${data.each.name.toLowerCase()} too. The totals depend on each recording's length. `, diffSentence(data.whole))),
     data.paths.parents.length > 1 && diffFlame(),
     card("Changes", scale && note(scale), clear.length > 0 ? changesTable("changes", clear) : note("Nothing changed by more than the noise.")),
     noisy.length > 0 && card("Within the noise", note("Two recordings of the same program could differ by this much"), changesTable("noise", noisy)),

@@ -32,7 +32,7 @@ function memoryHeadline() {
   const { sites } = ownSums();
   const [most, all] = [sites.toSorted((a, b) => b.bytes - a.bytes)[0], sites.reduce((sum, site) => sum + site.bytes, 0)];
   if (!most) return "Nothing matches these filters.";
-  return [`${bytes(all)} is still alive under these filters. Most is ${most.class} from `, h("code", {}, place(most.file, most.line) || "(no Ruby line)"), `: ${percent(most.bytes, all)}.`];
+  return [`${bytes(all)} is still alive under these filters. The largest part is ${most.class} from `, h("code", {}, place(most.file, most.line) || "(no Ruby line)"), `: ${percent(most.bytes, all)}.`];
 }
 
 function tagsCard() {

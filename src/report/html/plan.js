@@ -24,21 +24,45 @@ function planChart(title, figure, label, level) {
     rows.length < settings.length && note("Settings that can't serve that rate are left out."));
 }
 
-function planPage() {
-  const { settings, recommended, rate, recorded, cores, assumptions } = data.plan;
+const isAdvised = (row) => row === data.plan.settings[data.plan.recommended ?? data.plan.worth_trying];
+const adviceOn = (row) => isAdvised(row) && (data.plan.recommended === null ? h("b", {}, "worth trying ") : h("b", { class: "good" }, "recommended "));
+
+// A suite's plan is of its whole run, in more processes.
+function processesPanels() {
+  const { settings } = data.plan;
+  const lengthAt = (row, rate) => (row.duration_ns * row.per_second) / rate;
+  const across = { ticks: ticks(0, largest(settings.map((row) => row.workers), 2), 8, true), label: count, title: "processes" };
+  const up = { ticks: ticks(0, largest(settings.map((row) => row.duration_ns)), 4), label: (time) => (time ? duration(time) : "0") };
+  const curve = (x, y) => s("g", { style: "color:var(--running)" }, s("polyline", { class: "line", points: points(settings.map((row) => [x(row.workers), y(row.duration_ns)])) }),
+    settings.map((row) => s("circle", { class: "dot", r: 4, cx: x(row.workers), cy: y(row.duration_ns) })));
+  return h("div", { class: "split even" }, card("The whole run", null, chart("The whole run", 280, across, up, curve)),
+    card("Every setting", note("Replayed, with 95% intervals"), sortableTable({ id: "settings", rows: () => settings, order: 1, isChosen: isAdvised, columns: [
+      { title: "Setting", value: (row) => row.workers, show: (workers, row) => [counted(workers, "process", "processes"), " ", adviceOn(row)], text: true },
+      figureColumn("Whole run", "duration_ns", (time, row) => [duration(time), " ", faint(`(${duration(lengthAt(row, row.high))} to ${duration(lengthAt(row, row.low))})`)]), figureColumn("Memory", "memory_bytes", bytes),
+    ] })));
+}
+
+function settingsPanels() {
+  const { settings, rate } = data.plan;
   const verdict = (row) => rate !== null && (row.can_serve ? faint(`room for ${row.capacity_per_second.toFixed(1)} a second`) : h("span", { class: "bad small" }, "can't serve that rate"));
-  const isChosen = (row) => row === settings[recommended];
   return [
-    answer(data.recommendation, note(`Replayed for ${counted(cores, "core")}, from ${settingOf(recorded)} at ${recorded.per_second.toFixed(1)} a second: the recorded work was simulated again with each setting.`), codeLines(data.configuration)),
     h("div", { class: "split even" },
       planChart("Throughput: the most a second", (row) => row.capacity_per_second, (value) => String(Number(value.toFixed(1))), rate && [rate, "the rate asked for"]),
       planChart("Latency, p99", (row) => row.p99_ns, (time) => (time ? duration(time) : "0"))),
-    card("Every setting", note("Replayed, with 95% intervals"), sortableTable({ id: "settings", rows: () => settings, order: 1, isChosen, columns: [
-      { title: "Setting", value: (row) => 1e6 * row.workers + row.threads, show: (_, row) => [settingOf(row), " ", isChosen(row) && h("b", { class: "good" }, "recommended "), verdict(row)], text: true },
+    card("Every setting", note("Replayed, with 95% intervals"), sortableTable({ id: "settings", rows: () => settings, order: 1, isChosen: isAdvised, columns: [
+      { title: "Setting", value: (row) => 1e6 * row.workers + row.threads, show: (_, row) => [settingOf(row), " ", adviceOn(row), verdict(row)], text: true },
       figureColumn("A second", "per_second", (each, row) => [each.toFixed(1), " ", faint(`(${row.low.toFixed(1)} to ${row.high.toFixed(1)})`)]),
       ...["p50", "p99"].map((name) => ({ title: name, value: (row) => row[`${name}_ns`] ?? Infinity, show: (time) => (time < Infinity ? duration(time) : "overloaded") })),
       figureColumn("GVL busy", "gvl_busy", (share) => `${count(100 * share)}%`), figureColumn("Memory", "memory_bytes", bytes),
     ] })),
-    card("It assumes", null, assumptions.map((text) => note(text))),
+  ];
+}
+
+function planPage() {
+  const { recorded, cores, assumptions } = data.plan;
+  const from = recorded.duration_ns ? `${counted(recorded.workers, "process", "processes")} in ${duration(recorded.duration_ns)}` : `${settingOf(recorded)} at ${recorded.per_second.toFixed(1)} a second`;
+  return [
+    answer(data.recommendation, note(`Replayed for ${counted(cores, "core")}, from ${from}: the recorded work was simulated again with each setting.`), codeLines(data.configuration)),
+    recorded.duration_ns ? processesPanels() : settingsPanels(), card("It assumes", null, assumptions.map((text) => note(text))),
   ];
 }

@@ -20,7 +20,7 @@ function profileHeadline() {
   const cause = first.own === whole && { [GVL_FRAME]: "Threads queued for the GVL for", [GC_FRAME]: "Garbage collection took" }[data.frames[first.frame][0]];
   if (typeof cause === "string") {
     const [[caller]] = neighboursOf(first.frame);
-    return [`${cause} ${amount(whole)}.`, caller && [" Most of that was in ", named(caller[0]), `: ${percent(caller[1][0], whole)}.`]];
+    return [`${cause} ${amount(whole)}.`, caller && [" The largest part was in ", named(caller[0]), `: ${percent(caller[1][0], whole)}.`]];
   }
   if (leader !== first) return [`The queue for the GVL takes ${percent(first.own, whole)}. Next is `, named(leader.frame), `, with ${percent(leader.own, whole)}.`];
   return [named(leader.frame), ` ${state.weight === "allocations" ? "allocates" : "takes"} the most: ${percent(leader.own, whole)} by itself.`];

@@ -45,7 +45,9 @@ const sourceOf = (file) => (Object.hasOwn(data.sources, file) ? data.sources[fil
 function quote(file, number) {
   const text = sourceOf(file);
   const numbers = [-2, -1, 0, 1, 2].map((step) => number + step).filter((each) => text[each] !== undefined);
-  return text[number] !== undefined && h("div", { class: "source code" }, numbers.map((each) => h("div", { class: each === number ? "hot" : undefined }, h("span", {}, each), h("code", {}, text[each]))));
+  const indent = Math.min(...numbers.map((each) => text[each].search(/\S/)).filter((column) => column >= 0));
+  const line = (each) => h("div", { class: each === number ? "hot" : undefined }, h("span", {}, each), h("code", {}, text[each].slice(indent)));
+  return text[number] !== undefined && h("div", { class: "source code" }, numbers.map(line));
 }
 
 function sourceView(file, selected) {
