@@ -22,7 +22,7 @@ function showTarget(target) {
 function changeCard(point, target) {
   const { result, decided, run } = target;
   const figure = !decided ? h("span", { class: "soft" }, "One experiment so far, which is no estimate")
-    : [h("span", { class: "figure", style: colourOf(target) }, decided[0]), `${point.unit}${run ? `, from ${run.split(", ")[0]}` : ""} `, h("span", { class: "soft" }, `95% interval ${decided[1]}, ${evidenceOf(estimateOf(target))}`)];
+    : [h("span", { class: "figure", style: colourOf(target) }, decided[0]), `${point.unit}${run ? `, from ${run.split(", ")[0]}` : ""} `, h("div", { class: "soft" }, `95% interval ${decided[1]}, ${evidenceOf(estimateOf(target))}`)];
   const frame = data.frames.findIndex(([name]) => name === (target.frame ?? result.name));
   return h("section", { class: `card change${isChosenTarget(target) ? " chosen" : ""}` },
     h("div", {},

@@ -23,12 +23,13 @@ function shapeControls() {
 }
 
 function filterBar() {
+  const threads = data.threads.filter(([, , hasRows]) => hasRows);
   const inForce = h("span", { id: "in-force", class: "bar" });
   const chip = (key) => h("button", { class: "chip", "aria-label": `Remove the filter ${key} ${state[key]}`, onclick: () => update({ [key]: undefined }) }, `${key} ${state[key]} ✕`);
   watch(FILTERS, () => replace(inForce, FILTERS.filter((key) => state[key]).map(chip)));
   return h("section", { class: "card bar filters", "aria-label": "Filters" },
     shapeControls(), isSampled && switchButton("idle", "Count idle time"),
-    choiceOf("tag", "route or tag", data.tags.flat()), choiceOf("thread", "thread", data.threads.map(([name]) => name)),
-    choiceOf("process", "process", data.threads.map(([, pid]) => String(pid))),
+    choiceOf("tag", "route or tag", data.tags.flat()), choiceOf("thread", "thread", threads.map(([name]) => name)),
+    choiceOf("process", "process", threads.map(([, pid]) => String(pid))),
     isSampled && [closedPicker("state", "State", [["", "Any state"], ...STATES]), secondsField("from", "From"), secondsField("to", "To")], inForce);
 }

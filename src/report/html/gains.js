@@ -49,7 +49,14 @@ const gainTree = derived(["point"], () => {
   const frames = targets.map((target) => [target.what, target.result.kind === "query" ? target.result.file : "", target.result.line]);
   const numbers = new Map(targets.map((target, frame) => [target.frame, frame]));
   const caller = (name) => numbers.get(name) ?? numbers.set(name, frames.push([name]) - 1).get(name);
+  // Lines and queries are no callers, but one of them can hold most of a smaller change's time.
+  function holderOf({ result }) {
+    const holders = result.overlaps.map((rank) => shownPoint().targets[rank]).filter((each) => targets.includes(each) && each.result.share > result.share && each.result.kind !== "gc");
+    return result.kind === "gc" ? -1 : targets.indexOf(holders.sort((a, b) => a.result.share - b.result.share)[0]);
+  }
   function pathOf(frame, below) {
+    const holder = holderOf(targets[frame]);
+    if (holder >= 0 && !below.includes(holder)) return [...pathOf(holder, [...below, frame]), frame];
     const callers = targets[frame].callers.map(caller).filter((each) => each !== frame);
     const outer = callers.findLastIndex((each) => each < targets.length && !below.includes(each));
     return [...(outer < 0 ? [] : pathOf(callers[outer], [...below, frame])), ...callers.slice(outer + 1), frame];

@@ -24,7 +24,7 @@ const themed = (name) => getComputedStyle(document.documentElement).getPropertyV
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const largest = (values, least = 0) => values.reduce((most, value) => Math.max(most, value), least);
 
-const count = (number) => Math.round(number).toLocaleString("en-US");
+const count = (number) => String(Math.round(number)).replace(/\B(?=(\d{3})+$)/g, ",");
 const counted = (number, noun, plural = `${noun}s`) => `${count(number)} ${number === 1 ? noun : plural}`;
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const signed = (number, text) => `${number < 0 ? "−" : "+"}${text(Math.abs(number))}`;

@@ -1,6 +1,8 @@
 // The page of a plan: throughput and p99 against threads, with one curve for each number of workers.
 
 const WORKER_COLOURS = ["running", "wait", "gc", "lock", "gvl", "native", "notice", "soft"];
+// A line further above the curves than this would flatten them.
+const FARTHEST_LEVEL = 3;
 
 const settingOf = (row) => `${counted(row.workers, "worker")} of ${counted(row.threads, "thread")}`;
 
@@ -10,6 +12,7 @@ function planChart(title, figure, label, level) {
   const [rows, counts] = [settings.filter((row) => figure(row) !== null), [...new Set(settings.map((row) => row.workers))]];
   if (rows.length === 0) return card(title, null, h("p", {}, `No setting can serve ${rate} a second, so the queue and the latency would grow without end.`));
   const across = { ticks: ticks(0, largest(settings.map((row) => row.threads), 2), 8, true), label: count, title: "threads in each worker" };
+  if (level?.[0] > FARTHEST_LEVEL * largest(rows.map(figure))) level = null;
   const up = { ticks: ticks(0, 1.05 * largest(rows.map(figure), level?.[0] ?? 1), 4), label };
   const colour = (workers) => WORKER_COLOURS[counts.indexOf(workers) % WORKER_COLOURS.length];
   const curves = (x, y) => counts.map((workers) => {

@@ -9,7 +9,6 @@ const leadingMethod = () => shaped().methods.find(({ frame, own }) => data.frame
 const selecting = (frame) => ({ method: frameKeys(data.frames)[frame] });
 const placeOf = (frame) => (data.frames[frame][1].endsWith(data.frames[frame][0]) ? "" : place(...data.frames[frame].slice(1, 3)));
 const methodLink = (frame) => link(shortened(data.frames[frame][0], 900), () => update(selecting(frame)));
-const isFiltered = () => FILTERS.some((key) => state[key]);
 const amountAndShare = (weight) => [amount(weight), " ", faint(percent(weight, shaped().whole))];
 
 function profileHeadline() {

@@ -27,6 +27,14 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
     let (profile, directory) = (&recording.profile, &recording.header.directory);
     let (mut rows, sites) = rows(report);
     let stacks = used_stacks(&profile.stacks, &mut rows);
+    // A thread's samples mostly follow one another with no gap, so in this order their times cost next to nothing.
+    rows.sort_by_key(|it| (it.kind == OBJECTS, it.sample.thread, it.sample.at));
+    let gaps = rows.iter().scan(0, |last, it| {
+        let length = if it.kind == OBJECTS || report.kind() == Kind::Trace { 0 } else { it.sample.weight };
+        Some(it.sample.at - length - std::mem::replace(last, it.sample.at))
+    });
+    let mut has_rows = vec![false; profile.threads.len()];
+    rows.iter().for_each(|it| has_rows[it.sample.thread as usize] = true);
     let each = |figure: fn(&Row) -> i64| column(rows.iter().map(figure));
     let frame = |it: &Frame| {
         let stays_when_folded = it.is_query() || [CUT_FRAME, GC_FRAME, GVL_FRAME].contains(&it.name.as_str());
@@ -49,11 +57,11 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
         },
         "rows": {
             "node": each(|it| it.sample.stack.0.into()), "thread": each(|it| it.sample.thread.into()),
-            "tags": each(|it| it.sample.tags.into()), "type": each(|it| it.kind), "at": each(|it| it.sample.at),
+            "tags": each(|it| it.sample.tags.into()), "type": each(|it| it.kind), "gap": column(gaps),
             "weight": each(|it| it.sample.weight), "cpu": each(|it| it.sample.cpu),
             "count": each(|it| it.sample.count as i64), "site": each(|it| it.site.into()),
         },
-        "threads": profile.threads.iter().map(|it| json!([it.name, it.pid])).collect::<Value>(),
+        "threads": profile.threads.iter().zip(has_rows).map(|(it, has_rows)| json!([it.name, it.pid, has_rows])).collect::<Value>(),
         "tags": std::iter::once(json!([])).chain(tags).collect::<Value>(), "sites": sites,
         "stretches": profile.stretches.iter().map(|it| [it.thread.into(), it.from, it.to]).collect::<Vec<_>>(),
         "states": State::ALL.map(|it| [it.key(), it.label()]),

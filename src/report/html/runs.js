@@ -14,7 +14,7 @@ function suitePage() {
   const [{ suite }, { length }] = [data, data.points.at(-1)];
   const kinds = { tests: "Slowest tests", files: "Files", hooks: "Hooks", lets: "Lets", factories: "Factories" };
   return [
-    answer(`${counted(suite.count, "test")} ran in ${duration(length)}, of which ${duration(suite.load_ns)} (${percent(suite.load_ns, length)}) was loading.`, note(SAVES)),
+    answer(`${counted(suite.count, "test")} ran in ${duration(length)}, of which ${duration(suite.load_ns)} (${percent(suite.load_ns, length)}) was loading.`, suite.tests.some((row) => row.saves_ns !== null) && note(SAVES)),
     h("div", { class: "split even" }, Object.entries(kinds).map(([key, title]) => savingsCard(key, title, suite[key], "time_ns"))),
   ];
 }

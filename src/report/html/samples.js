@@ -11,21 +11,37 @@ const SHAPING = [...FILTERS, "request", "weight", "idle", "fold"];
 
 // As `columns.rs` packs it.
 function unpack([length, text], Type = Float64Array, start = 0) {
-  const [packed, numbers] = [atob(text), new Type(start + length)];
-  for (let index = start, at = 0, last = 0; index < numbers.length; index++) {
-    let byte = packed.charCodeAt(at++);
+  const [packed, numbers] = [Uint8Array.fromBase64?.(text) ?? bytesOf(atob(text)), new Type(start + length)];
+  for (let index = start, at = 0, last = 0, isRun = false; at < packed.length; ) {
+    let byte = packed[at++];
     const isNegative = byte & 1;
     let size = (byte & 127) >> 1;
-    for (let scale = 64; byte > 127; scale *= 128) size += ((byte = packed.charCodeAt(at++)) & 127) * scale;
-    numbers[index] = last += isNegative ? -size - 1 : size;
+    for (let scale = 64; byte > 127; scale *= 128) size += ((byte = packed[at++]) & 127) * scale;
+    if (!isRun) numbers[index++] = last += isNegative ? -size - 1 : size;
+    else if (last === 0) index += size;
+    else for (; size > 0; size--) numbers[index++] = last;
+    isRun = !isRun && size === 0 && !isNegative;
   }
   return numbers;
 }
 
+function bytesOf(text) {
+  const codes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) codes[at] = text.charCodeAt(at);
+  return codes;
+}
+
+// When each row ended, in place of the gap before it.
+function endsOf({ gap, type, weight }) {
+  for (let row = 0, at = 0; row < gap.length; row++) gap[row] = at += gap[row] + (isSampled && type[row] !== OBJECTS ? weight[row] : 0);
+  return gap;
+}
+
 const recorded = derived([], () => {
-  const [up, frames, lines] = ["up", "frame", "line"].map((name) => unpack(data.nodes[name], Int32Array, 1));
-  const rows = Object.entries(data.rows).map(([name, column]) => [name, unpack(column, ["at", "weight", "cpu", "count"].includes(name) ? Float64Array : Int32Array)]);
-  return { ...linkedTree(up.map((steps, node) => node - steps), frames), lines, rows: Object.fromEntries(rows) };
+  const [parents, frames, lines] = ["up", "frame", "line"].map((name) => unpack(data.nodes[name], Int32Array, 1));
+  const rows = Object.fromEntries(Object.entries(data.rows).map(([name, column]) => [name, unpack(column, ["gap", "weight", "cpu", "count"].includes(name) ? Float64Array : Int32Array)]));
+  for (let node = 1; node < parents.length; node++) parents[node] = node - parents[node];
+  return { ...linkedTree(parents, frames), lines, rows: { ...rows, at: endsOf(rows) } };
 });
 
 // The tree by method. Folded, it starts at the application, and library frames count as their callers.
@@ -47,6 +63,7 @@ const methodTree = derived(["fold"], () => {
 });
 
 const amount = (weight) => quantities[state.weight === "allocations" ? "objects" : data.kind === "memory" ? "bytes" : "time"](weight);
+const isFiltered = () => FILTERS.some((key) => state[key]);
 const timeRange = () => [Math.round((Number(state.from) || 0) * 1e9), Math.round((Number(state.to) || Infinity) * 1e9)];
 
 // Which threads, sets of tags and types of row pass.
@@ -63,42 +80,54 @@ function partInStints(stints, thread, type, at, whole) {
   return stint && (type === RUNNING || type === GC || type === OBJECTS ? at <= stint[2] : 2 * part >= whole) ? part : -1;
 }
 
+// The time of a row that lies in the range, or in the request that is open. It is negative if none does.
+function partShown(stints, from, to, thread, type, at, whole) {
+  return stints ? partInStints(stints, thread, type, at, whole) : whole - Math.max(at - to, 0) - Math.max(from - Math.max(at - whole, 0), 0);
+}
+
 // For each recorded node, the sums of its own rows. A row that an end of the range cuts counts in part.
 const ownSums = derived([...FILTERS, "request", "weight", "idle"], () => {
-  const [{ parents, rows }, { threads, tags, types }, [from, to]] = [recorded(), admitted(), isSampled ? timeRange() : [0, Infinity]];
-  const [weights, queued, cpus, calls] = [0, 1, 2, 3].map(() => new Float64Array(parents.length));
-  const sites = data.sites?.map((site) => ({ ...site, count: 0, bytes: 0 }));
-  const [weighsObjects, weighsCpu, keepsIdle] = [state.weight === "allocations", state.weight === "cpu", state.idle === "1" || state.weight === "cpu"];
-  const [stints, byTags] = [data.request === null && shownRequest()?.stints, new Float64Array(tags.length)];
+  const [weights, queued, cpus, calls] = [0, 1, 2, 3].map(() => new Float64Array(recorded().parents.length));
+  const sums = { weights, queued, cpus, calls, idle: 0, byTags: new Float64Array(data.tags.length), sites: data.sites.map((site) => ({ ...site, count: 0, bytes: 0 })) };
+  const [[from, to], stints] = [isSampled ? timeRange() : [0, Infinity], data.request === null && shownRequest()?.stints];
+  if (state.weight !== "allocations") sums.idle = addTimes(sums, recorded().rows, admitted(), stints, from, to);
+  if (data.sites.length > 0) addObjects(sums, recorded().rows, admitted(), stints, from, to);
+  return { ...sums, sites: sums.sites.filter((site) => site.count + site.bytes > 0) };
+});
+
+// Returns the idle time that it set aside.
+function addTimes({ weights, queued, cpus, calls }, { node, thread, tags, type, at, weight, cpu, count }, passes, stints, from, to) {
+  const [weighsCpu, keepsIdle, isCut] = [state.weight === "cpu", state.idle === "1" || state.weight === "cpu", Boolean(stints) || from > 0 || to < Infinity];
+  const [mayFail, countsCalls] = [isFiltered(), data.kind === "trace"];
   let idle = 0;
-  for (let row = 0; row < rows.node.length; row++) {
-    const type = rows.type[row];
-    if (!threads[rows.thread[row]] || !tags[rows.tags[row]] || !types[type]) continue;
-    const node = rows.node[row];
-    const at = rows.at[row];
-    if (type === OBJECTS) {
-      if (at < from || at >= to || (stints && partInStints(stints, rows.thread[row], type, at, 0) < 0)) continue;
-      byTags[rows.tags[row]] += weighsObjects ? rows.count[row] : rows.weight[row];
-      sites[rows.site[row]].count += rows.count[row];
-      sites[rows.site[row]].bytes += rows.weight[row];
-      weights[node] += weighsObjects ? rows.count[row] : rows.weight[row];
-      continue;
-    }
-    const whole = rows.weight[row];
-    const time = stints ? partInStints(stints, rows.thread[row], type, at, whole) : whole - Math.max(at - to, 0) - Math.max(from - Math.max(at - whole, 0), 0);
-    if (time < 0 || weighsObjects) continue;
-    if (type >= IDLE && !keepsIdle) {
+  for (let row = 0; row < node.length; row++) {
+    if (type[row] === OBJECTS || (mayFail && !(passes.threads[thread[row]] && passes.tags[tags[row]] && passes.types[type[row]]))) continue;
+    const time = isCut ? partShown(stints, from, to, thread[row], type[row], at[row], weight[row]) : weight[row];
+    if (time < 0) continue;
+    if (type[row] >= IDLE && !keepsIdle) {
       idle += time;
       continue;
     }
-    const cpu = time === whole ? rows.cpu[row] : Math.trunc((rows.cpu[row] * time) / whole);
-    weights[node] += weighsCpu ? cpu : time;
-    if (type % IDLE === GVL) queued[node] += weighsCpu ? cpu : time;
-    cpus[node] += cpu;
-    calls[node] += rows.count[row];
+    const busy = time === weight[row] ? cpu[row] : Math.trunc((cpu[row] * time) / weight[row]);
+    weights[node[row]] += weighsCpu ? busy : time;
+    if (type[row] % IDLE === GVL) queued[node[row]] += weighsCpu ? busy : time;
+    cpus[node[row]] += busy;
+    if (countsCalls) calls[node[row]] += count[row];
   }
-  return { weights, queued, cpus, calls, idle, byTags, sites: sites.filter((site) => site.count + site.bytes > 0) };
-});
+  return idle;
+}
+
+function addObjects({ weights, byTags, sites }, { node, thread, tags, type, at, weight, count, site }, passes, stints, from, to) {
+  const measure = state.weight === "allocations" ? count : weight;
+  for (let row = 0; row < node.length; row++) {
+    if (type[row] !== OBJECTS || !passes.threads[thread[row]] || !passes.tags[tags[row]] || !passes.types[OBJECTS]) continue;
+    if (at[row] < from || at[row] >= to || (stints && partInStints(stints, thread[row], OBJECTS, at[row], 0) < 0)) continue;
+    sites[site[row]].count += count[row];
+    sites[site[row]].bytes += weight[row];
+    weights[node[row]] += measure[row];
+    byTags[tags[row]] += measure[row];
+  }
+}
 
 // What every panel shows.
 const shaped = derived(SHAPING, () => {

@@ -19,15 +19,21 @@ const recordedLines = derived([], () => {
 
 const nodeTotals = derived(SHAPING, () => totalsOf(recorded(), ownSums().weights));
 
-const lineCosts = derived(SHAPING, () => {
-  const [{ lines, own, innermost, twins }, { weights, queued }] = [recordedLines(), ownSums()];
-  const [costs, totals] = [lines.map((line) => ({ ...line, own: 0, total: 0 })), nodeTotals()];
+const lineSums = derived(SHAPING, () => {
+  const [{ lines, own, innermost, twins }, { weights, queued }, totals] = [recordedLines(), ownSums(), nodeTotals()];
+  const sums = { own: new Float64Array(lines.length), total: new Float64Array(lines.length) };
   for (let node = 1; node < own.length; node++) {
-    if (weights[node]) costs[innermost[node]].own += weights[node] - queued[node];
-    if (own[node] && !twins[node]) costs[own[node]].total += totals[node];
+    sums.own[innermost[node]] += weights[node] - queued[node];
+    if (!twins[node]) sums.total[own[node]] += totals[node];
   }
-  return costs.slice(1).filter((line) => line.total > 0);
+  return sums;
 });
+
+function lineCosts(file) {
+  const [{ own, total }, costs] = [lineSums(), []];
+  recordedLines().lines.forEach((line, at) => line.file === file && total[at] > 0 && costs.push({ number: line.number, own: own[at], total: total[at] }));
+  return costs;
+}
 
 // A method's dearest line, or for library code the application line that spends most in it.
 function lineToShow(frame) {
@@ -51,7 +57,7 @@ function quote(file, number) {
 }
 
 function sourceView(file, selected) {
-  const costs = new Map(lineCosts().filter((line) => line.file === file).map((line) => [line.number, line]));
+  const costs = new Map(lineCosts(file).map((line) => [line.number, line]));
   const text = sourceOf(file);
   const around = [selected, ...costs.keys()].flatMap((number) => Array.from({ length: 2 * CONTEXT_LINES + 1 }, (_, step) => number + step - CONTEXT_LINES));
   const numbers = [...new Set(around)].filter((number) => costs.has(number) || text[number] !== undefined).sort((a, b) => a - b);

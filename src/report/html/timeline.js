@@ -6,12 +6,14 @@ const NARROW_TIMELINE = 600;
 
 // Calls `each` with the thread, state, start and end of all that passes the filters. Idle is the last state.
 function eachSpan(each) {
-  const [{ rows }, { threads, tags, types }] = [recorded(), admitted()];
-  for (const [thread, from, to] of data.stretches) if (threads[thread]) each(thread, 0, from, to + 1);
-  for (let row = 0; isSampled && row < rows.at.length; row++) {
-    const type = rows.type[row];
-    if (type === OBJECTS || !threads[rows.thread[row]] || !tags[rows.tags[row]] || !types[type]) continue;
-    each(rows.thread[row], Math.min(type, STATES.length), rows.at[row] - rows.weight[row], rows.at[row]);
+  const [{ thread, tags, type, at, weight }, passes, mayFail] = [recorded().rows, admitted(), isFiltered()];
+  for (const [own, from, to] of data.stretches) if (passes.threads[own]) each(own, RUNNING, from, to + 1);
+  for (let row = 0; isSampled && row < at.length; row++) {
+    if (type[row] === OBJECTS || (mayFail && !(passes.threads[thread[row]] && passes.tags[tags[row]] && passes.types[type[row]]))) continue;
+    // Neighbours of one state are drawn as one.
+    const from = at[row] - weight[row];
+    while (type[row + 1] === type[row] && thread[row + 1] === thread[row] && tags[row + 1] === tags[row] && at[row + 1] - weight[row + 1] === at[row]) row++;
+    each(thread[row], Math.min(type[row], STATES.length), from, at[row]);
   }
 }
 
@@ -55,7 +57,7 @@ function timelineCard() {
   const pitch = () => (labels() ? LANE : 2 * LANE - 2);
   const shown = () => [state.from ? timeRange()[0] : timelineLanes().start, state.to ? timeRange()[1] : timelineLanes().end];
   const timeAt = (x) => shown()[0] + (shown()[1] - shown()[0]) * clamp((x - labels()) / (canvas.clientWidth - labels()), 0, 1);
-  const nameOf = (thread) => (data.processes > 1 ? data.threads[thread].toReversed().join(" ") : data.threads[thread][0]);
+  const nameOf = (thread) => (data.processes > 1 ? `${data.threads[thread][1]} ${data.threads[thread][0]}` : data.threads[thread][0]);
   let dragged = null;
 
   function paintLanes(pen, lanes, columns) {
