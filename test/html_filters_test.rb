@@ -44,6 +44,7 @@ class HTMLFiltersTest < CorkscrewsTest
       assert_same_figures browser, "--idle", "--hide", "^Array", "--from", from, "--to", to
       browser.back
       assert_same_figures browser, "--idle", "--hide", "^Array"
+      assert_keys_move_a_range browser
     end
   end
 
@@ -58,6 +59,18 @@ class HTMLFiltersTest < CorkscrewsTest
 
   private
 
+  def assert_keys_move_a_range(browser)
+    length = "(Number(state.to ?? timelineLanes().end / 1e9) - Number(state.from ?? timelineLanes().start / 1e9))"
+    browser.focus(".timeline canvas")
+    browser.press("+", "+")
+    before = browser.evaluate(length)
+    browser.press(*["ArrowLeft"] * 9)
+    assert_in_delta before, browser.evaluate(length), 1e-4
+    browser.evaluate("onkeydown = (event) => { window.wasTaken = event.defaultPrevented; return false }")
+    browser.press("ArrowLeft", alt: true)
+    assert_equal false, browser.evaluate("window.wasTaken")
+  end
+
   def assert_same_figures(browser, *flags)
     report = json("profile.cork", *flags)
     shown = browser.evaluate("shaped().methods.map(m => [data.frames[m.frame][0], m.own, m.total, m.calls])")
@@ -68,6 +81,6 @@ class HTMLFiltersTest < CorkscrewsTest
     return unless report[:lines]
 
     assert_equal report[:lines].map { |line| line.values_at(:line, :self_ns, :total_ns) }.sort,
-                 browser.evaluate("lineCosts().map(l => [l.number, l.own, l.total])").sort
+                 browser.evaluate("lineCosts('app.rb').map(l => [l.number, l.own, l.total])").sort
   end
 end

@@ -45,7 +45,7 @@ class HTMLTest < CorkscrewsTest
     record("run", "#{Programs::PROGRESSING}Corkscrews.progress(:rare)", "--speedup", "50")
     showing("report", "profile.cork") do |browser|
       before = [browser.text("h1"), browser.value("#point")]
-      assert_match(/app.rb:3 taking 50% less time would give [+-]\d+%/, before.first)
+      assert_match(/app.rb:3 taking 50% less time would give .*[+-]\d+%/, before.first)
       assert_match(/95% interval/, browser.text(".change"))
       browser.click(".flame canvas", down: 30)
       assert_match(/\AZoomed/, browser.text("#flame-status"))

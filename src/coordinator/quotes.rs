@@ -26,23 +26,23 @@ pub struct Quotes {
     /// Each with the lines that have not been quoted yet.
     files: Vec<(String, Source)>,
     bytes: usize,
-    /// Those that are read again when their code is next announced.
-    maybe_edited: BTreeSet<usize>,
+    quoted: BTreeSet<(usize, u32)>,
+    /// A request or job has ended since the last look for edits, and it may have reloaded code.
+    may_have_reloaded: bool,
     processes: FxHashMap<u32, Process>,
     unwritten: BTreeMap<usize, Vec<(u32, String)>>,
 }
 
 impl Quotes {
     pub fn new(read: ReadSource) -> Self {
-        let (places, files, bytes, maybe_edited, processes, unwritten) = Default::default();
-        Self { read, redactor: Redactor::new(), places, files, bytes, maybe_edited, processes, unwritten }
+        let (places, files, bytes, quoted, may_have_reloaded, processes, unwritten) = Default::default();
+        Self { read, redactor: Redactor::new(), places, files, bytes, quoted, may_have_reloaded, processes, unwritten }
     }
 
     pub fn follow(&mut self, process: u32, event: &Event) {
         match event {
             Event::Frame(frame) => {
                 let file = self.place_of(frame);
-                file.filter(|file| self.maybe_edited.remove(file)).into_iter().for_each(|file| self.read_again(file));
                 self.processes.entry(process).or_default().frames.push(file);
                 // The first line of a file or a template is no heading of it.
                 file.filter(|_| frame.is_method() || frame.is_block())
@@ -56,6 +56,7 @@ impl Quotes {
                     file.into_iter().for_each(|file| self.quote(file, line));
                 }
             }
+            Event::Unit { .. } => self.may_have_reloaded = true,
             Event::Forgotten => {
                 let process = self.processes.entry(process).or_default();
                 process.forgotten += std::mem::take(&mut process.frames).len();
@@ -64,17 +65,17 @@ impl Quotes {
         }
     }
 
-    pub fn expect_edits(&mut self) {
-        self.maybe_edited.extend(0..self.files.len());
-    }
-
-    fn read_again(&mut self, place: usize) {
-        let (file, known) = &mut self.files[place];
-        if let Some(edited) =
-            (self.read)(file).map(|bytes| Source::whole(&bytes)).filter(|it| it.checksum != known.checksum)
-        {
-            *known = edited;
-            self.unwritten.remove(&place);
+    /// Reloaded code keeps its frames and stacks, so the lines that were quoted are quoted anew.
+    pub fn look_for_edits(&mut self) {
+        for place in 0..if std::mem::take(&mut self.may_have_reloaded) { self.files.len() } else { 0 } {
+            let (file, known) = &mut self.files[place];
+            let Some(bytes) = (self.read)(file).filter(|it| Some(crc32fast::hash(it)) != known.checksum) else {
+                continue;
+            };
+            *known = Source::whole(&bytes);
+            let quoted: Vec<_> = self.quoted.range((place, 0)..(place + 1, 0)).map(|it| it.1).collect();
+            self.unwritten.insert(place, Vec::new());
+            quoted.into_iter().for_each(|line| self.quote(place, line));
         }
     }
 
@@ -100,6 +101,7 @@ impl Quotes {
 
     fn quote(&mut self, file: usize, line: u32) {
         if let Some(text) = self.files[file].1.lines.remove(&line) {
+            self.quoted.insert((file, line));
             self.unwritten.entry(file).or_default().push((line, self.redactor.apply(&text)));
         }
     }

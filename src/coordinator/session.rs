@@ -93,6 +93,7 @@ impl Coordinator {
 
     /// Those after that id, once they can be read from the file.
     pub fn requests_after(&mut self, id: u32) -> io::Result<Vec<Listing>> {
+        self.quotes.iter_mut().for_each(Quotes::look_for_edits);
         self.flush().map(|()| self.live.as_ref().map(|live| live.after(id)).unwrap_or_default())
     }
 
@@ -142,7 +143,7 @@ impl Coordinator {
         }
         if now >= self.next_flush {
             self.next_flush = now + self.settings.periods.map_or(FLUSH_INTERVAL, |_| 0);
-            self.quotes.iter_mut().filter(|_| self.live.is_some()).for_each(Quotes::expect_edits);
+            self.quotes.iter_mut().filter(|_| self.live.is_some()).for_each(Quotes::look_for_edits);
             self.write_records(true)?;
             self.writer.flush(now - self.origin)?;
         } else {

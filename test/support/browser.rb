@@ -42,6 +42,15 @@ module Browser
     evaluate("#{find(selector)}.blur()")
   end
 
+  # Clicks the link or button with these words, and waits for the page to follow.
+  def follow(words, within: "main")
+    evaluate(<<~JS)
+      [...#{find(within)}.querySelectorAll("a, button")].find(e => e.textContent.includes(#{words.to_json})).classList.add("followed")
+    JS
+    click(".followed", right: 3)
+    evaluate("new Promise(done => (#{find(".followed")}?.classList.remove('followed'), setTimeout(done, 30)))")
+  end
+
   def back = evaluate("new Promise(done => (addEventListener('popstate', () => done(1)), history.back()))")
 
   private

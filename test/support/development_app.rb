@@ -1,15 +1,18 @@
 # frozen_string_literal: true
 
-# A Rails application in development mode, which loads and reloads its code. /books has an N+1 and a 50 ms call.
+# A Rails application in development mode, which loads and reloads its code. /books has an N+1.
+# /books/1 takes 20 ms in its controller, and 30 ms in its view beside a query of 40 ms.
 module DevelopmentApp
   CONTROLLER = <<~RUBY
     class BooksController < ActionController::Base
       def index
         @books = Book.order(:id).limit(12)
-        @rate = Rates.fetch
       end
 
-      def show = render(plain: Book.find(params[:id]).title)
+      def show
+        Book.lease_connection.raw_connection.create_function("nap", 0) { sleep 0.04 }
+        sleep 0.02
+      end
     end
   RUBY
 
@@ -28,7 +31,8 @@ module DevelopmentApp
       ActiveRecord::Base.with_connection do |database|
         database.create_table(:authors, force: true) { |table| table.string :name }
         database.create_table(:books, force: true) { |table| table.string(:title) && table.references(:author) }
-        12.times { |id| ["authors VALUES (\#{id}, 'A')", "books VALUES (\#{id}, 'B', \#{id})"].each { database.execute("INSERT INTO \#{_1}") } }
+        12.times { |id| database.execute("INSERT INTO authors VALUES (\#{id}, 'A')") }
+        12.times { |id| database.execute("INSERT INTO books VALUES (\#{id}, 'B', \#{id})") }
       end
       run Library
     RUBY
@@ -36,9 +40,11 @@ module DevelopmentApp
     "config/routes.rb" => "Rails.application.routes.draw { resources :books, only: %i[index show] }",
     "app/models/author.rb" => "class Author < ActiveRecord::Base; end",
     "app/models/book.rb" => "class Book < ActiveRecord::Base\n  belongs_to :author\nend\n",
-    "app/models/rates.rb" => "module Rates\n  def self.fetch\n    sleep 0.05\n  end\nend\n",
+    # Without its extension, the library that Puma's reactor uses spins.
+    "config/puma.rb" => "queue_requests false",
+    "app/views/books/show.html.erb" => "<% sleep 0.03 %>\n<% Book.lease_connection.select_all('SELECT nap()') %>\n",
     "app/controllers/books_controller.rb" => CONTROLLER,
-    "app/views/books/index.html.erb" => "<h1>Books</h1>\n<% @books.each do |book| %>\n  <%= render book %>\n<% end %>\n",
+    "app/views/books/index.html.erb" => "<% @books.each do |book| %>\n  <%= render book %>\n<% end %>\n",
     "app/views/books/_book.html.erb" => "<p>\n  <%= book.title %>, by <%= book.author.name %>\n</p>\n"
   }.freeze
 

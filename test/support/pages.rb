@@ -12,16 +12,30 @@ module Pages
 
   private
 
-  def showing(command, *arguments, width: 1280)
-    succeed(*CorkscrewsTest::COMMAND, command, "--html", "page.html", *arguments)
-    url = "file://#{path("page.html")}"
+  def showing(command, *arguments, width: 1280, &)
     Browser.open do |browser|
-      browser.visit(url, theme: "dark", width: width)
-      yield browser
-      assert_equal "dark", browser.evaluate("document.documentElement.dataset.theme")
-      assert_empty browser.errors
-      refute_match(/\[object |undefined|NaN/, browser.text("main"))
-      assert_empty browser.requests.to_a.grep_v(/\Adata:|\A#{url}/)
+      @browser = browser
+      show(command, *arguments, width: width, &)
     end
   end
+
+  # Another page, in the browser that is open.
+  def show(command, *arguments, width: 1280, address: "")
+    file = path("page-#{@pages = @pages.to_i + 1}.html")
+    succeed(*CorkscrewsTest::COMMAND, command, "--html", file, *arguments)
+    @browser.visit("file://#{file}#{address}", theme: "dark", width: width)
+    assert_equal "dark", @browser.evaluate("document.documentElement.dataset.theme")
+    yield @browser
+    assert_sound @browser
+    assert_empty @browser.requests.to_a.grep_v(%r{\Adata:|\Afile://#{@folder}/page-})
+  end
+
+  def assert_sound(browser)
+    assert_empty browser.errors
+    refute_match(/\[object |undefined|NaN/, browser.text("main"))
+    assert browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), "the page is too wide"
+  end
+
+  # A time as the page words it.
+  def shown(time) = @browser.evaluate("duration(#{time})")
 end

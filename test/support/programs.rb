@@ -35,6 +35,13 @@ module Programs
     end
   RUBY
 
+  # `get` makes a request of `serve`, which gets the path. `query` stands for a database's driver.
+  SERVING = <<~RUBY
+    APP = Corkscrews::Rack.new(->(env) { serve(env["PATH_INFO"]).then { [200, {}, []] } })
+    def get(path) = APP.call({ "PATH_INFO" => path, "REQUEST_METHOD" => "GET" }).last.then { _1.close if _1.respond_to?(:close) }
+    def query(sql) = [Corkscrews::Native.begin_query(sql, :sent, nil, false), sleep(0.001), Corkscrews::Native.end_query]
+  RUBY
+
   PROGRESSING = <<~RUBY
     deadline = Time.now + 4
     while Time.now < deadline

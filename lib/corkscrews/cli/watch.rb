@@ -35,8 +35,8 @@ module Corkscrews
       def call
         Foreground.run do |relay|
           server = Server.new(@port)
-          Supervisor.new(@options, relay, quiet: @quiet, summary: { view: :requests }).record(@command, 1,
-                                                                                              @load) do |coordinator|
+          supervisor = Supervisor.new(@options, relay, quiet: @quiet, summary: { view: :requests })
+          supervisor.record(@command, 1, @load) do |coordinator|
             server.start { |path| answer(path, coordinator) }
             CLI.say("each request is listed at #{server.url}")
           end

@@ -8,7 +8,6 @@ function choiceOf(key, label, values) {
 }
 
 function secondsField(key, label) {
-  accepts.set(key, (value) => Number(value) >= 0 && Number.isFinite(Number(value)));
   const input = h("input", { id: key, type: "number", min: 0, step: "any", placeholder: label, "aria-label": `${label}, in seconds`, onchange: () => update({ [key]: input.value }) });
   watch([key], () => (input.value = state[key] ?? ""));
   return input;
@@ -23,7 +22,9 @@ function shapeControls() {
 }
 
 function filterBar() {
+  for (const key of ["from", "to"]) accepts.set(key, (value) => !data.memory && Number(value) >= 0 && Number.isFinite(Number(value)));
   const threads = data.threads.filter(([, , hasRows]) => hasRows);
+  const states = closedPicker("state", "State", [["", "Any state"], ...(isSampled ? STATES : [])]);
   const inForce = h("span", { id: "in-force", class: "bar" });
   const chip = (key) => h("button", { class: "chip", "aria-label": `Remove the filter ${key} ${state[key]}`, onclick: () => update({ [key]: undefined }) }, `${key} ${state[key]} ✕`);
   watch(FILTERS, () => replace(inForce, FILTERS.filter((key) => state[key]).map(chip)));
@@ -31,5 +32,5 @@ function filterBar() {
     shapeControls(), isSampled && switchButton("idle", "Count idle time"),
     choiceOf("tag", "route or tag", data.tags.flat()), choiceOf("thread", "thread", threads.map(([name]) => name)),
     choiceOf("process", "process", threads.map(([, pid]) => String(pid))),
-    isSampled && [closedPicker("state", "State", [["", "Any state"], ...STATES]), secondsField("from", "From"), secondsField("to", "To")], inForce);
+    isSampled && [states, secondsField("from", "From"), secondsField("to", "To")], inForce);
 }

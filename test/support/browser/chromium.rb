@@ -50,10 +50,10 @@ class Chromium
     end
   end
 
-  def press(*keys)
+  def press(*keys, alt: false)
     keys.each do |key|
       text = key == "Enter" ? "\r" : key[/\A.\z/]
-      command("Input.dispatchKeyEvent", **{ type: "keyDown", key: key, text: text }.compact)
+      command("Input.dispatchKeyEvent", **{ type: "keyDown", key: key, text: text, modifiers: alt ? 1 : 0 }.compact)
     end
   end
 

@@ -5,7 +5,7 @@ require "socket"
 
 # Headless Firefox, driven through Marionette on loopback. It tells of no errors or requests.
 class Firefox
-  KEYS = { "Enter" => "\uE007", "Escape" => "\uE00C", "ArrowDown" => "\uE015" }.freeze
+  KEYS = { "Enter" => "\uE007", "Escape" => "\uE00C", "ArrowDown" => "\uE015", "ArrowLeft" => "\uE012" }.freeze
   # Marionette's own scope lacks the page's constants.
   IN_PAGE = <<~JS
     const script = document.createElement("script");
@@ -44,8 +44,10 @@ class Firefox
     act("pointer", moves.zip(%w[pointerDown pointerUp].map { |type| { type: type, button: 0 } }).flatten)
   end
 
-  def press(*keys)
-    act("key", keys.product(%w[keyDown keyUp]).map { |key, type| { type: type, value: KEYS.fetch(key, key) } })
+  def press(*keys, alt: false)
+    strokes = keys.product(%w[keyDown keyUp])
+    strokes = [%W[\uE00A keyDown], *strokes, %W[\uE00A keyUp]] if alt
+    act("key", strokes.map { |key, type| { type: type, value: KEYS.fetch(key, key) } })
   end
 
   def quit

@@ -14,6 +14,7 @@ module Corkscrews
         # In seconds and bytes, for a request's head.
         PATIENCE = 3
         LONGEST_HEAD = 32_768
+        FORBIDDEN = "Use the link that corkscrews watch printed."
         HEADERS = "Cache-Control: no-store\r\nReferrer-Policy: no-referrer\r\nX-Content-Type-Options: nosniff\r\n" \
                   "X-Frame-Options: DENY\r\nConnection: close\r\n"
 
@@ -69,17 +70,17 @@ module Corkscrews
 
         def respond(head)
           token, path = head.match(%r{\AGET /(\h*)/([\w-]*)(?:\?\S*)? HTTP/1\.[01]\r\n}n)&.captures
-          unless local?(head) && token?(token)
-            return refusal("403 Forbidden",
-                           "Use the link that corkscrews watch printed.")
-          end
+          return refusal("403 Forbidden", FORBIDDEN) unless local?(head) && token?(token)
 
           @pages.call(path)&.then { |page| ["200 OK", *page] } || refusal("404 Not Found", "There is no such page.")
         rescue UsageError, Error => e
           refusal("404 Not Found", e.message)
         end
 
-        def local?(head) = head.scan(/^host: *(.*?) *\r$/in).flatten in [/\A(?:127\.0\.0\.1|localhost):#{@port}\z/i]
+        def local?(head)
+          hosts = head.scan(/^host: *(.*?) *\r$/in).flatten
+          hosts.one? && ["127.0.0.1:#{@port}", "localhost:#{@port}"].include?(hosts.first.downcase)
+        end
 
         # By digest, so that the time of an answer tells nothing of the token.
         def token?(given) = Digest::SHA256.digest(given.to_s) == Digest::SHA256.digest(@token)
