@@ -1,6 +1,6 @@
 // The list of `corkscrews watch`, which asks its server for the requests that have ended since it last asked.
 
-const [POLL_MS, MOST_LIVE_ROWS] = [250, 1000];
+const [POLL_MS, MOST_FAILURES, MOST_LIVE_ROWS] = [250, 3, 1000];
 
 function livePage() {
   const [body, headline, remark] = [h("tbody"), h("h1", {}, "Waiting for a request."), h("p", { class: "soft" }, "Load a page of your application, and it is listed here.")];
@@ -23,10 +23,10 @@ function livePage() {
     list.hidden = false;
   }
 
-  async function poll() {
+  async function poll(failures = 0) {
     const requests = await fetch(`after-${lastId}`).then((response) => response.json()).catch(() => null);
     requests?.forEach(add);
-    if (requests) return setTimeout(poll, POLL_MS);
+    if (requests || failures < MOST_FAILURES) return setTimeout(poll, POLL_MS, requests ? 0 : failures + 1);
     headline.textContent = "The recording has ended.";
     replace(remark, "To open one of these, run ", h("code", {}, "corkscrews report --request ID --html request.html"), " on the file that it left.");
     for (const anchor of body.querySelectorAll("a")) anchor.replaceWith(anchor.textContent);
