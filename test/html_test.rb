@@ -72,6 +72,7 @@ class HTMLTest < CorkscrewsTest
     end
     collections = record("gc", Programs::ORDINARY)[:collections].size
     showing("report", "--limit", "1", "profile.cork") do |browser|
+      assert_match(/% of the \S+ m?s that the process was recorded for/, browser.text("h1"))
       assert_match(/Longest unbroken stop, in process \d+.*Heap size.*Lines that allocate/m, browser.text("main"))
       assert_equal [1, collections], ["#collections tbody tr", "svg line.line"].map { browser.texts(_1).size }
     end

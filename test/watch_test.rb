@@ -30,7 +30,7 @@ class WatchTest < CorkscrewsTest
       write("done", "")
     end
     assert_equal 7, result.ending
-    assert_match(%r{Slowest requests.*GET /index.*Saved}m, File.read(path("output")))
+    assert_match(%r{Slowest requests.*GET /index.*Saved.* --view requests }m, File.read(path("output")))
     assert_raises(Errno::ECONNREFUSED) { get(link) }
     assert_equal "GET /index", json("profile.cork", "--request", "1").dig(:request, :name)
   end

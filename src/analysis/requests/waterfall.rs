@@ -145,3 +145,30 @@ fn name(interval: &Interval, stacks: &Stacks) -> String {
         _ => top,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::IntervalKind::*;
+    use super::*;
+    use crate::MILLISECOND;
+    use crate::model::StackId;
+
+    fn interval((kind, began, ended): (IntervalKind, Nanos, Nanos)) -> Interval {
+        let (began, ended) = (began * MILLISECOND, ended * MILLISECOND);
+        Interval { kind, pid: 1, actor: 0, stack: StackId::EMPTY, began, ended }
+    }
+
+    #[test]
+    fn loading_replaces_its_waits_and_leaves_a_template_and_a_query_their_own_time() {
+        let mut all = [(Wait, 2, 4), (Template, 10, 50), (Query, 14, 16), (Wait, 30, 35)].map(interval).to_vec();
+        add_loading(&mut all, interval((Loading, 0, 20)));
+        all.sort_by_key(|it| (it.began, Reverse(it.ended)));
+        let (rows, totals) = rows(&all, &Unit::default(), &Stacks::default());
+        let rows: Vec<_> = rows.iter().map(|it| (it.kind, it.depth, it.duration_ns / MILLISECOND)).collect();
+        let expected =
+            [(Loading, 0, 10), (Template, 0, 40), (Loading, 1, 4), (Query, 1, 2), (Loading, 1, 4), (Wait, 1, 5)];
+        assert_eq!(rows, expected);
+        let totals: Vec<_> = totals.iter().map(|it| (it.kind, it.time_ns / MILLISECOND)).collect();
+        assert_eq!(totals, [(Query, 2), (Template, 25), (Wait, 5), (Loading, 18)]);
+    }
+}
