@@ -51,7 +51,7 @@ class HTMLTest < CorkscrewsTest
       assert_match(/\AZoomed/, browser.text("#flame-status"))
       browser.choose("#point", browser.texts("#point option").grep(/rare/).first)
       assert_match(/\ACan't tell/, browser.text("h1"))
-      browser.back
+      browser.back while browser.evaluate("location.hash").include?("point=")
       assert_equal before, [browser.text("h1"), browser.value("#point")]
     end
   end

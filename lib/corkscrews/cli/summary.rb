@@ -17,12 +17,13 @@ module Corkscrews
         view = { limit: ROWS } if view.empty? && options.mode != :causal
         Recording.new(options.output).report($stderr, **view) if File.file?(options.output)
         $stderr.write("\n#{JIT_NOTE}\n") if options.mode == :trace
-        again = ["corkscrews report", *view[:view]&.then { "--view #{_1}" }, options.output.scrub.shellescape]
-        $stderr.write("\nSaved. To see it again: #{again.join(" ")}\n")
+        $stderr.write("\nSaved. To see it again: #{command_for(options.output, view[:view])}\n")
         $stderr.write("The recording before it is now #{last_recording.to_s.scrub.shellescape}\n") if last_recording
       rescue StandardError => e
         CLI.say(e.message)
       end
+
+      def command_for(file, view) = "corkscrews report #{"--view #{view} " if view}#{file.scrub.shellescape}"
     end
   end
 end
