@@ -129,27 +129,25 @@ function addObjects({ weights, byTags, sites }, { node, thread, tags, type, at, 
   }
 }
 
+// For each of `size` places, the sum of the values that have it as theirs.
+function sumsBy(places, values, size, isLeftOut) {
+  const sums = new Float64Array(size);
+  for (let at = 1; at < places.length; at++) if (!isLeftOut?.[at]) sums[places[at]] += values[at];
+  return sums;
+}
+
 // What every panel shows.
 const shaped = derived(SHAPING, () => {
   const [tree, sums] = [methodTree(), ownSums()];
-  const [own, calls] = [0, 1].map(() => new Float64Array(tree.parents.length));
-  const methods = data.frames.map((_, frame) => ({ frame, own: 0, total: 0, cpu: 0, calls: 0 }));
-  for (let node = 1; node < tree.ids.length; node++) {
-    if (!sums.weights[node] && !sums.calls[node]) continue;
-    const id = tree.ids[node];
-    const method = methods[tree.frames[id]];
-    const counted = tree.isFolded[node] ? 0 : sums.calls[node];
-    own[id] += sums.weights[node];
-    calls[id] += counted;
-    method.own += sums.weights[node];
-    method.cpu += sums.cpus[node];
-    method.calls += counted;
-  }
+  const byPath = (values, isLeftOut) => sumsBy(tree.ids, values, tree.parents.length, isLeftOut);
+  const byFrame = (values, isLeftOut) => sumsBy(tree.frames, values, data.frames.length, isLeftOut);
+  const [own, calls] = [byPath(sums.weights), byPath(sums.calls, tree.isFolded)];
   const totals = totalsOf(tree, own);
-  for (let node = 1; node < totals.length; node++) if (totals[node] && !tree.twins[node]) methods[tree.frames[node]].total += totals[node];
-  const seen = methods.filter((method) => method.total > 0 || (data.kind === "trace" && method.calls > 0)).sort((a, b) => b.own - a.own);
-  const sum = (figure) => seen.reduce((total, method) => total + method[figure], 0);
-  return { tree, totals, calls, whole: totals[0], methods: seen, cpu: sum("cpu"), callCount: sum("calls"), idle: sums.idle };
+  const [owns, inAll, cpus, counts] = [byFrame(own), byFrame(totals, tree.twins), byFrame(byPath(sums.cpus)), byFrame(calls)];
+  const seen = [...owns.keys()].filter((frame) => inAll[frame] > 0 || counts[frame] > 0).sort((a, b) => owns[b] - owns[a]);
+  const methods = seen.map((frame) => ({ frame, own: owns[frame], total: inAll[frame], cpu: cpus[frame], calls: counts[frame] }));
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  return { tree, totals, calls, whole: totals[0], methods, cpu: sum(cpus), callCount: sum(counts), idle: sums.idle };
 });
 
 // A method's callers add up to its total, and so do its callees with its own time: only its innermost call counts.
