@@ -45,13 +45,13 @@ class HTMLTest < CorkscrewsTest
     record("run", "#{Programs::PROGRESSING}Corkscrews.progress(:rare)", "--speedup", "50")
     showing("report", "profile.cork") do |browser|
       before = [browser.text("h1"), browser.value("#point")]
-      assert_match(/app.rb:3 taking 50% less time would give [+-]\d+%/, before.first)
+      assert_match(/app.rb:3 taking 50% less time would give .*[+-]\d+%/, before.first)
       assert_match(/95% interval/, browser.text(".change"))
       browser.click(".flame canvas", down: 30)
       assert_match(/\AZoomed/, browser.text("#flame-status"))
       browser.choose("#point", browser.texts("#point option").grep(/rare/).first)
       assert_match(/\ACan't tell/, browser.text("h1"))
-      browser.back
+      browser.back while browser.evaluate("location.hash").include?("point=")
       assert_equal before, [browser.text("h1"), browser.value("#point")]
     end
   end
@@ -72,6 +72,7 @@ class HTMLTest < CorkscrewsTest
     end
     collections = record("gc", Programs::ORDINARY)[:collections].size
     showing("report", "--limit", "1", "profile.cork") do |browser|
+      assert_match(/% of the \S+ m?s that the process was recorded for/, browser.text("h1"))
       assert_match(/Longest unbroken stop, in process \d+.*Heap size.*Lines that allocate/m, browser.text("main"))
       assert_equal [1, collections], ["#collections tbody tr", "svg line.line"].map { browser.texts(_1).size }
     end

@@ -17,11 +17,13 @@ module Corkscrews
         view = { limit: ROWS } if view.empty? && options.mode != :causal
         Recording.new(options.output).report($stderr, **view) if File.file?(options.output)
         $stderr.write("\n#{JIT_NOTE}\n") if options.mode == :trace
-        $stderr.write("\nSaved. To see it again: corkscrews report #{options.output.scrub.shellescape}\n")
+        $stderr.write("\nSaved. To see it again: #{command_for(options.output, view[:view])}\n")
         $stderr.write("The recording before it is now #{last_recording.to_s.scrub.shellescape}\n") if last_recording
       rescue StandardError => e
         CLI.say(e.message)
       end
+
+      def command_for(file, view) = "corkscrews report #{"--view #{view} " if view}#{file.scrub.shellescape}"
     end
   end
 end

@@ -1,24 +1,20 @@
-//! Every sample of a trace, sample or memory recording, so that the page can filter them itself.
-
-use std::collections::BTreeMap;
+//! Every sample of a recording, so that the page can filter them itself.
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::columns::column;
 use crate::analysis::memory::Memory;
-use crate::analysis::shape::{GC_FRAME, GVL_FRAME, NO_FRAME};
+use crate::analysis::shape::{GC_FRAME, GVL_FRAME, NO_FRAME, take_idle};
 use crate::analysis::summary;
 use crate::model::naming::short_path;
-use crate::model::{CUT_FRAME, Frame, Kind, Node, Sample, StackId, Stacks};
+use crate::model::{CUT_FRAME, Frame, Kind, Node, Sample, StackId, Stacks, State};
 use crate::report::interner::Interner;
 use crate::report::{Report, leaks};
-use crate::store::load::Recording;
 
-/// A row's type is a state, or one of these.
-const OBJECTS: i64 = 5;
-const IDLE: i64 = 8;
-const MOST_PAUSES: usize = 100_000;
+/// A row's type is `OBJECTS`, or else a state, plus `IDLE` if it is set aside.
+const OBJECTS: i64 = State::ALL.len() as i64;
+const IDLE: i64 = OBJECTS + 1;
 
 struct Row {
     sample: Sample,
@@ -31,6 +27,14 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
     let (profile, directory) = (&recording.profile, &recording.header.directory);
     let (mut rows, sites) = rows(report);
     let stacks = used_stacks(&profile.stacks, &mut rows);
+    // A thread's samples mostly follow one another with no gap, so in this order their times cost next to nothing.
+    rows.sort_by_key(|it| (it.kind == OBJECTS, it.sample.thread, it.sample.at));
+    let gaps = rows.iter().scan(0, |last, it| {
+        let length = if it.kind == OBJECTS || report.kind() == Kind::Trace { 0 } else { it.sample.weight };
+        Some(it.sample.at - length - std::mem::replace(last, it.sample.at))
+    });
+    let mut has_rows = vec![false; profile.threads.len()];
+    rows.iter().for_each(|it| has_rows[it.sample.thread as usize] = true);
     let each = |figure: fn(&Row) -> i64| column(rows.iter().map(figure));
     let frame = |it: &Frame| {
         let stays_when_folded = it.is_query() || [CUT_FRAME, GC_FRAME, GVL_FRAME].contains(&it.name.as_str());
@@ -39,11 +43,6 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
     };
     let tags =
         profile.tags.iter().map(|tags| tags.iter().map(|(key, value)| format!("{key}={value}")).collect::<Value>());
-    let pauses = recording
-        .collections
-        .iter()
-        .take(MOST_PAUSES)
-        .map(|(pid, it)| [it.at, it.time(), it.major.is_some().into(), (*pid).into()]);
     let memory = (report.kind() == Kind::Memory).then(|| Memory::of(recording));
     json!({
         "warnings": memory.as_ref().map_or(&recording.warnings, |it| &it.warnings),
@@ -58,14 +57,14 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
         },
         "rows": {
             "node": each(|it| it.sample.stack.0.into()), "thread": each(|it| it.sample.thread.into()),
-            "tags": each(|it| it.sample.tags.into()), "type": each(|it| it.kind), "at": each(|it| it.sample.at),
+            "tags": each(|it| it.sample.tags.into()), "type": each(|it| it.kind), "gap": column(gaps),
             "weight": each(|it| it.sample.weight), "cpu": each(|it| it.sample.cpu),
             "count": each(|it| it.sample.count as i64), "site": each(|it| it.site.into()),
         },
-        "threads": profile.threads.iter().map(|it| json!([it.name, it.pid])).collect::<Value>(),
+        "threads": profile.threads.iter().zip(has_rows).map(|(it, has_rows)| json!([it.name, it.pid, has_rows])).collect::<Value>(),
         "tags": std::iter::once(json!([])).chain(tags).collect::<Value>(), "sites": sites,
         "stretches": profile.stretches.iter().map(|it| [it.thread.into(), it.from, it.to]).collect::<Vec<_>>(),
-        "pauses": pauses.collect::<Vec<_>>(), "sources": sources(recording, &stacks),
+        "states": State::ALL.map(|it| [it.key(), it.label()]),
         "memory": memory.map(|mut memory| {
             let findings = leaks::findings(&memory, &profile.units, directory);
             memory.retained.retain(|row| !row.history.is_empty());
@@ -78,7 +77,13 @@ fn rows(Report { recording, idle, .. }: &Report) -> (Vec<Row>, Value) {
     let (profile, mut sites) = (&recording.profile, Interner::default());
     let places = summary::allocation_sites(&profile.stacks);
     let timed = |added: i64| move |it: &Sample| Row { sample: *it, kind: it.state as i64 + added, site: 0 };
-    let samples = if recording.header.kind == Kind::Memory { &[][..] } else { &profile.samples };
+    // A causal report keeps its idle time, which a view of its samples sets aside.
+    let apart = (recording.header.kind == Kind::Causal).then(|| {
+        let mut busy = profile.clone();
+        (take_idle(&mut busy), busy.samples)
+    });
+    let (idle, samples) = apart.as_ref().map_or((idle, &profile.samples), |it| (&it.0, &it.1));
+    let samples = if recording.header.kind == Kind::Memory { &[][..] } else { samples };
     let objects = profile.allocations.iter().filter(|it| it.count + it.bytes > 0).map(|it| {
         let place = places[it.stack.index()].map(|(frame, line)| (&profile.stacks.frame(frame).file, line));
         Row {
@@ -115,11 +120,4 @@ fn used_stacks(all: &Stacks, rows: &mut [Row]) -> Stacks {
         }
     }
     used
-}
-
-fn sources<'a>(recording: &'a Recording, stacks: &'a Stacks) -> BTreeMap<&'a str, &'a BTreeMap<u32, String>> {
-    let source = |it: &'a Frame| {
-        Some((short_path(&it.file, &recording.header.directory), &recording.sources.get(&it.file)?.lines))
-    };
-    stacks.frames().iter().filter_map(source).collect()
 }
