@@ -3,12 +3,26 @@
 require_relative "rakelib/extension"
 require_relative "rakelib/tools"
 
+def run_tests(files) = ruby("-w", "-Ilib", "-Itest", *files.map { |file| "-r./#{file}" }, "-e", "")
+
 desc "Build the extension for this Ruby"
 task(:compile) { Extension.compile }
 
 desc "Run every test, linter and type check"
-task test: %w[test:prepare test:ruby lint]
+task test: %w[test:prepare lint test:ruby test:portable test:macos]
 task default: :test
+
+desc "Run RuboCop and the quickest of the Ruby tests"
+task quick: %i[compile test:tools] do
+  Tools.rubocop
+  run_tests(%w[structure tacho trace engine gc sample verdicts].map { |name| "test/#{name}_test.rb" })
+end
+
+desc "Rewrite the commands in docs/reference.md from their help"
+task reference: :compile do
+  require_relative "rakelib/reference"
+  Reference.write
+end
 
 namespace :test do
   desc "Test the core crate"
@@ -20,10 +34,7 @@ namespace :test do
   multitask prepare: %w[tools rust]
 
   desc "Test the gem; TEST=test/cli_test.rb picks files"
-  task ruby: %i[compile tools] do
-    files = FileList[ENV.fetch("TEST", "test/*_test.rb")]
-    ruby "-w", "-Ilib", "-Itest", *files.map { |file| "-r./#{file}" }, "-e", ""
-  end
+  task(ruby: %i[compile tools]) { run_tests(FileList[ENV.fetch("TEST", "test/*_test.rb")]) }
 
   desc "Type-check and lint the extension for Apple silicon"
   task macos: :compile do

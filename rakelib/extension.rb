@@ -22,10 +22,18 @@ module Extension
       stamp = File.join(BUILD, "built_for")
       File.write(stamp, RbConfig.ruby)
       warn "Compiling the extension for Ruby #{SERIES}"
+      borrow_dependencies unless File.directory?("#{BUILD}/release")
       cargo "build", "--release", "--locked", "--quiet", "--package", "corkscrews"
       install(File.join(BUILD, "release", BUILT), LOADED)
       install(stamp, "built_for")
     end
+  end
+
+  # Only the crates that see Ruby differ between series, and all of those depend on rb-sys.
+  def borrow_dependencies
+    other = Dir["#{ROOT}/target/ruby-*/release"].find { |folder| File.exist?("#{folder}/#{BUILT}") } or return
+    FileUtils.cp_r(other, BUILD, preserve: true)
+    FileUtils.rm_rf(Dir["#{BUILD}/release/{.fingerprint,build}/rb-sys-*"])
   end
 
   def cargo(*arguments)

@@ -51,10 +51,17 @@ module Corkscrews
           return if SERVERS.each_key.any? { |name| Watch.loaded(name) }
 
           is_block = Watch::CLASS.bind_call(app) == Proc
-          target = is_block ? app : METHOD.bind_call(app, :call)
+          target = (is_block ? app : call_of(app)) or return
           watch.on(*(is_block ? %i[b_call b_return] : %i[call return]), target:) do |event|
             event.event.end_with?("call") ? called(event) : answered(watch, event.return_value)
           end
+        end
+
+        # A test may build what cannot be called.
+        def call_of(app)
+          METHOD.bind_call(app, :call)
+        rescue NameError
+          nil
         end
 
         def called(event)
