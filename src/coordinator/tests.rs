@@ -8,7 +8,7 @@ use super::session::Coordinator;
 use crate::analysis::causal::{Causal, TargetResult};
 use crate::experiment::estimate::Verdict;
 use crate::model::settings::Settings;
-use crate::model::{PointType, Target};
+use crate::model::{Frame, PointType, Target};
 use crate::runtime::ledger::{Account, Ledger, ProcessLedger};
 use crate::runtime::shared::SharedState;
 use crate::store::cork::{Chunk, Reader, Writer};
@@ -62,7 +62,11 @@ fn verdicts(seed: u64, share: f64, seconds: Nanos) -> Vec<TargetResult> {
         coordinator.poll(&shared, now).unwrap();
     }
     coordinator.finish(&shared, now, Vec::new()).unwrap();
-    let recording = load(&[file.0.lock().unwrap().clone()]);
+    let mut recording = load(&[file.0.lock().unwrap().clone()]);
+    // Nothing was sampled, and a method that no stack has gets no verdict.
+    for number in 0..USELESS {
+        recording.profile.stacks.intern_frame(Frame::synthetic(format!("A#m{number}")));
+    }
     Causal::of(&recording, &Default::default()).unwrap().points.remove(0).targets
 }
 

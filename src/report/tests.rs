@@ -15,7 +15,7 @@ macro_rules! fixtures {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../test/fixtures/", $name)) as &[u8])),*] };
 }
 
-const FIXTURES: [(&str, &[u8]); 8] = fixtures![
+const FIXTURES: [(&str, &[u8]); 10] = fixtures![
     "v1-causal.cork",
     "v1-trace.cork",
     "v1-sample.cork",
@@ -23,7 +23,9 @@ const FIXTURES: [(&str, &[u8]); 8] = fixtures![
     "trace.tch",
     "v2-causal.cork",
     "v2-sample.cork",
-    "v2-memory.cork"
+    "v2-memory.cork",
+    "v3-causal.cork",
+    "v3-sample.cork"
 ];
 
 /// Where, how many bytes go, and what comes in their place.
