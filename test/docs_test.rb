@@ -59,7 +59,7 @@ class DocsTest < CorkscrewsTest
     owners = []
     %w[corkscrews tacho].flat_map { File.readlines("#{ROOT}/sig/#{_1}.rbs") }.filter_map do |line|
       depth = line[/ */].size / 2
-      owners[depth] = line[/\A *(?:module|class) (\w+)/, 1] || owners[depth]
+      owners[depth] = line[/\A *(?:module|class|interface) (\w+)/, 1] || owners[depth]
       own, name = line.match(/\A *def (self\.)?([\w?!]+):/)&.captures
       mark = own ? "." : "#"
       "#{owners[depth - 1]}#{mark}#{name}" if name && name != "initialize" && PUBLIC[owners[depth - 1]] == mark
