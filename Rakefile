@@ -57,7 +57,8 @@ end
 desc "Run rustfmt, clippy, RuboCop, ESLint and RBS"
 task lint: %w[compile test:tools] do
   Extension.cargo "fmt", "--all", "--check"
-  Extension.cargo "clippy", "--locked", "--quiet", "--workspace", "--all-targets", "--", "-D", "warnings"
+  # In this profile, the build scripts have run already.
+  Extension.cargo(*%w[clippy --release --locked --quiet --workspace --all-targets -- -D warnings])
   Tools.rubocop
   Tools.eslint
   ruby "-Ilib", "rakelib/check_signatures.rb"

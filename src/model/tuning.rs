@@ -67,7 +67,7 @@ pub const WHOLE_ERROR_SHARE: f64 = 0.1;
 pub const TIME_SLICE: Nanos = 100 * MILLISECOND;
 /// A wait that burns this share of a core is work in native code.
 pub const NATIVE_FROM: f64 = 0.5;
-/// Threads that are in a request or job for this share of the time have all the work that they can take.
+/// Threads that are not waiting for a request or job for this share of the time have all the work that they can take.
 pub const SATURATED_FROM: f64 = 0.7;
 /// Jobs that wait for one another for more of their time than this are replayed in their recorded order.
 pub const MOST_BLOCKED: f64 = 0.1;

@@ -34,6 +34,8 @@ pub struct JobPool {
     pub threads: usize,
     /// Inside jobs, as recorded.
     pub time_blocked: Nanos,
+    /// Waits between jobs, as recorded. To fetch the next job, and to queue for the GVL meanwhile, is work.
+    pub time_idle: Nanos,
 }
 
 /// How the jobs come.
@@ -230,6 +232,9 @@ impl JobPool {
             });
             let (start, mut own_steps) = (start.max(first), steps[first..start.max(first)].to_vec());
             for step in &mut own_steps {
+                if let Step::Wait { length, .. } | Step::Await { length, .. } = step {
+                    self.time_idle += *length;
+                }
                 if let Step::Wait { place, since_send, .. } = step {
                     (*place, *since_send) = (Places::NOWHERE, None);
                 }

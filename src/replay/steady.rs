@@ -176,7 +176,8 @@ fn as_jobs(
     let (cycles, in_jobs) = (sum(|pool| pool.recorded().0), sum(|pool| pool.recorded().1));
     let lanes = pools.iter().map(|pool| pool.threads).sum::<usize>() as f64;
     let available = lanes * stretches.iter().map(|it| it.end - it.start).sum::<Nanos>() as f64;
-    let is_saturated = in_jobs >= SATURATED_FROM * cycles && cycles >= 0.5 * available;
+    let at_work = cycles - sum(|pool| pool.time_idle);
+    let is_saturated = at_work >= SATURATED_FROM * cycles && cycles >= 0.5 * available;
     let is_fit = sum(|pool| pool.count() as Nanos) >= FEWEST_JOBS as f64
         && sum(|pool| pool.time_blocked) <= MOST_BLOCKED * in_jobs;
     is_fit.then_some(Model::Jobs { pools, visits, spans, is_saturated })

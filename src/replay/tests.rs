@@ -91,3 +91,14 @@ fn a_schedule_that_replays_differently_or_is_too_short_is_refused() {
     assert!(matches!(replay(&run), Err(Refusal::Unfaithful(error)) if error > 50.0));
     assert_eq!(replay(&record(&SERVER, 1, "default", 30 * MS, 1)).err(), Some(Refusal::TooShort));
 }
+
+#[test]
+fn threads_that_queue_for_the_gvl_to_fetch_their_next_job_are_not_idle() {
+    let mut run = record(&[Sleep(50), Work(100), Sleep(50), Work(2000)], 10, "jobs", LENGTH, 1);
+    for mark in &mut run.schedule.processes[0].marks {
+        if let Marked::Span { length, .. } = &mut mark.what {
+            *length = MS / 2;
+        }
+    }
+    assert_eq!(replay(&run).map(|it| it.busy_threads()), Ok(Some(10)));
+}
