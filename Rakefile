@@ -26,7 +26,7 @@ end
 
 namespace :test do
   desc "Test the core crate"
-  task(:rust) { Extension.cargo "test", "--locked", "--quiet" }
+  task(:rust) { Extension.cargo "test", "--lib", "--locked", "--quiet" }
 
   task(:tools) { Tools.install }
 
