@@ -27,7 +27,8 @@ class ServersTest < CorkscrewsTest
     assert_equal [0, true], [result.ending, result.out.include?("Goodbye")], result.err
     assert_operator json[:processes], :>=, 3
     assert_equal [200, nil], visits.values_at("requests: GET /orders/:id", "requests: GET /broken")
-    assert_match(/\A1 of 202 requests failed/, json[:warnings].join)
+    # The worker can be killed before its request has ended.
+    assert_match(/\A1 of 20[12] requests failed/, json[:warnings].join)
   end
 
   def test_sidekiq_and_active_job_count_each_job_once_by_its_class
