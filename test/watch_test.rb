@@ -89,6 +89,8 @@ class WatchTest < CorkscrewsTest
     assert_match(/\Abooks#index .* more in loading code, with 13 queries/, browser.text("h1"))
     assert_match(/\A1. Batch the loads of Book#author: saves \d/, browser.text("#fixes h3"))
     assert_match(/book.author.name/, browser.text("#fixes .hot"))
+    # Rows of loading can push the last query out of the first that are drawn.
+    browser.choose("#step", "Query")
     assert_equal 12, browser.texts("#waterfall b").size
     assert_sound browser
     browser.visit(browser.value("nav a", "href"))
