@@ -20,8 +20,7 @@ def replay
   results = chosen_workloads.flat_map do |workload|
     workload.replayable(REPLAY_SECONDS) do |file|
       workload.marks.product(SPEEDUPS).map do |mark, speedup|
-        flags = [*workload.flags_for(mark), "--speedup", speedup.to_s]
-        report = Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", *flags, file))
+        report = Programs.report(file, *workload.flags_for(mark), "--speedup", speedup.to_s)
         checked(workload, mark, speedup, report.dig(:points, 0, :targets, 0, :curve, 0))
       end
     end

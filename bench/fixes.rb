@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 # Really make the fixes that a report names, and compare the gains (PARTS=planted,redmine; REAL_SECONDS=20)
+require_relative "support/programs"
 require_relative "support/redmine"
 
 REAL_SECONDS = Integer(ENV.fetch("REAL_SECONDS", "20"))
@@ -32,7 +33,7 @@ end
 def planted_fixes
   Dir.mktmpdir do |folder|
     with_servers("corkscrews", "run", "-q", "--explain", "-o", "#{folder}/a.cork", "--load", load_for(20), "--", *SERVE)
-    Harness.parse(Harness.output(*Harness::CORKSCREWS, "report", "--format", "json", "#{folder}/a.cork"))[:fixes]
+    Programs.report("#{folder}/a.cork")[:fixes]
   end
 end
 

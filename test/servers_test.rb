@@ -104,14 +104,6 @@ class ServersTest < CorkscrewsTest
     execute(SERVERS, "corkscrews", mode, "-q", "--", *command, env: env, patience: 600, &)
   end
 
-  def with_redis
-    pid = spawn("redis-server", "--port", "0", "--unixsocket", path("redis.sock"), "--save", "", out: File::NULL)
-    await("Redis") { File.socket?(path("redis.sock")) }
-    yield "unix://#{path("redis.sock")}"
-  ensure
-    Process.kill("TERM", pid) && Process.wait(pid)
-  end
-
   def get(port, route)
     Net::HTTP.start("127.0.0.1", port, nil) { |http| http.get(route) }
   rescue SystemCallError, EOFError

@@ -91,6 +91,14 @@ class CorkscrewsTest < Minitest::Test
     result
   end
 
+  def with_redis
+    pid = spawn("redis-server", "--port", "0", "--unixsocket", path("redis.sock"), "--save", "", out: File::NULL)
+    await("Redis") { File.socket?(path("redis.sock")) }
+    yield "unix://#{path("redis.sock")}"
+  ensure
+    Process.kill("TERM", pid) && Process.wait(pid)
+  end
+
   # Where the tools can be installed they have been, so that nothing is skipped there.
   def need(program) = Tools.available?(program) || skip("#{program} is not installed")
 end

@@ -7,10 +7,10 @@ module Programs
   module_function
 
   # Yields the path of a recording of the command.
-  def recording(command, *flags, **options)
+  def recording(command, *flags, env: {}, **options)
     Dir.mktmpdir do |folder|
       file = File.join(folder, "whole.cork")
-      run([*Harness::CORKSCREWS, "run", "--quiet", "--output", file, *flags, "--", *command], **options)
+      run([env, *Harness::CORKSCREWS, "run", "--quiet", "--output", file, *flags, "--", *command], **options)
       yield file
     end
   end

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "harness"
+require_relative "programs"
 
 # A program of bench/truth, whose marked lines can be made really faster.
 class Workload
@@ -42,12 +42,8 @@ class Workload
   end
 
   # Yields the path of a recording that ran no experiment.
-  def replayable(seconds)
-    Dir.mktmpdir do |folder|
-      Harness.output(*Harness::CORKSCREWS, "run", "-q", "--replay-only", "-o", "#{folder}/a.cork", "--", RbConfig.ruby,
-                     @path, env: @env.merge("RUN_FOR" => seconds.to_s))
-      yield "#{folder}/a.cork"
-    end
+  def replayable(seconds, &)
+    Programs.recording([RbConfig.ruby, @path], "--replay-only", env: @env.merge("RUN_FOR" => seconds.to_s), &)
   end
 
   # The results at the first progress point, best first.

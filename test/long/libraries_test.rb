@@ -182,14 +182,6 @@ class JobsTest < LibraryCase
     profile("runners.rb", runner, env: { "DATABASE_URL" => database })
     assert_equal [ACTIVE, ACTIVE], [tally(truth), counts("jobs")]
   end
-
-  def with_redis
-    pid = spawn("redis-server", "--port", "0", "--unixsocket", path("redis.sock"), "--save", "", out: File::NULL)
-    await("Redis") { File.socket?(path("redis.sock")) }
-    yield "unix://#{path("redis.sock")}"
-  ensure
-    Process.kill("TERM", pid) && Process.wait(pid)
-  end
 end
 
 # Against each library's log, or its server's count, for one request.
