@@ -53,6 +53,7 @@ end
 def summarize(name, all, worst:)
   results = all.compact
   puts "#{name}: #{results.size} of #{all.size} answered, #{results.count { _1[:real] > 5 }} real gains over 5"
+  Harness.target("with no answer", all.count(nil), 0)
   Harness.target("mean error", Harness.mean(results.map { _1[:error] }), ..3)
   Harness.target("worst error", results.map { _1[:error] }.max, ..worst)
   holding = results.count { _1[:holds] }
