@@ -42,10 +42,10 @@ namespace :test do
     MacOs.check
   end
 
-  desc "Run the hazards and attach with only the means that macOS has; MODES=all runs each hazard in every mode"
+  desc "Run the hazards, the host tests and attach with only the means that macOS has; MODES=all runs each hazard in every mode"
   task portable: :compile do
     sh({ "CORKSCREWS_PORTABLE" => "1", "MODES" => ENV.fetch("MODES", "one") },
-       RbConfig.ruby, "-w", "-Ilib", "-Itest", "-r./test/hazards_test", "test/support/portable_commands.rb")
+       RbConfig.ruby, "-w", "-Ilib", "-Itest", "-r./test/hazards_test", "-r./test/host_test", "test/support/portable_commands.rb")
   end
 
   FileList["test/long/*_test.rb"].pathmap("%n").each do |name|

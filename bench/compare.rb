@@ -8,6 +8,9 @@ require_relative "support/redmine"
 require_relative "support/shop"
 
 TRIES = Integer(ENV.fetch("TRIES", "20"))
+# Of each program: the tries with no change, and those of each kind that hyperfine repeats.
+UNCHANGED = Integer(ENV.fetch("UNCHANGED", 2 * TRIES))
+PEER_TRIES = Integer(ENV.fetch("PEER_TRIES", UNCHANGED))
 PROGRAMS = %w[rdoc erb yaml].select { |name| Harness.chosen?(name) }
 # CPU seconds in the rounds of one run.
 WORK = 0.4
@@ -75,8 +78,8 @@ end
 def tries(title, count, command)
   ours = Array.new(count) { gate(command) }
   summary("#{title}, compare (#{ours.count { _1[:warnings].any? }} with a warning)", ours)
-  has_peer = system("command -v hyperfine >/dev/null")
-  has_peer ? summary("#{title}, hyperfine", ours.map { hyperfine(command, _1[:pairs]) }) : puts("  no hyperfine here")
+  peer = system("command -v hyperfine >/dev/null") && ours.first(PEER_TRIES).map { hyperfine(command, _1[:pairs]) }
+  peer ? summary("#{title}, hyperfine", peer) : puts("  no hyperfine here")
   ours
 end
 
@@ -85,11 +88,11 @@ def gates
     in_repository(name) do |command, rounds, more|
       puts "#{name}: #{rounds} rounds, and #{more} more"
       beside_neighbours do
-        same = tries("unchanged", 2 * TRIES, command)
+        same = tries("unchanged", UNCHANGED, command)
         File.write("rounds.txt", rounds + more)
         caught = tries("3% more", TRIES, command).count { _1[:fails] && _1[:margin] <= 1 && _1[:seconds] <= 60 }
         Harness.target("  caught within 60 s and 1 point, of #{TRIES}", caught, (0.95 * TRIES).ceil..)
-        Harness.target("  false failures, of #{2 * TRIES}", same.count { _1[:fails] }, ..(TRIES / 20))
+        Harness.target("  false failures, of #{UNCHANGED}", same.count { _1[:fails] }, ..(UNCHANGED / 40))
       end
     end
   end

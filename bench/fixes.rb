@@ -53,20 +53,30 @@ def redmine
   report = Redmine.json("report", Redmine.record("fixes", 60, "run"))
   report[:fixes].each { puts format("  %5.1f (%.1f to %.1f) %s %s", *_1.values_at(:gain, :low, :high, :kind, :name)) }
   Harness.target("of the six known methods, named", (report[:fixes].map { _1[:name] } & KNOWN_IN_REDMINE).size, 4..)
-  methods = report[:fixes].select { _1[:name].match?(/\A[A-Z][\w:]*[#.]/) }
-  check_together(methods.select { %w[memoize cache].include?(_1[:kind]) })
+  made, others = report[:fixes].partition { maker(_1) }
+  puts "not made: #{others.map { _1[:name][0, 40] }}"
+  check_groups(made, report.dig(:fixes_together, :gain))
+end
+
+# How bench/redmine/fixes.rb knows it.
+def maker(fix)
+  return "batch:links" if fix[:kind] == "batch" && fix[:name].start_with?('SELECT "issues".*')
+
+  "#{fix[:kind]}:#{fix[:name]}" if fix[:name].match?(/\A[A-Z][\w:]*[#.]\S+\z/) && fix[:kind] != "drop_preload"
 end
 
 # Each is too small to measure alone.
-def check_together(fixes)
-  predicted = fixes.sum { _1[:gain] }
-  text = Redmine.serve(8 * REAL_SECONDS, init: "#{Redmine::SCRIPTS}/remember.rb",
-                                         methods: fixes.map { _1.values_at(:kind, :name).join(":") }.join(" "))
-  real, error, changed = text.match(/real gain (\S+) \+- (\S+); results changed in: (.*)/)&.captures || abort(text)
-  Harness.target("#{fixes.size} fixes: predicted #{predicted.round(1)}, real #{real} ± #{error}, percent off",
-                 100 * ((predicted / Float(real)) - 1).abs, ..33)
-  Harness.target("methods whose result a fix changed", changed.split, [])
-  Harness.target("their real gain", Float(real), 10..)
+def check_groups(fixes, together)
+  text = Redmine.serve(10 * REAL_SECONDS, init: "#{Redmine::SCRIPTS}/fixes.rb", threads: 1, connections: 1,
+                                          fixes: fixes.map { maker(_1) }.join(" "))
+  batches, memos = fixes.partition { _1[:kind] == "batch" }.map { |group| group.sum { _1[:gain] } }
+  { memos:, batches:, all: together }.each do |group, predicted|
+    real, error = text.match(/^#{group}: real gain (\S+) \+- (\S+)/)&.captures&.map(&:to_f) || abort(text)
+    Harness.target("#{group}: predicted #{predicted.round(1)}, real #{real} ± #{error}, percent off",
+                   100 * ((predicted / real) - 1).abs, ..33)
+    Harness.target("their real gain", real, 10..) if group == :all
+  end
+  Harness.target("pages that a fix changed", text[/pages that changed:(.*)/, 1].split, [])
 end
 
 Harness.run_parts(%w[planted redmine]) { |part| send(part) }

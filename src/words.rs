@@ -83,6 +83,12 @@ pub fn interval(point: &Point, low: f64, high: f64) -> String {
     }
 }
 
+/// As a hash's key in Ruby.
+pub fn key(parts: &[impl AsRef<str>]) -> String {
+    let text = parts.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if parts.len() == 1 { text } else { format!("[{text}]") }
+}
+
 /// "a", "a and b", "a, b and c".
 pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut items: Vec<_> = items.into_iter().map(|it| it.as_ref().to_owned()).collect();

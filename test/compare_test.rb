@@ -74,6 +74,14 @@ class CompareTest < CorkscrewsTest
     assert_empty Dir.children(@folder)
   end
 
+  def test_a_variant_that_hangs_is_stopped_soon_after_the_budget
+    [[], ["--together"]].each do |flags|
+      result = corkscrews("compare", "-q", "--budget", "1", *flags, "true", "exec sleep 600", patience: 60)
+      assert_equal 1, result.ending
+      assert_match(/the new variant ran for too long/, result.err)
+    end
+  end
+
   def test_servers_are_compared_by_request_each_on_its_own_port
     write("server.rb", SERVER)
     flags = ["--together", "--pairs", "2", "--load", LOAD, "exec #{RUBY} server.rb 1000 200"]

@@ -16,6 +16,17 @@ class HTMLFiltersTest < CorkscrewsTest
     Process.wait(child)
   RUBY
 
+  REQUESTS = <<~RUBY
+    require "corkscrews"
+    def row = sleep(0.004)
+    def page(rows) = rows.times { row }
+    app = Corkscrews::Rack.new(->(env) { page(env["rows"]) && [200, {}, []] })
+    { "/a" => 5, "/b" => 3 }.map do |path, rows|
+      env = { "REQUEST_METHOD" => "GET", "PATH_INFO" => path, "rows" => rows }
+      Thread.new { 3.times { app.call(env.dup).last.then { _1.close if _1.respond_to?(:close) } } }
+    end.each(&:join)
+  RUBY
+
   def test_each_filter_and_measure_agrees_with_the_json_report
     pid = record("sample", PROGRAM, "--allocations", "50")[:threads].last[:pid].to_s
     showing("report", "profile.cork") do |browser|
@@ -54,6 +65,19 @@ class HTMLFiltersTest < CorkscrewsTest
       assert_same_figures browser, "--fold", "--group-by", "process"
       browser.click("#fold")
       assert_same_figures browser, "--group-by", "process"
+    end
+  end
+
+  def test_a_trace_is_filtered_by_route_and_by_time
+    record("trace", REQUESTS)
+    assert_equal [3, 9], calls_in(json("profile.cork", "--tag", "route=GET /b")).values_at("Object#page", "Object#row")
+    showing("report", "profile.cork") do |browser|
+      browser.choose("#tag", "route=GET /b")
+      assert_same_figures browser, "--tag", "route=GET /b"
+      browser.back
+      browser.drag(".timeline canvas", 700, 400)
+      from, to = browser.evaluate("timeRange().map(time => String(time / 1e9))")
+      assert_same_figures browser, "--from", from, "--to", to
     end
   end
 

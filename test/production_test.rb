@@ -13,6 +13,17 @@ class ProductionTest < CorkscrewsTest
     syscall(prctl, 38, 1, 0, 0, 0)
     syscall(seccomp, 1, 1, [program].pack("P").unpack1("Q"))
   RUBY
+  # As gVisor's, whose CPU clocks move by 10 ms at a time.
+  COARSE_CLOCK = <<~C
+    #include <sys/syscall.h>
+    #include <time.h>
+    #include <unistd.h>
+    int clock_gettime(clockid_t clock, struct timespec *time) {
+      int result = syscall(SYS_clock_gettime, clock, time);
+      if (clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID) time->tv_nsec -= time->tv_nsec % 10000000;
+      return result;
+    }
+  C
   SERVER = <<~'RUBY'
     require "corkscrews/listen"
     def step(number) = number
@@ -59,6 +70,24 @@ class ProductionTest < CorkscrewsTest
     ensure
       Process.kill("CONT", stuck)
     end
+  end
+
+  def test_threads_that_have_ended_are_not_kept_until_they_are_old
+    assert_operator evaluate(<<~RUBY), :<, 20
+      Corkscrews.start!(every: 60, output: "periods")
+      300.times { Thread.new { sleep 0.0001 }.join }
+      GC.start
+      ObjectSpace.each_object(Thread).count
+    RUBY
+  end
+
+  def test_a_cpu_clock_that_moves_in_large_steps_gives_no_false_figures
+    skip "it preloads a library" unless RUBY_PLATFORM.include?("linux")
+    succeed("cc", "-shared", "-fPIC", "-o", "coarse.so", write("coarse.c", COARSE_CLOCK))
+    env = { "LD_PRELOAD" => path("coarse.so") }
+    report = record("sample", "def work = 10_000_000.times { nil }\nwork", env:)
+    assert_operator json("profile.cork", "--weight", "cpu")[:total_ns], :>, 0.5 * report[:total_ns]
+    assert_match(/large steps/, record("trace", "def work = 1\nwork", "--clock", "thread", env:)[:warnings].join)
   end
 
   def test_a_memory_recording_reads_no_object_that_an_exit_handler_has_dropped

@@ -22,6 +22,7 @@ use senders::Senders;
 const MOST_LISTED: usize = 20;
 /// A fix with this much of its saving in another's is the same cost.
 const SAME_COST: f64 = 0.7;
+const NEARLY_AS_GOOD: f64 = 0.5;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Fixes {
@@ -68,6 +69,8 @@ pub struct Fix {
 struct Proposal {
     fix: Fix,
     percents: Vec<u8>,
+    /// Of a batch that no preload can make: the method that sends its query.
+    sent_by: Option<String>,
 }
 
 /// What every kind of fix is found from.
@@ -188,10 +191,31 @@ impl Search<'_> {
         shared / all.max(1.0)
     }
 
+    /// Whether the first method is called by the second.
+    fn is_inside(&self, inner: &Proposal, outer: &Proposal) -> bool {
+        let shared =
+            self.places.iter().zip(inner.percents.iter().zip(&outer.percents)).find(|(_, (a, b))| **a.min(b) > 0);
+        let names = shared
+            .into_iter()
+            .flat_map(|it| self.stacks().walk(it.0.stack))
+            .map(|it| &self.stacks().frame(it.frame).name);
+        names.into_iter().find(|name| [&inner.fix.name, &outer.fix.name].contains(name)) != Some(&outer.fix.name)
+    }
+
     /// Best first, with each cost once.
     fn without_doubles(&self, mut proposals: Vec<Proposal>) -> Vec<Proposal> {
         proposals.sort_by(|one, other| other.fix.effect.gain.total_cmp(&one.fix.effect.gain));
         proposals.truncate(3 * MOST_LISTED);
+        // Remembering a method's result is a line of change, and a batch inside it is many.
+        let is_spared = |batch: &Proposal, by: &Proposal| {
+            let is_simpler = by.fix.kind == FixKind::Memoize || batch.sent_by.as_ref() == Some(&by.fix.name);
+            batch.fix.kind == FixKind::Batch
+                && is_simpler
+                && self.overlap(batch, by) >= SAME_COST
+                && by.fix.effect.gain >= NEARLY_AS_GOOD * batch.fix.effect.gain
+        };
+        let spared: Vec<_> = proposals.iter().map(|it| proposals.iter().any(|by| is_spared(it, by))).collect();
+        let proposals: Vec<_> = proposals.into_iter().zip(spared).filter(|it| !it.1).map(|it| it.0).collect();
         let owner =
             |it: &Proposal| it.fix.name.rsplit_once(['#', '.']).map(|it| it.0.to_owned()).filter(|it| it != "Object");
         // A cache around a whole page would hide what is wrong inside it.
@@ -201,8 +225,7 @@ impl Search<'_> {
             });
             let others = inner.filter(|it| {
                 it.fix.kind != FixKind::Cache
-                    || (it.fix.effect.gain < outer.fix.effect.gain
-                        && (owner(it).is_none() || owner(it) != owner(outer)))
+                    || (self.is_inside(it, outer) && (owner(it).is_none() || owner(it) != owner(outer)))
             });
             outer.fix.kind == FixKind::Cache
                 && others.map(|it| it.fix.effect.gain).sum::<f64>() >= outer.fix.effect.gain / 2.0

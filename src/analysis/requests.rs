@@ -15,6 +15,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::units::{self, UnitRow};
+use crate::model::Kind;
 use crate::model::units::{Listing, Unit};
 use crate::store::load::Recording;
 use crate::{Error, Result, words};
@@ -38,7 +39,7 @@ impl Requests {
         Self {
             per_request: units::means(&recording.profile),
             slowest_requests: slowest.into_iter().map(|unit| units::listing(recording, unit)).collect(),
-            slow_routes: contrast::of(recording),
+            slow_routes: if recording.header.kind == Kind::Trace { Vec::new() } else { contrast::of(recording) },
         }
     }
 }

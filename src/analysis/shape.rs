@@ -161,7 +161,7 @@ impl Shape {
             samples.retain(|sample| is_wanted(sample.thread, sample.tags) && states[sample.state as usize]);
         }
         profile.allocations.retain(|it| is_wanted(it.thread, it.tags) && states[State::Running as usize]);
-        profile.stretches.retain(|stretch| is_wanted(stretch.thread, 0));
+        profile.stretches.retain(|stretch| threads[stretch.thread as usize]);
         Ok(())
     }
 
@@ -219,10 +219,10 @@ fn take_out_call_cost(profile: &mut Profile, cost: f64) {
     let mut calls_made = FxHashMap::<_, f64>::default();
     for sample in &profile.samples {
         let caller = profile.stacks.node(sample.stack).map(|node| node.parent);
-        *calls_made.entry((sample.thread, caller)).or_default() += sample.count as f64;
+        *calls_made.entry((sample.thread, sample.tags, sample.at, caller)).or_default() += sample.count as f64;
     }
     for sample in &mut profile.samples {
-        let made = calls_made.get(&(sample.thread, Some(sample.stack))).copied().unwrap_or(0.0);
+        let made = calls_made.get(&(sample.thread, sample.tags, sample.at, Some(sample.stack))).copied().unwrap_or(0.0);
         sample.weight = (sample.weight - ((sample.count as f64 + made) * cost.max(0.0) / 2.0) as Nanos).max(0);
     }
 }

@@ -5,8 +5,8 @@ use super::state::State;
 use super::units::{Interval, Unit};
 use crate::Nanos;
 
-/// A stretch of one thread's time. A trace has one for each call path, which holds all of that
-/// path's own time and has no place on the timeline.
+/// A stretch of one thread's time. A trace has one for each call path and route, which holds all of
+/// their own time: in the whole trace, or in the slice that begins `at`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
     pub stack: StackId,
@@ -77,6 +77,8 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     pub allocations: Vec<Allocation>,
     pub stretches: Vec<Stretch>,
+    /// The length of a trace's slices of time, if it was read in those.
+    pub slice: Option<Nanos>,
     pub threads: Vec<Thread>,
     /// A sample's `tags` is 0 for none, or else one more than an index here.
     pub tags: Vec<Tags>,

@@ -150,6 +150,8 @@ pub const CLOSE_WATCH_SHARE: f64 = 0.2;
 /// A method with less of the time is not watched, and no more than so many are.
 pub const SMALLEST_WATCHED_SHARE: f64 = 0.003;
 pub const MOST_WATCHED: usize = 160;
+/// In a run that is replayed, it needs this share and this time.
+pub const SMALLEST_LIGHTLY_WATCHED: (f64, Nanos) = (0.01, 6 * MILLISECOND);
 /// A server is watched for this many requests or jobs, and within these times.
 pub const VISITS_FOR_WATCH: u64 = 100;
 pub const WATCH_TIMES: [Nanos; 2] = [2 * SECOND, 15 * SECOND];

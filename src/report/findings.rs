@@ -8,6 +8,7 @@ use crate::analysis::fixes::{Fix, FixKind, RepeatedQuery};
 use crate::analysis::requests::Difference;
 use crate::analysis::requests::{Figures, Repeated, Request, SlowRoute};
 use crate::experiment::estimate::Verdict;
+use crate::model::sql::Statement;
 use crate::model::units::Listing;
 use crate::model::{Point, PointType, Target};
 use crate::words::{self, change, counted, duration};
@@ -84,7 +85,9 @@ pub fn claim(result: &PointResult, target: &TargetResult, directory: &str) -> St
 pub fn action(fix: &Fix) -> String {
     let name = &fix.name;
     match fix.kind {
-        FixKind::Batch if name.contains(' ') => format!("Batch {}", words::short_sql(name)),
+        FixKind::Batch if name.contains(' ') => {
+            format!("Batch the reads of {}", Statement::of(name).table().unwrap_or(name))
+        }
         FixKind::Batch => format!("Batch the loads of {name}"),
         FixKind::Memoize => format!("Memoize {name}"),
         FixKind::Cache => format!("Cache {name}"),

@@ -77,6 +77,7 @@ impl Options {
     pub fn recording(&self) -> Recording {
         let mut recording = Recording::new(self.from..self.to.unwrap_or(Nanos::MAX));
         recording.is_growing = self.is_live;
+        recording.splits_time = self.format == Format::Html;
         recording
     }
 }

@@ -12,10 +12,12 @@ use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// For each method, in each of its tables.
 const MOST_KEYS: usize = 20_000;
-/// No method is dropped for its cost before it has had so many calls, nor for never repeating before the second.
-const FEWEST_CALLS: [u64; 2] = [64, 400];
-/// What the trace point itself costs for each call, and what any process may spend.
-const HOOK_TIME: Nanos = 3 * MICROSECOND;
+/// A method that has shown no repeat is dropped for its cost after the first so many calls, and any after the
+/// second. One that hardly repeats is dropped after the third.
+const FEWEST_CALLS: [u64; 3] = [8, 64, 400];
+/// What the trace point itself costs for each call, and what any method and any process may spend.
+const HOOK_TIME: Nanos = 2 * MICROSECOND;
+const FREE_FOR_METHOD: Nanos = 400 * MICROSECOND;
 const FREE_TIME: Nanos = 10 * MILLISECOND;
 
 /// One call, once it has returned.
@@ -71,9 +73,17 @@ impl Repetitions {
         self.methods.insert(id, Method { calls, is_news: true, ..Method::default() });
     }
 
+    /// Only a repeat is checked for effects. `None` for a method that it does not know.
+    pub fn is_repeat(&self, id: u32, call: &Call) -> Option<bool> {
+        let Method { keys, on_objects, .. } = self.methods.get(&id)?;
+        Some(
+            keys.contains_key(&(call.receiver, call.arguments))
+                || on_objects.contains_key(&(call.identity, call.arguments)),
+        )
+    }
+
     /// Returns whether the method is worth watching further. Its fingerprints took `cost`.
     pub fn add(&mut self, id: u32, call: Call, cost: Nanos, now: Nanos) -> bool {
-        let count = self.methods.len() as Nanos;
         let Some(method) = self.methods.get_mut(&id) else { return false };
         method.add(call);
         (method.cost, self.cost) = (method.cost + cost + HOOK_TIME, self.cost + cost + HOOK_TIME);
@@ -83,11 +93,11 @@ impl Repetitions {
             _ => LIGHT_WATCH_SHARE,
         };
         let is_dear =
-            self.cost > FREE_TIME + (share * (now - self.since) as f64) as Nanos && method.cost >= self.cost / count;
+            self.cost > FREE_TIME + (share * (now - self.since) as f64) as Nanos && method.cost >= FREE_FOR_METHOD;
         let calls = &mut method.calls;
         let is_hopeless = calls.within.differs
-            || (calls.count >= FEWEST_CALLS[1] && calls.across.count * 20 < calls.count && calls.units != 1);
-        let has_cost_enough = is_dear && calls.count >= FEWEST_CALLS[0];
+            || (calls.count >= FEWEST_CALLS[2] && calls.across.count * 20 < calls.count && calls.units != 1);
+        let has_cost_enough = is_dear && calls.count >= FEWEST_CALLS[usize::from(calls.across.count > 0)];
         let goes_on = !is_hopeless && !has_cost_enough && method.keys.len() < MOST_KEYS;
         calls.is_complete &= goes_on;
         goes_on
@@ -181,7 +191,11 @@ mod tests {
     fn a_light_watch_ends_when_it_has_had_its_share_of_the_time() {
         let mut it = Repetitions::new(Watching::Lightly, 0);
         it.introduce(1, Code::default(), Vec::new());
-        let watched = (0..).take_while(|_| it.add(1, Call::default(), 7 * MICROSECOND, crate::SECOND)).count();
+        let watched = (0..).take_while(|_| it.add(1, Call::default(), 8 * MICROSECOND, crate::SECOND)).count();
         assert_eq!(watched, 2000);
+        it.introduce(2, Code::default(), Vec::new());
+        let differing = |arguments| Call { arguments, ..Call::default() };
+        assert_eq!((0..).take_while(|at| it.add(2, differing(*at), MILLISECOND, crate::SECOND)).count(), 7);
+        assert_eq!([7, 8].map(|at| it.is_repeat(2, &differing(at))), [Some(true), Some(false)]);
     }
 }

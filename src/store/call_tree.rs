@@ -3,12 +3,15 @@
 //! A thread's time goes to the innermost call of the fiber that it is running, so a suspended
 //! fiber is billed nothing.
 
+mod cells;
+
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use crate::model::{FrameId, Node, Profile, Sample, StackId, Stretch};
 use crate::{MILLISECOND, Nanos};
+use cells::{Cell, Cells, Total};
 
 /// Past this, new paths lose their callers. Counts and self times stay exact.
 pub const MOST_PATHS: usize = 2_000_000;
@@ -57,6 +60,8 @@ pub struct CallTree {
     /// The callers and the innermost path of each other fiber that has open calls.
     fibers: FxHashMap<u32, (Vec<u32>, u32)>,
     stretches: Vec<Stretch>,
+    /// What is in a request, and with slices of time everything, is here and not in `paths`.
+    cells: Cells,
     /// False when each thread has a clock of its own.
     clock_is_shared: bool,
     pub range: Range<Nanos>,
@@ -78,10 +83,32 @@ impl CallTree {
             threads: FxHashMap::default(),
             fibers: FxHashMap::default(),
             stretches: Vec::new(),
+            cells: Cells::default(),
             clock_is_shared,
             range,
             now: start,
             overflowed: false,
+        }
+    }
+
+    /// Keeps the totals of each slice of time apart.
+    pub fn split_time(&mut self) {
+        self.cells.split_time();
+    }
+
+    /// The thread begins a request or a job, or with its `tags` ends one.
+    pub fn mark_unit(&mut self, thread: u32, tags: Option<u32>) {
+        let is_current = thread == self.thread && thread != NONE;
+        let Some(runner) = if is_current { Some(&self.current) } else { self.threads.get(&thread) }.copied() else {
+            return;
+        };
+        if !is_current {
+            self.catch_up(runner);
+            self.threads.insert(thread, Runner { billed_until: self.now, ..runner });
+        }
+        match tags {
+            Some(tags) => self.cells.end_unit(runner.fiber, tags),
+            None => self.cells.begin_unit(runner.fiber),
         }
     }
 
@@ -92,7 +119,7 @@ impl CallTree {
             self.extend_stretch();
         }
         self.now += time;
-        self.paths[self.current.path as usize].time += self.within_range(self.now - time);
+        self.bill(self.current, self.now - time);
         if time > GAP {
             self.begin_stretch();
         }
@@ -106,7 +133,10 @@ impl CallTree {
             path = self.child(parent, frame);
             self.paths[parent as usize].recent = path;
         }
-        self.paths[path as usize].calls += u64::from(self.range.contains(&self.now));
+        match self.range.contains(&self.now) {
+            true if self.cells.takes(self.current.fiber) => self.cells.add_call(self.current.fiber, path, self.now),
+            is_counted => self.paths[path as usize].calls += u64::from(is_counted),
+        }
         self.callers.push(parent);
         self.current.path = path;
     }
@@ -158,18 +188,25 @@ impl CallTree {
         drop(self.children);
         let mut stacks = Vec::with_capacity(self.paths.len());
         for path in &self.paths {
-            let Some(&parent) = stacks.get(path.parent as usize) else {
-                stacks.push(StackId::EMPTY);
-                continue;
-            };
-            let stack = profile.stacks.intern(Node { parent, frame: path.frame, line: 0 });
-            stacks.push(stack);
-            if let Some(&thread) = threads.get(path.lane as usize).filter(|_| path.calls > 0 || path.time > 0) {
+            let node = stacks.get(path.parent as usize).map(|&parent| Node { parent, frame: path.frame, line: 0 });
+            stacks.push(node.map_or(StackId::EMPTY, |node| profile.stacks.intern(node)));
+        }
+        profile.slice = profile.slice.max(self.cells.slice);
+        let whole = (0..)
+            .zip(&self.paths)
+            .map(|(path, it)| (Cell { at: 0, path, tags: 0 }, Total { time: it.time, calls: it.calls }));
+        for (Cell { at, path, tags }, Total { time: weight, calls: count }) in whole.chain(self.cells.finish()) {
+            let (stack, lane) = (stacks[path as usize], self.paths[path as usize].lane);
+            if let Some(&thread) =
+                threads.get(lane as usize).filter(|_| stack != StackId::EMPTY && (count > 0 || weight > 0))
+            {
                 profile.samples.push(Sample {
                     stack,
                     thread,
-                    weight: path.time,
-                    count: path.calls,
+                    tags,
+                    at: offset + at,
+                    weight,
+                    count,
                     ..Sample::default()
                 });
             }
@@ -180,14 +217,18 @@ impl CallTree {
     }
 
     #[inline]
-    fn within_range(&self, since: Nanos) -> Nanos {
-        (self.now.min(self.range.end) - since.max(self.range.start)).max(0)
+    fn bill(&mut self, Runner { fiber, path, .. }: Runner, since: Nanos) {
+        let time = since.max(self.range.start)..self.now.min(self.range.end);
+        match self.cells.takes(fiber) {
+            true => self.cells.add_time(fiber, path, time),
+            false => self.paths[path as usize].time += (time.end - time.start).max(0),
+        }
     }
 
     /// Bills a thread for the time while others made calls.
     fn catch_up(&mut self, runner: Runner) {
         if self.clock_is_shared && runner.lane != NONE {
-            self.paths[runner.path as usize].time += self.within_range(runner.billed_until);
+            self.bill(runner, runner.billed_until);
         }
     }
 

@@ -78,6 +78,8 @@ pub struct Recording {
     pub sources: FxHashMap<String, Source>,
     /// Its file is known to be still being written.
     pub is_growing: bool,
+    /// A trace is read in slices of time.
+    pub splits_time: bool,
     /// The part of each file that is read, from its own start.
     range: Range<Nanos>,
     files: usize,
@@ -213,6 +215,7 @@ impl Recording {
     fn append_tch(&mut self, input: impl BufRead, path: &Path) -> Result<Result<bool>> {
         let mut reader = tch::reader::Reader::new(input, self.range.clone());
         let command = reader.start().map_err(|_| Error::NotARecording(path.into()))?;
+        self.splits_time.then(|| reader.tree.split_time());
         self.adopt(Header { kind: Kind::Trace, command, ..Header::default() }, path)?;
         let outcome = reader.read(&mut self.profile.stacks);
         let (offset, length) = (self.duration, reader.duration());

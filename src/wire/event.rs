@@ -11,7 +11,7 @@ use crate::{Error, Nanos, Result};
 
 /// The position of `Event::Framed`, and one more than that of the last variant.
 const FRAMED: u8 = 12;
-const KNOWN: u8 = 36;
+const KNOWN: u8 = 37;
 
 /// Recordings store a variant's position and its fields in order. Add variants at the end, raise
 /// `KNOWN`, and never change a released one.
@@ -165,6 +165,10 @@ pub enum Event<'a> {
     },
     /// How many objects the process has made since it attached.
     Objects(u64),
+    /// In a trace: the calls that follow on this thread's fiber are those of its next `Unit`.
+    UnitBegan {
+        thread: u32,
+    },
 }
 
 impl<'a> Event<'a> {

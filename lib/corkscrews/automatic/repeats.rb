@@ -48,18 +48,31 @@ module Corkscrews
       end
 
       def watch_code(code, name, id)
-        definition = Definition.new(code, name)
-        return if definition.effects?
-
-        calls = Calls.new(id, @values) { definition.shared }
+        label = code.label.to_sym
+        definition = names = nil
+        calls = Calls.new(id, @values) { (definition ||= Definition.new(code, name)).shared }
         @watch.on(:call, :return, target: code) do |event|
-          next unless event.method_id == definition.method_name
+          next unless event.method_id == label
 
-          @watch.off(event, at_once: true) unless count(calls, event, event.self) { Calls.arguments(event) }
+          goes_on = count(calls, event, event.self) { arguments(event, names ||= parameters(event)) }
+          @watch.off(event, at_once: true) unless goes_on
         end
       end
 
-      def watch_partial(file, id) = @partials[file] = Calls.new(id, @values) { nil }
+      # False if one of them has no name.
+      def parameters(event)
+        names = event.parameters.map { |_, name| name }
+        names.all? { |name| name&.match?(/\A[[:alpha:]_]/) } && names
+      end
+
+      def arguments(event, names)
+        return unless names
+
+        scope = event.binding unless names.empty?
+        [names, names.map { |name| scope.local_variable_get(name) }]
+      end
+
+      def watch_partial(file, id) = @partials[file] = Calls.new(id, @values) { [] }
 
       # A partial's arguments are its locals, and every request has a view of its own.
       def watch_templates
@@ -67,13 +80,22 @@ module Corkscrews
         @watch.on(:call, :return, target:) do |event|
           file = Watch.variable(event.self, :@identifier)
           calls = @partials[file] or next
-          @partials.delete(file) unless count(calls, event, nil) { Watch.argument(event, :locals) }
+          @partials.delete(file) unless count(calls, event, nil) { locals(event) }
         end
       end
 
-      # Whether it is worth watching further. The block gives the arguments.
+      def locals(event)
+        given = Watch.argument(event, :locals)
+        [given.keys, given.values] if Hash === given # rubocop:disable Style/CaseEquality
+      end
+
+      # Whether it is worth watching further. The block gives the arguments' names and values, if it can.
       def count(calls, event, receiver)
-        event.event == :call ? calls.enter(receiver, yield) : calls.leave(receiver, event.return_value)
+        now = Native.now
+        return calls.leave(receiver, event.return_value, now) if event.event == :return
+
+        names, values = yield
+        names && calls.enter(receiver, names, values, now)
       end
     end
   end

@@ -26,6 +26,7 @@ module Corkscrews
               "corkscrews compare [options] --base REF -- COMMAND..."
       # Sampling is CPU time of the program's, and many runs make up for a coarser picture.
       SAMPLE_PERIOD_MS = 2
+      HUNG_FROM = 20
       NOT_PINNED = "This system cannot hold a process to one core, so the variants ran at once on any. " \
                    "They meet less alike a machine that way, and intervals are wider."
 
@@ -33,6 +34,7 @@ module Corkscrews
         given, words = Flags.new(USAGE, FLAGS, EXAMPLES).before_command(arguments)
         @commands = given[:base] ? [one_command(words)] * 2 : two_commands(words)
         @terms = Terms.of(given)
+        @budget = @terms[:budget] / 1e9
         @runs = Runs.new(given.except(*Terms::OPTIONS), %w[text json markdown])
         @base = given[:base] && Base.new(given[:base])
       end
@@ -100,12 +102,17 @@ module Corkscrews
       def run_pair(variants, title)
         @runs.say(title)
         first, second = variants.rotate(@pairs)
-        settings = { core: @core, sample_period_ms: SAMPLE_PERIOD_MS }
+        settings = { core: @core, deadline: deadline_from(Native.now), sample_period_ms: SAMPLE_PERIOD_MS }
         return @runs.record([first, second], **settings) { yield _1.rotate(@pairs) } if @terms[:together]
 
         @runs.record([first], **settings) do |one|
           @runs.record([second], **settings) { |other| yield (one + other).rotate(@pairs) }
         end
+      end
+
+      # Past the budget, a run that has taken so much longer than any other has hung.
+      def deadline_from(start)
+        ->(longest) { longest && [@began + @budget, start + (HUNG_FROM * longest) + 2].max }
       end
 
       def deliver(is_interrupted: false)

@@ -18,20 +18,20 @@ module Corkscrews
 
       def self.alone_soon?(coordinator) = (0..GRACE).step(0.005).any? { coordinator.alone? || !sleep(0.005) }
 
-      # The block starts the Program. One that is still going at `deadline` is stopped.
-      def initialize(coordinator, load, deadline = nil)
+      # The block starts the Program.
+      def initialize(coordinator, load)
         @coordinator = coordinator
         @load = load
-        @deadline = deadline
         coordinator.begin_run
         @program = yield
         coordinator.program = @program.pid
       end
 
-      def poll(may_load: true)
+      # One that is still going at `deadline` is stopped.
+      def poll(may_load: true, deadline: nil)
         return if @program.status
 
-        @is_overdue ||= @deadline && !@termination && Native.now > @deadline
+        @is_overdue ||= deadline && !@termination && Native.now > deadline
         stop if @is_overdue
         stop(TIME_TO_STOP) if @load&.poll(may_start: may_load)
         @termination&.poll

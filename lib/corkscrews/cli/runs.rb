@@ -48,19 +48,23 @@ module Corkscrews
       end
 
       # Runs the variants at the same time, on `core` if there is one. Yields each one's recording, which then
-      # goes, with its wall and CPU seconds. `defaults` are options that the user's own override.
-      def record(variants, core: nil, deadline: nil, **defaults)
+      # goes, with its wall and CPU seconds. `defaults` are options that the user's own override. `deadline` is
+      # asked when to stop them, with the seconds of the longest that has ended.
+      def record(variants, deadline:, core: nil, **defaults)
         Dir.mktmpdir("run", @folder) do |folder|
-          group = Group.new(@relay, folder, load: @load, deadline:, core:)
+          group = Group.new(@relay, folder, load: @load, core:, deadline: ->(wall) { deadline.call(longest(wall)) })
           # A program's own words would spoil what another program has to read.
           out = @output || @format[:format] == "text" ? :out : :err
-          yield group.record(variants, { schedule: false, **defaults, **@recording }, @input, out)
+          runs = group.record(variants, { schedule: false, **defaults, **@recording }, @input, out)
+          yield runs.each { |_, wall| longest(wall) }
         end
       end
 
       def say(message) = (CLI.say(message) unless @quiet)
 
       private
+
+      def longest(wall) = @longest = [@longest, wall].compact.max
 
       def implied_format = @output&.b&.match?(/\.(md|markdown)\z/in) ? "markdown" : @format.fetch(:format, "text")
 

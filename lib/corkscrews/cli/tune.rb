@@ -42,7 +42,7 @@ module Corkscrews
       # One run as it is, which shows what to try and how long the warm-up is. Returns the choices.
       def first_look
         @runs.say("a first run, as it is")
-        @runs.record([variant({})], deadline: @deadline, schedule: true) do |((file, wall))|
+        @runs.record([variant({})], deadline: proc { @deadline }, schedule: true) do |((file, wall))|
           @tuning = Native::Tuning.open(file)
           @longest = (3 * wall) + 10
           @asked.empty? ? Settings.choose(file, @command) : @asked
@@ -55,7 +55,8 @@ module Corkscrews
       def measure(variables)
         @runs.say("trying #{variables.empty? ? "the command as it is" : Settings.typed(variables).join(" ")}")
         warming = @tuning.warmup&.then { |seconds| { warmup: seconds, warmup_from: "first-request" } }
-        deadline = [Native.now + @longest, @deadline + 1].min
+        ending = [Native.now + @longest, @deadline + 1].min
+        deadline = proc { ending }
         @runs.record([variant(variables)], deadline:, **warming.to_h) { |((file, wall))| @tuning.figures(file, wall) }
       rescue Error => e
         e.message

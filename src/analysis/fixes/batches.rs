@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::senders::{Sender, Senders, Sends};
+use super::senders::{Sender, Senders, Sends, association_in};
 use super::{Fix, FixKind, Proposal, Search};
 use crate::analysis::effect::Effect;
+use crate::model::Node;
 use crate::model::naming::split_block;
 use crate::model::sql::Statement;
 use crate::model::tuning::{BATCH_COST, BATCH_COST_PER_RECORD};
@@ -18,6 +19,11 @@ const MAPPERS: [&str; 8] =
     ["ActiveRecord::", "Arel", "GeneratedRelationMethods", "Sequel::", "PG::", "Mysql2::", "Trilogy", "SQLite3::"];
 /// A batch still makes every record.
 const MAKERS: [&str; 2] = ["instantiate", "instantiate_instance_of"];
+/// Methods that call a block again and again.
+const LOOPS: [&str; 12] =
+    ["map", "collect", "flat_map", "filter_map", "select", "reject", "sum", "inject", "times", "upto", "gsub", "gsub!"];
+/// With this share of its sends answered from Rails' cache, a statement has the same values each time.
+const SAME_VALUES_FROM: f64 = 0.75;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RepeatedQuery {
@@ -74,7 +80,9 @@ pub(super) fn find(
         };
         let others = found.iter().filter(|other| other.sender.0 == it.sender.0 && other.sender != it.sender);
         let others: Vec<_> = others.filter_map(Repetition::line).map(|line| search.location(line)).collect();
-        proposals.extend(it.statement.is_read().then(|| Proposal { fix: it.fix(&row, &others), percents }));
+        let sender = it.sender.1.filter(|_| it.association.is_none()).map(|line| search.stacks().frame(line.0));
+        let sent_by = sender.map(|frame| split_block(&frame.name).1.to_owned());
+        proposals.extend(it.statement.is_read().then(|| Proposal { fix: it.fix(&row, &others), percents, sent_by }));
         rows.push(row);
     }
     let gain = |row: &RepeatedQuery| row.batched.map_or(0.0, |it| it.gain);
@@ -89,10 +97,9 @@ impl<'a> Repetition<'a> {
         let below_line = || stacks.walk(stack).map(|node| stacks.frame(node.frame)).take_while(|frame| !frame.in_scope);
         let is_batched = statement.is_page()
             || below_line().any(|it| it.name.contains("Preloader") || it.name.contains("ActiveRecord::Batches"));
-        let association =
-            below_line().find_map(|frame| frame.as_section().filter(|(kind, _)| *kind == "association")).map(|it| it.1);
+        let association = association_in(stack, stacks);
         let is_one_of_many =
-            !statement.is_of_schema() && !is_batched && (statement.key().is_some() || !statement.is_read());
+            !statement.is_of_schema() && !is_batched && (!statement.keys().is_empty() || !statement.is_read());
         is_one_of_many.then_some(Self { search, sender, sends, statement, association })
     }
 
@@ -158,7 +165,7 @@ impl<'a> Repetition<'a> {
     /// `others` are the other lines that repeat the same statement.
     fn fix(&self, row: &RepeatedQuery, others: &[String]) -> Fix {
         let (search, statement) = (self.search, &self.statement);
-        let (unit, table, key) = (search.unit, statement.table().unwrap_or_default(), statement.key().unwrap_or("id"));
+        let (unit, table) = (search.unit, statement.table().unwrap_or_default());
         let what = self.association.map_or_else(|| format!("{table} is read"), |name| format!("{name} is loaded"));
         let share = if unit == "run" || (self.sends.units == 1 && row.share_of_requests == 1.0) {
             String::new()
@@ -167,33 +174,55 @@ impl<'a> Repetition<'a> {
         };
         let reason = format!("{what} by a query of its own {:.0} times in a {unit}{share}", row.per_request);
         let mut fix = Fix::new(FixKind::Batch, self.association.unwrap_or(&row.name), self.line(), reason);
-        let parent =
-            self.sends.parents.iter().max_by_key(|it| it.1).and_then(|(stack, _)| search.stacks().sites(*stack).next());
-        let parent = parent.map(|node| search.location(search.line_of(node)));
         fix.sketch = match self.association.and_then(|it| it.rsplit_once('#')) {
-            Some((owner, name)) => {
-                let place = parent.map_or_else(
-                    || format!("# where each {owner} is loaded"),
-                    |it| format!("# {it} loads each {owner}"),
-                );
-                vec![place, format!("{owner}.preload(:{name})")]
-            }
-            None => {
-                let (variable, keys) = (format!("{table}_by_{key}"), format!("{key}s"));
-                let load = match statement.is_count() {
-                    true => format!("where({key}: {keys}).group(:{key}).count"),
-                    false => {
-                        format!("where({key}: {keys}).{}(&:{key})", if key == "id" { "index_by" } else { "group_by" })
-                    }
-                };
-                let place = parent.map_or_else(|| "# once, before the loop".into(), |it| format!("# once, after {it}"));
-                vec![place, format!("{variable} = {table}.{load}")]
-            }
+            Some((owner, name)) => vec![self.loader_of(owner), format!("{owner}.preload(:{name})")],
+            None if row.cached_per_request >= SAME_VALUES_FROM * row.per_request => vec![
+                format!("# its values are mostly the same, so keep the answer for the {unit}"),
+                format!("(Current.{table} ||= {{}})[{}] ||= begin … end", words::key(&statement.keys())),
+            ],
+            None => self.lookup(table),
         };
-        fix.notes.extend(self.association.map(|_| row.name.clone()));
+        fix.notes.push(row.name.clone());
         fix.notes.extend(
             (!others.is_empty()).then(|| format!("The same statement is repeated at {}.", words::list(others))),
         );
         fix
+    }
+
+    fn loader_of(&self, owner: &str) -> String {
+        let usual = self.sends.loaders.iter().max_by_key(|it| it.1).map(|it| *it.0);
+        let line =
+            usual.and_then(|(stack, is_repeated)| Some((self.search.stacks().sites(stack).next()?, is_repeated)));
+        match line.map(|(node, is_repeated)| (self.search.location(self.search.line_of(node)), is_repeated)) {
+            Some((line, true)) => format!("# {line} loads each {owner} by itself, so batch that first"),
+            Some((line, false)) => format!("# {line} loads each {owner}"),
+            None => format!("# where each {owner} is loaded"),
+        }
+    }
+
+    /// One query for a table of answers, ahead of the loop.
+    fn lookup(&self, table: &str) -> Vec<String> {
+        let (keys, stacks) = (self.statement.keys(), self.search.stacks());
+        let joined = |part: &dyn Fn(&str) -> String| keys.iter().map(|key| part(key)).collect::<Vec<_>>().join(", ");
+        let grouping = match keys[..] {
+            _ if self.statement.is_count() => format!("group({}).count", joined(&|key| format!(":{key}"))),
+            ["id"] => "index_by(&:id)".into(),
+            [key] => format!("group_by(&:{key})"),
+            _ => format!("group_by {{ |it| [{}] }}", joined(&|key| format!("it.{key}"))),
+        };
+        let is_own = |node: &&Node| stacks.frame(node.frame).in_scope;
+        let repeats = |node: &&Node| {
+            let method = stacks.frame(node.frame).owner_and_method().1;
+            !is_own(node) && (method.starts_with("each") || LOOPS.contains(&method))
+        };
+        let outwards = self.sends.stacks.first().into_iter().flat_map(|stack| stacks.walk(*stack));
+        let callers: Vec<_> = outwards.skip_while(|it| !is_own(it)).collect();
+        let around = callers.windows(2).find(|pair| repeats(&pair[0]) && is_own(&pair[1])).map(|pair| pair[1]);
+        let place = around.map(|node| format!(" at {}", self.search.location(self.search.line_of(node))));
+        let conditions = joined(&|key| format!("{key}: {key}s"));
+        vec![
+            format!("# once, before the loop{}, and with the query's other conditions", place.unwrap_or_default()),
+            format!("{table}_by_{} = {table}.where({conditions}).{grouping}", keys.join("_and_")),
+        ]
     }
 }

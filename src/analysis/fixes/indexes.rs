@@ -53,5 +53,5 @@ fn propose(table: &str, columns: &[String], scans: &[&Scan], search: &Search) ->
     )];
     fix.notes.push("The gain is a ceiling: it takes away all of the database's time for the statement.".into());
     // The round trip stays, and with it the hand-off of the GVL.
-    Proposal { fix, percents: search.places.iter().map(|it| if is_in(it) { 99 } else { 0 }).collect() }
+    Proposal { fix, percents: search.places.iter().map(|it| if is_in(it) { 99 } else { 0 }).collect(), sent_by: None }
 }

@@ -32,7 +32,7 @@ pub(super) fn find(search: &Search) -> Vec<Proposal> {
         for preload in preloads.values().filter(|it| is_unread(it)) {
             let percents =
                 search.percents(|it| if is_preloading[it.stack.index()].1 { preload.time as f64 / all } else { 0.0 });
-            proposals.push(Proposal { fix: fix(preload, search), percents });
+            proposals.push(Proposal { fix: fix(preload, search), percents, sent_by: None });
         }
     }
     proposals

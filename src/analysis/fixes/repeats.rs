@@ -29,8 +29,11 @@ pub(super) fn find(search: &Search) -> Vec<Proposal> {
             let stacks: BTreeSet<_> = search.places.iter().filter(|it| is_in(it)).map(|it| it.stack).collect();
             if !stacks.iter().any(|stack| writes(*stack, &calls.code.name, search.stacks())) {
                 let fix = if kind == FixKind::Memoize { memoize(calls, search) } else { cache(calls, &stacks, search) };
-                proposals
-                    .push(Proposal { fix, percents: search.percents(|place| if is_in(place) { share } else { 0.0 }) });
+                proposals.push(Proposal {
+                    fix,
+                    percents: search.percents(|place| if is_in(place) { share } else { 0.0 }),
+                    sent_by: None,
+                });
             }
         }
     }
@@ -118,8 +121,7 @@ fn memoize(calls: &Calls, search: &Search) -> Fix {
     };
     fix.sketch = vec![match &key[..] {
         [] => format!("{store} ||= begin … end"),
-        [one] => format!("({store} ||= {{}})[{one}] ||= begin … end"),
-        many => format!("({store} ||= {{}})[[{}]] ||= begin … end", many.join(", ")),
+        parts => format!("({store} ||= {{}})[{}] ||= begin … end", words::key(parts)),
     }];
     if store.starts_with("Current") {
         fix.sketch.insert(0, format!("# Current is emptied after each {unit}, as ActiveSupport::CurrentAttributes is"));

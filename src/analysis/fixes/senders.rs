@@ -10,8 +10,11 @@ use crate::model::schedule::Marked;
 use crate::model::sql::{Statement, is_transaction};
 use crate::model::tuning::MANY_QUERIES;
 use crate::model::units::{Interval, IntervalKind};
-use crate::model::{FrameId, StackId, Stacks};
+use crate::model::{Frame, FrameId, StackId, Stacks};
 use crate::store::load::Recording;
+
+/// So many queries back, it looks for the one that loaded the owners.
+const FARTHEST: usize = 200;
 
 /// The statement, and the application line that sent it.
 pub type Sender = (FrameId, Option<(FrameId, u32)>);
@@ -26,8 +29,8 @@ pub struct Sends {
     pub repeated: u32,
     pub cached: u32,
     pub stacks: BTreeSet<StackId>,
-    /// The query before its first send, with how often that was so.
-    pub parents: BTreeMap<StackId, u32>,
+    /// Of an association: the query that loaded its owners and whether that is repeated too, with how often that was so.
+    pub loaders: BTreeMap<(StackId, bool), u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -109,18 +112,19 @@ impl<'a> Senders<'a> {
                 (sends.units, sends.repeated) = (sends.units + 1, sends.repeated + own.len() as u32);
                 sends.cached += own.iter().filter(|it| sent[**it].is_cached).count() as u32;
                 sends.stacks.extend(own.iter().map(|it| sent[*it].stack));
-                parent.into_iter().for_each(|parent| *sends.parents.entry(parent.stack).or_default() += 1);
+                let loader = own.last().and_then(|last| loader_of(sent[*last].stack, &sent[..*last], self.stacks));
+                let loader = loader.map(|it| (it.stack, places[&it.sender].len() >= MANY_QUERIES as usize));
+                loader.into_iter().for_each(|it| *sends.loaders.entry(it).or_default() += 1);
             }
         }
     }
 
     /// The last read before, of the owners' table if that can be told. One that is itself an N+1 is passed over.
     fn parent(&self, before: &[Sent], sender: Sender, places: &FxHashMap<Sender, Vec<usize>>) -> Option<Sent> {
-        const FARTHEST: usize = 200;
         let statement = |it: Sender| Statement::of(&self.stacks.frame(it.0).name);
         let own = statement(sender);
         let owners =
-            own.key().and_then(|key| key.strip_suffix("_id")).map(|it| it.trim_end_matches('y').to_lowercase());
+            own.keys().iter().find_map(|key| key.strip_suffix("_id")).map(|it| it.trim_end_matches('y').to_lowercase());
         let mut seen = FxHashSet::default();
         let earlier = before
             .iter()
@@ -129,7 +133,7 @@ impl<'a> Senders<'a> {
             .filter(|it| seen.insert(it.sender))
             .map(|it| (*it, statement(it.sender)));
         let is_repeated = |it: &Sent, statement: &Statement| {
-            statement.key().is_some() && places[&it.sender].len() >= MANY_QUERIES as usize
+            !statement.keys().is_empty() && places[&it.sender].len() >= MANY_QUERIES as usize
         };
         let reads: Vec<_> = earlier
             .filter(|(it, read)| read.is_read() && !read.is_of_schema() && !read.is_count() && !is_repeated(it, read))
@@ -148,4 +152,23 @@ fn sender_of(stack: StackId, stacks: &Stacks) -> Option<Sender> {
         .node(stack)
         .filter(|top| stacks.frame(top.frame).is_query() && !is_transaction(&stacks.frame(top.frame).name))?;
     Some((top.frame, stacks.sites(stack).next().map(|it| (it.frame, it.line))))
+}
+
+/// As `Issue#author`, if that is what the application's line asked for.
+pub fn association_in(stack: StackId, stacks: &Stacks) -> Option<&str> {
+    let below_line = stacks.walk(stack).map(|node| stacks.frame(node.frame)).take_while(|frame| !frame.in_scope);
+    below_line.filter_map(Frame::as_section).find(|(kind, _)| *kind == "association").map(|it| it.1)
+}
+
+/// The last read of whole records from the table of the association's owner.
+fn loader_of(stack: StackId, before: &[Sent], stacks: &Stacks) -> Option<Sent> {
+    let owner = association_in(stack, stacks)?.rsplit_once('#')?.0.rsplit("::").next()?.to_lowercase();
+    let mut seen = FxHashSet::default();
+    let loads = |it: &&Sent| {
+        let read = Statement::of(&stacks.frame(it.sender.0).name);
+        let table = read.table().unwrap_or_default().replace('_', "").to_lowercase();
+        let is_plural = table.strip_prefix(owner.trim_end_matches('y')).is_some_and(|ending| ending.len() <= 3);
+        is_plural && read.is_read() && !read.is_count()
+    };
+    before.iter().rev().filter(|it| seen.insert(it.sender.0)).take(FARTHEST).find(loads).copied()
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::CausalSettings;
 use crate::experiment::times::{Presence, StackTimes};
 use crate::model::observations::Code;
-use crate::model::tuning::{MOST_WATCHED, REPLAY_BEFORE_WATCH, SHORTEST_WATCHED_LIVE, SMALLEST_WATCHED_SHARE};
+use crate::model::tuning::{
+    MOST_WATCHED, REPLAY_BEFORE_WATCH, SHORTEST_WATCHED_LIVE, SMALLEST_LIGHTLY_WATCHED, SMALLEST_WATCHED_SHARE,
+};
 use crate::model::{Frame, Stacks, State};
 use crate::runtime::watch_list::{WatchList, Watching};
 use crate::{MILLISECOND, Nanos, SECOND};
@@ -58,19 +60,14 @@ impl Watcher {
         }
         if self.is_wanted && !self.is_server && !self.has_more_runs && at >= self.next_look.max(FIRST_LOOK) {
             self.next_look = at + (at / 2).min(LONGEST_BETWEEN_LOOKS);
-            self.add_dearest(list, times, stacks, |it| it.total);
+            self.add_dearest(list, times, stacks, |it| it.total, SMALLEST_LIGHTLY_WATCHED);
             list.set(Watching::Lightly);
         }
     }
 
     /// `times` are those since the last call.
     pub fn follow_live(&mut self, list: &WatchList, times: &StackTimes, stacks: &Stacks) {
-        self.add_dearest(
-            list,
-            times,
-            stacks,
-            |it| if it.total >= SHORTEST_WATCHED_LIVE as f64 { it.total } else { 0.0 },
-        );
+        self.add_dearest(list, times, stacks, |it| it.total, (SMALLEST_WATCHED_SHARE, SHORTEST_WATCHED_LIVE));
     }
 
     pub fn is_due_in_server(&self) -> bool {
@@ -79,7 +76,7 @@ impl Watcher {
 
     pub fn begin_in_server(&mut self, list: &WatchList, times: &StackTimes, stacks: &Stacks) {
         self.listed.clear();
-        self.add_dearest(list, times, stacks, |it| it.undisturbed);
+        self.add_dearest(list, times, stacks, |it| it.undisturbed, (SMALLEST_WATCHED_SHARE, 1));
         list.set(Watching::Closely);
         self.has_watched = true;
     }
@@ -90,19 +87,27 @@ impl Watcher {
         self.runs_ended += 1;
         let is_next = self.is_wanted && self.has_more_runs && self.runs_ended == 1 && !self.has_watched;
         if is_next {
-            self.add_dearest(list, times, stacks, |it| it.total);
+            self.add_dearest(list, times, stacks, |it| it.total, (SMALLEST_WATCHED_SHARE, 1));
         }
         list.set(if is_next { Watching::FromTheStart } else { Watching::Off });
         was_slowed
     }
 
-    fn add_dearest(&mut self, list: &WatchList, times: &StackTimes, stacks: &Stacks, measure: fn(&Presence) -> f64) {
+    /// Those with at least this share of the application's time, and this time.
+    fn add_dearest(
+        &mut self,
+        list: &WatchList,
+        times: &StackTimes,
+        stacks: &Stacks,
+        measure: fn(&Presence) -> f64,
+        (share, least): (f64, Nanos),
+    ) {
         let own = times.each().filter(|(_, state, _)| !matches!(state, State::GvlWait | State::LockWait));
         let in_application = stacks.derive(false, |above, _, node| above || stacks.frame(node.frame).in_scope);
         let all: f64 = own.filter(|it| in_application[it.0.index()]).map(|it| measure(it.2)).sum();
         let mut dearest: Vec<_> =
             (times.by_frame(stacks).into_iter().map(|(frame, it)| (stacks.frame(frame), measure(&it))))
-                .filter(|(frame, time)| *time > 0.0 && *time >= SMALLEST_WATCHED_SHARE * all && could_repeat(frame))
+                .filter(|(frame, time)| *time >= (share * all).max(least as f64) && could_repeat(frame))
                 .collect();
         dearest.sort_by(|one, other| other.1.total_cmp(&one.1).then(one.0.name.cmp(&other.0.name)));
         // Each look leaves room for the next.

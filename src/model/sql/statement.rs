@@ -55,14 +55,29 @@ impl Statement {
 
     /// The first that it names.
     pub fn table(&self) -> Option<&str> {
-        let at = (0..self.0.len()).find(|at| self.is(*at, &["FROM", "INTO", "UPDATE"]) && !self.is(at + 1, &["("]))?;
-        self.0.get(at + 1).map(String::as_str)
+        let named = self.before_table();
+        // A long list of columns has been cut, and the table's name with it.
+        if self.0[..named.unwrap_or(self.0.len())].iter().any(|word| word.contains('…')) {
+            return self.0.iter().find_map(|word| Some(word.split_once('.')?.0));
+        }
+        self.0.get(named? + 1).map(String::as_str)
     }
 
-    /// The column of its first condition on one value, which a batch would give many.
-    pub fn key(&self) -> Option<&str> {
-        let keys: Vec<_> = self.compared(&["=", "IN"]).map(unqualified).collect();
-        keys.iter().find(|it| **it == "id" || it.ends_with("_id")).or(keys.first()).copied()
+    /// The columns that pick its rows by one value each, where a batch would give many.
+    pub fn keys(&self) -> Vec<&str> {
+        let (selects, from) = (self.selects(), self.before_table().unwrap_or(0));
+        let is_own = |at: &usize| selects[*at] == selects[from];
+        let plain: Vec<_> = self.compared_at(&["=", "IN"]).filter(is_own).map(|at| self.0[at].as_str()).collect();
+        let is_primary = |column: &&str| *column == "id" || column.strip_suffix(".id") == self.table();
+        if plain.iter().any(is_primary) {
+            return vec!["id"];
+        }
+        // As in `LOWER(title) = LOWER(?)`.
+        let is_wrapped = |at: &usize| self.is(at + 1, &[")"]) && self.is(at + 2, &["="]) && self.is(at + 5, &["?"]);
+        let wrapped = (from..self.0.len()).filter(|at| is_wrapped(at) && is_own(at)).map(|at| self.0[at].as_str());
+        let foreign = plain.iter().copied().filter(|it| it.ends_with("_id"));
+        let keys: IndexSet<_> = foreign.chain(wrapped.filter(|it| is_column(it))).map(unqualified).collect();
+        if keys.is_empty() { plain.into_iter().take(1).map(unqualified).collect() } else { keys.into_iter().collect() }
     }
 
     /// For an index on `table`: those that it tests for equality, and then one that it ranges over or sorts by.
@@ -91,13 +106,36 @@ impl Statement {
         (0..self.0.len()).any(|at| self.is(at, &[word]))
     }
 
+    fn before_table(&self) -> Option<usize> {
+        (0..self.0.len()).find(|at| self.is(*at, &["FROM", "INTO", "UPDATE"]) && !self.is(at + 1, &["("]))
+    }
+
+    /// For each word, where the innermost subquery around it opens, or 0.
+    fn selects(&self) -> Vec<usize> {
+        let mut open = Vec::new();
+        let around = |at: usize| {
+            let outer = open.last().copied().unwrap_or(0);
+            match self.0[at].as_str() {
+                "(" => open.push(if self.is(at + 1, &["SELECT"]) { at + 1 } else { outer }),
+                ")" => drop(open.pop()),
+                _ => {}
+            }
+            outer
+        };
+        (0..self.0.len()).map(around).collect()
+    }
+
     /// The columns that one of these operators compares with a value.
     fn compared(&self, operators: &'static [&str]) -> impl Iterator<Item = &str> {
+        self.compared_at(operators).map(|at| self.0[at].as_str())
+    }
+
+    fn compared_at(&self, operators: &'static [&str]) -> impl Iterator<Item = usize> {
         let from = (0..self.0.len()).find(|at| self.is(*at, &["WHERE"])).unwrap_or(self.0.len());
         let has_value =
             |at: usize| self.is(at + 1, &["?", "NULL"]) || (self.is(at + 1, &["("]) && self.is(at + 2, &["?"]));
-        let found = (from + 1..self.0.len()).filter(move |at| self.is(*at, operators) && has_value(*at));
-        found.map(|at| self.0[at - 1].as_str()).filter(|word| is_column(word))
+        (from..self.0.len())
+            .filter(move |at| self.is(at + 1, operators) && has_value(at + 1) && is_column(&self.0[*at]))
     }
 
     fn ordered(&self) -> impl Iterator<Item = &str> {
@@ -129,13 +167,19 @@ mod tests {
 
     #[test]
     fn pages_and_schema_queries_are_told_from_a_lookup() {
-        let facts =
-            |sql| Some(Statement::of(sql)).map(|it| (it.is_page(), it.is_of_schema(), it.key().map(String::from)));
-        assert_eq!(facts("SELECT * FROM a WHERE a.id > ? ORDER BY a.id ASC LIMIT ?"), Some((true, false, None)));
-        assert_eq!(facts("SELECT name FROM sqlite_master WHERE name = ?"), Some((false, true, Some("name".into()))));
-        assert_eq!(
-            facts("SELECT * FROM a WHERE type = ? AND a.b_id = ? LIMIT ?"),
-            Some((false, false, Some("b_id".into())))
-        );
+        let facts = |sql| Some(Statement::of(sql)).map(|it| (it.is_page(), it.is_of_schema(), it.keys().len()));
+        assert_eq!(facts("SELECT * FROM a WHERE a.id > ? ORDER BY a.id ASC LIMIT ?"), Some((true, false, 0)));
+        assert_eq!(facts("SELECT name FROM sqlite_master WHERE name = ?"), Some((false, true, 1)));
+    }
+
+    #[test]
+    fn a_key_is_a_column_of_the_statement_itself_and_of_no_subquery() {
+        let keys = |sql| Statement::of(sql).keys().join(",");
+        assert_eq!(keys("SELECT * FROM a WHERE type = ? AND a.b_id = ? AND c_id IN (?) LIMIT ?"), "b_id,c_id");
+        assert_eq!(keys("SELECT * FROM a WHERE (b_id IN (SELECT id FROM b WHERE (user_id = ?))) AND a.id = ?"), "id");
+        assert_eq!(keys("SELECT * FROM a WHERE EXISTS (SELECT ? FROM b WHERE b.id = ?) AND (name = ?)"), "name");
+        assert_eq!(keys("SELECT * FROM a WHERE a.wiki_id = ? AND (LOWER(title) = LOWER(?))"), "wiki_id,title");
+        assert_eq!(keys("SELECT COUNT(*) FROM (SELECT ? FROM a WHERE b_id = ? LIMIT ?) counted"), "b_id");
+        assert_eq!(Statement::of("SELECT a.id AS t0_r0, a.na… IN (SELECT id FROM b)").table(), Some("a"));
     }
 }

@@ -32,5 +32,5 @@ function filterBar() {
     shapeControls(), isSampled && switchButton("idle", "Count idle time"),
     choiceOf("tag", "route or tag", data.tags.flat()), choiceOf("thread", "thread", threads.map(([name]) => name)),
     choiceOf("process", "process", threads.map(([, pid]) => String(pid))),
-    isSampled && [states, secondsField("from", "From"), secondsField("to", "To")], inForce);
+    isSampled && states, !data.memory && [secondsField("from", "From"), secondsField("to", "To")], inForce);
 }

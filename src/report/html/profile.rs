@@ -48,7 +48,7 @@ pub fn data(report @ Report { recording, options, .. }: &Report) -> Value {
         "warnings": memory.as_ref().map_or(&recording.warnings, |it| &it.warnings),
         "clock": recording.header.clock.name(), "callCost": recording.header.call_cost,
         "initial": {"fold": options.fold, "idle": options.idle, "weight": options.weight},
-        "isGrouped": options.group_by.is_some(),
+        "slice": profile.slice, "isGrouped": options.group_by.is_some(),
         "frames": stacks.frames().iter().map(frame).collect::<Value>(),
         "nodes": {
             "up": column(stacks.nodes().map(|(id, node)| (id.0 - node.parent.0).into())),

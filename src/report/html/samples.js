@@ -64,7 +64,11 @@ const methodTree = derived(["fold"], () => {
 
 const amount = (weight) => quantities[state.weight === "allocations" ? "objects" : data.kind === "memory" ? "bytes" : "time"](weight);
 const isFiltered = () => FILTERS.some((key) => state[key]);
-const timeRange = () => [Math.round((Number(state.from) || 0) * 1e9), Math.round((Number(state.to) || Infinity) * 1e9)];
+// A trace has totals for slices of time, so its range takes in the whole of each slice that it touches.
+function timeRange() {
+  const [from, to, step] = [Math.round((Number(state.from) || 0) * 1e9), Math.round((Number(state.to) || Infinity) * 1e9), data.slice ?? 1];
+  return [Math.floor(from / step) * step, Math.ceil(to / step) * step];
+}
 
 // Which threads, sets of tags and types of row pass.
 const admitted = derived(FILTERS, () => ({
@@ -82,6 +86,7 @@ function partInStints(stints, thread, type, at, whole) {
 
 // The time of a row that lies in the range, or in the request that is open. It is negative if none does.
 function partShown(stints, from, to, thread, type, at, whole) {
+  if (data.slice) return at >= from && at < to ? whole : -1;
   return stints ? partInStints(stints, thread, type, at, whole) : whole - Math.max(at - to, 0) - Math.max(from - Math.max(at - whole, 0), 0);
 }
 
@@ -89,7 +94,7 @@ function partShown(stints, from, to, thread, type, at, whole) {
 const ownSums = derived([...FILTERS, "request", "weight", "idle"], () => {
   const [weights, queued, cpus, calls] = [0, 1, 2, 3].map(() => new Float64Array(recorded().parents.length));
   const sums = { weights, queued, cpus, calls, idle: 0, byTags: new Float64Array(data.tags.length), sites: data.sites.map((site) => ({ ...site, count: 0, bytes: 0 })) };
-  const [[from, to], stints] = [isSampled ? timeRange() : [0, Infinity], data.request === null && shownRequest()?.stints];
+  const [[from, to], stints] = [timeRange(), data.request === null && shownRequest()?.stints];
   if (state.weight !== "allocations") sums.idle = addTimes(sums, recorded().rows, admitted(), stints, from, to);
   if (data.sites.length > 0) addObjects(sums, recorded().rows, admitted(), stints, from, to);
   return { ...sums, sites: sums.sites.filter((site) => site.count + site.bytes > 0) };

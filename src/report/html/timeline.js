@@ -81,7 +81,7 @@ function timelineCard() {
     const xOf = (time) => left + (width - left) * clamp((time - start) / (end - start), 0, 1);
     remark.textContent = [
       omitted > 0 && `The ${count(omitted)} least busy threads are left out.`,
-      data.kind === "trace" && (state.from || state.to) && `A trace's page holds only totals. For this range's figures, make the report with --from ${start / 1e9} --to ${end / 1e9}.`,
+      data.kind === "trace" && (state.from || state.to) && `A trace's range goes by steps of ${duration(data.slice)}: this is from ${start / 1e9} s to ${end / 1e9} s.`,
     ].filter(Boolean).join(" ");
     if (!(end > start)) return;
     paintLanes(pen, lanes, width - left);

@@ -35,6 +35,7 @@ pub struct Process {
     tags: Vec<u32>,
     classes: Vec<u32>,
     calls: Option<CallTree>,
+    unit_tags: FxHashMap<(String, String), u32>,
     next_detail: Option<UnitDetail>,
     pub helps: Vec<Help>,
     objects: u64,
@@ -166,12 +167,19 @@ impl Process {
             Event::Unit { whole, part, thread, at, length, queries, objects } => {
                 let (detail, ended) = (std::mem::take(&mut self.next_detail), self.offset + time(at)?);
                 let detail = detail.unwrap_or(UnitDetail { actor: thread, ..UnitDetail::default() });
+                let number = thread;
                 let (thread, began) = (self.threads.index(profile, Some(thread)), ended - time(length)?);
                 into.units_read = into.units_read.saturating_add(1);
                 let (id, whole, part, helpers) = (into.units_read, whole.into(), part.into(), Vec::new());
                 let unit = Unit { id, whole, part, thread, began, ended, queries, objects, detail, helpers };
+                if let Some(calls) = &mut self.calls {
+                    let add =
+                        |tag: &(String, String)| (profile.tags.push(vec![tag.clone()]), profile.tags.len() as u32).1;
+                    calls.mark_unit(number, Some(*self.unit_tags.entry(unit.tag()).or_insert_with_key(add)));
+                }
                 profile.units.extend((at >= into.range.start).then_some(unit));
             }
+            Event::UnitBegan { thread } => self.calls.iter_mut().for_each(|calls| calls.mark_unit(thread, None)),
             Event::UnitDetail(detail) => {
                 self.next_detail = Some(UnitDetail { cpu: time(detail.cpu)?, gc_cpu: time(detail.gc_cpu)?, ..detail });
             }
@@ -233,6 +241,7 @@ impl Process {
         let (clock, range) = (into.header.clock, into.range.clone());
         let start = if clock == Clock::Wall { self.attached_at } else { 0 };
         let tree = self.calls.get_or_insert_with(|| CallTree::new(clock != Clock::Thread, start, range));
+        into.splits_time.then(|| tree.split_time());
         if clock == Clock::Wall {
             tree.range.end = into.range.end;
         }

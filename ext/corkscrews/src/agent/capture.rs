@@ -43,8 +43,8 @@ use watchers::Watchers;
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
 /// So soon after a tick, the thread is still in the loop that it was in.
 const PROMPT_JOB: Nanos = 100 * MICROSECOND;
-/// A shorter wait is not worth a look at the thread's CPU clock.
-const SHORTEST_NATIVE_WORK: Nanos = 200 * MICROSECOND;
+/// A shorter wait is not worth a look at the thread's CPU clock: a fine one, and a coarse one.
+const SHORTEST_NATIVE_WORK: [Nanos; 2] = [200 * MICROSECOND, 50 * MILLISECOND];
 
 /// What a forked child carries on with.
 pub struct Inherited {
@@ -63,6 +63,7 @@ pub struct Capture {
     labels: Labels,
     waiters: Waiters,
     next_sweep: Nanos,
+    shortest_native_work: Nanos,
     collections: Listener<Collections>,
     /// The collector has begun to mark, and may finish in any pause.
     is_marking: bool,
@@ -83,6 +84,7 @@ impl Capture {
             labels: Labels::default(),
             waiters: Waiters::new(at),
             next_sweep: os::now() + SWEEP_INTERVAL,
+            shortest_native_work: SHORTEST_NATIVE_WORK[usize::from(os::is_thread_cpu_coarse())],
             collections: Collections::listen(at, Log::default(), figures, os::now),
             is_marking: figures.marking(gvl).is_under_way,
             allocations: None,
@@ -106,6 +108,10 @@ impl Capture {
         if self.kind.takes_samples() {
             self.waiters.add(gvl, thread);
         }
+    }
+
+    pub fn dismiss(&mut self, gvl: Gvl, thread: Thread) {
+        self.waiters.remove(gvl, thread);
     }
 
     pub fn before_pause(&mut self, gvl: Gvl) {
@@ -156,7 +162,7 @@ impl Capture {
         let mut time = ENGINE.activity.take_unsampled(&context.activity);
         (time.running, time.collecting) = (ENGINE.activity.running.take(), ENGINE.activity.collecting.take());
         time.cpu_with_gvl = time.with_gvl();
-        if time.waiting >= SHORTEST_NATIVE_WORK && self.kind.takes_samples() {
+        if time.waiting >= self.shortest_native_work && self.kind.takes_samples() {
             time.cpu_without_gvl = context.activity.cpu.without_gvl(os::thread_cpu(), now);
         }
         time.is_cut_short = time.woken_by_peer;

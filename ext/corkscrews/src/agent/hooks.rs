@@ -81,6 +81,9 @@ impl Observer for Events {
         let channel = with_capture(gvl, |capture| {
             capture.add_own_time(gvl, context, began);
             capture.name_now_and_then(gvl, context);
+            if is_ending {
+                capture.dismiss(gvl, thread);
+            }
             let (schedule, feed) = (&mut capture.schedule, &mut capture.feed);
             let channel = is_a_wait.then(|| schedule.channels.of(receiver, began)).flatten();
             schedule.note_reaped(gvl, context, feed);

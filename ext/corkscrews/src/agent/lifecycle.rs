@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::Kind;
 use corkscrews_core::model::settings::{AttachRequest, Settings};
+use corkscrews_core::model::{Clock, Kind};
 use corkscrews_core::runtime::activity;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::wire::event::Event;
@@ -17,7 +17,7 @@ use super::context::Setup;
 use super::globals::{ENGINE, PROCESS, SHARED};
 use super::hooks::{self, Events};
 use super::monitor;
-use super::outbox::{self, Outbox, WORDS_FOR_CALLS, WORDS_FOR_SAMPLES};
+use super::outbox::{self, Outbox, WORDS_FOR_CALLS, WORDS_FOR_PERIODS, WORDS_FOR_SAMPLES};
 use super::phase::{Phase, Transition};
 use super::pipeline::Pipeline;
 use super::tracer::{Tracer, TracerHost};
@@ -149,7 +149,9 @@ fn begin(at: Safepoint, setup: Setup, others: &[Thread], forked_at: Option<Nanos
     vm::take_panic();
     PROCESS.pid.store(std::process::id(), Relaxed);
     let is_trace = settings.kind == Kind::Trace;
-    let (sender, mailbox) = outbox::offer(if is_trace { WORDS_FOR_CALLS } else { WORDS_FOR_SAMPLES }, &setup.request)?;
+    let words =
+        if is_trace { WORDS_FOR_CALLS } else { settings.periods.map_or(WORDS_FOR_SAMPLES, |_| WORDS_FOR_PERIODS) };
+    let (sender, mailbox) = outbox::offer(words, &setup.request)?;
     let greetings = [
         Event::Process { pid: std::process::id(), ruby: &setup.ruby, at: os::now() - origin },
         Event::Lineage {
@@ -163,6 +165,9 @@ fn begin(at: Safepoint, setup: Setup, others: &[Thread], forked_at: Option<Nanos
         let host = TracerHost { in_child: trace_in_child, figures: setup.figures };
         let mut tracer = Tracer::new(at, sender, host, &settings.trace, settings.scope.clone());
         greetings.iter().for_each(|event| tracer.announce(event));
+        if settings.trace.clock != Clock::Wall && os::is_thread_cpu_coarse() {
+            tracer.announce(&Event::Warning("CPU clocks move in large steps here, so only long totals mean anything."));
+        }
         (monitor, Mode::WarmingUp(Some(Box::new(tracer))))
     } else {
         let pipeline = Arc::new(Pipeline::new(&setup.request, Outbox(sender)));

@@ -100,6 +100,7 @@ struct Ticker {
     copier: Option<Copier>,
     /// When the turn of the last tick began, and its thread's CPU clock at that tick.
     last_turn: (Nanos, Option<Nanos>),
+    has_fine_cpu_clock: bool,
     last_loop_job: Nanos,
     backoff: Backoff,
     /// With the monitor's CPU time at the last look.
@@ -114,6 +115,7 @@ impl Ticker {
             batch: Batch::default(),
             copier: Layout::get().and_then(Copier::new),
             last_turn: (0, None),
+            has_fine_cpu_clock: !os::is_thread_cpu_coarse(),
             last_loop_job: 0,
             backoff: Backoff::new(settings.sample_period, settings.kind == Kind::Causal),
             budget: settings.periods.map(|it| (Budget::new(it.budget, settings.sample_period, os::now()), 0)),
@@ -180,7 +182,8 @@ impl Ticker {
             return is_collecting && !is_experiment;
         };
         // A call that blocks with the GVL held shows from its second tick on.
-        let (cost, reading) = (os::now() - at, system().read_cpu_clock(clock));
+        let (cost, reading) =
+            (os::now() - at, self.has_fine_cpu_clock.then(|| system().read_cpu_clock(clock)).flatten());
         let (last_turn, last_reading) = std::mem::replace(&mut self.last_turn, (turn, reading));
         let used = reading.zip(last_reading).filter(|_| last_turn == turn).map(|(now, before)| now - before);
         let cpu_with_gvl = used.map_or(weight, |used| used.clamp(0, weight));

@@ -13,6 +13,8 @@ use super::globals::ENGINE;
 use crate::os::{self, Segment, SharedMapping, system};
 
 pub const WORDS_FOR_SAMPLES: usize = 1 << 17;
+/// What stays on sends little, and keeps its pages for good.
+pub const WORDS_FOR_PERIODS: usize = 1 << 15;
 pub const WORDS_FOR_CALLS: usize = 1 << 19;
 /// The longest that the program waits for a coordinator that takes nothing.
 const PATIENCE: Nanos = 500 * MILLISECOND;

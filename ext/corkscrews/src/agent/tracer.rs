@@ -112,6 +112,11 @@ impl Tracer {
         }
     }
 
+    /// The thread's number in the trace, once it has made a call.
+    pub fn number_of(&self, thread: Thread) -> Option<u32> {
+        self.threads.get(&thread.address()).map(|it| it.number)
+    }
+
     /// With a name it begins a section, and without one it ends the innermost. It is called straight
     /// from a Ruby method, whose own event has made the calling fiber the current one.
     pub fn section(&mut self, gvl: Gvl, name: Option<&str>) {
@@ -274,7 +279,7 @@ impl CallListener for Tracer {
     }
 
     fn on_thread_name(&mut self, thread: Thread, name: &str) {
-        if let Some(number) = self.threads.get(&thread.address()).map(|it| it.number) {
+        if let Some(number) = self.number_of(thread) {
             self.announce(&Event::Thread { number, name });
         }
     }

@@ -8,12 +8,12 @@ use corkscrews_core::recorder::{Record, Timed};
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::wire::event::Event;
 
-use super::attachment::{announce, with_attachment, with_capture};
+use super::attachment::{announce, with_attachment, with_capture, with_tracer};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::progress::{clock_of, context, count_visit, counter, virtual_now};
 use crate::os;
-use crate::vm::Gvl;
+use crate::vm::{Gvl, Thread};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum QueryKind {
@@ -42,6 +42,9 @@ pub type Ticket = (u32, Nanos);
 pub fn begin(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
     counter(whole, PointType::Latency)?;
     gvl.zip(context(&gvl)).into_iter().for_each(|(gvl, context)| enter(gvl, context));
+    if let Some((gvl, thread)) = gvl.and_then(|gvl| Some((gvl, traced_thread(gvl)?))) {
+        announce(gvl, &Event::UnitBegan { thread });
+    }
     Some(virtual_now(gvl))
 }
 
@@ -60,7 +63,7 @@ pub fn finish(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<N
     let Some((gvl, origin)) = gvl.and_then(|gvl| Some((gvl, origin(gvl)?))) else { return };
     let (point, thread) = (
         part.and_then(Counter::point).map(|it| it.name).unwrap_or_default(),
-        context.map_or(u32::MAX, Context::number),
+        context.map(Context::number).or_else(|| traced_thread(gvl)).unwrap_or(u32::MAX),
     );
     let ((queries, objects, detail), at, length) = (counts.unwrap_or((0, 0, detail)), os::now(), (now - began).max(0));
     with_capture(gvl, |capture| {
@@ -151,6 +154,12 @@ pub fn end_template(gvl: Gvl, file: String, began: Nanos) {
         let timed = Timed { kind: IntervalKind::Template, actor: PROCESS.actor(context), began, ended: os::now() };
         with_capture(gvl, |capture| capture.add_interval(gvl, context, timed, Some(file.into())));
     }
+}
+
+fn traced_thread(gvl: Gvl) -> Option<u32> {
+    let mut number = None;
+    with_tracer(gvl, |tracer| number = tracer.number_of(Thread::current(&gvl)));
+    number
 }
 
 fn origin(gvl: Gvl) -> Option<Nanos> {

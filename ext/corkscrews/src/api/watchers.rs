@@ -20,12 +20,13 @@ use crate::vm::Fingerprinter;
 const PARTS: i64 = 400;
 const TIME_PER_PART: Nanos = 100;
 
-/// From a call to its return: three fingerprints, the state, the time that those took, and when it began.
-type Open = (i64, i64, i64, i64, Nanos, Nanos);
+/// From a call to its return: the fingerprints of its receiver, of that very object, and of its arguments.
+type Open = (i64, i64, i64);
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("watch_list", function!(watch_list, 0))?;
-    native.define_singleton_method("begin_call", function!(begin_call, 6))?;
+    native.define_singleton_method("begin_call", function!(begin_call, 5))?;
+    native.define_singleton_method("state_of", function!(state_of, 3))?;
     native.define_singleton_method("end_call", function!(end_call, 7))?;
     native.define_singleton_method("application_file?", function!(is_application_file, 1))?;
     native.define_singleton_method("global", function!(crate::vm::global, 1))?;
@@ -61,56 +62,57 @@ fn short(hash: u64) -> i64 {
     (hash >> 2) as i64
 }
 
-/// `shared` has the constants and globals that the method names. Nil once it should not be watched.
+/// With whether it repeats an earlier call. Nil once the method should not be watched.
 fn begin_call(
     ruby: &Ruby,
     id: u32,
     parameters: RArray,
     receiver: Value,
-    arguments: Value,
-    shared: Value,
+    arguments: RArray,
     values: RArray,
-) -> Result<Option<Open>, Error> {
-    let (at, began) = (safepoint(ruby)?, os::now());
-    if with_capture(at.gvl(), |it| {
-        it.watchers.admit(id, || parameters.into_iter().filter_map(options::text).collect(), &mut it.feed)
-    }) != Some(true)
-    {
-        return Ok(None);
-    }
-    let mut each =
-        RArray::from_value(arguments).into_iter().flatten().map(|it| Fingerprinter::value(at, it, values, PARTS));
+) -> Result<Option<(Open, bool)>, Error> {
+    let at = safepoint(ruby)?;
+    let mut each = arguments.into_iter().map(|it| Fingerprinter::value(at, it, values, PARTS));
     let of_arguments = each.try_fold(0_u64, |sum, it| it.map(|it| sum.rotate_left(7).wrapping_mul(31) ^ it))?;
-    let (of_receiver, identity) =
-        (Fingerprinter::value(at, receiver, values, PARTS / 8)?, Fingerprinter::identity(at, receiver));
-    let (state, now) = (Fingerprinter::state(at, &[receiver, arguments, shared]), os::now());
-    Ok(Some((short(of_receiver), short(identity << 2), short(of_arguments), short(state), now - began, now)))
+    let of_receiver = Fingerprinter::value(at, receiver, values, PARTS / 8)?;
+    let open = (short(of_receiver), short(Fingerprinter::identity(at, receiver) << 2), short(of_arguments));
+    let parameters = || parameters.into_iter().filter_map(options::text).collect();
+    let is_repeat = with_capture(at.gvl(), |it| it.watchers.admit(id, &call_of(open), parameters, &mut it.feed));
+    Ok(is_repeat.flatten().map(|is_repeat| (open, is_repeat)))
 }
 
-/// Whether it is worth watching further.
-#[expect(clippy::too_many_arguments, reason = "an array for them would cost every call")]
+fn call_of((receiver, identity, arguments): Open) -> Call {
+    Call { receiver: receiver as u64, identity: identity as u64, arguments: arguments as u64, ..Call::default() }
+}
+
+/// `shared` has the constants and globals that the method names.
+fn state_of(ruby: &Ruby, receiver: Value, arguments: Value, shared: Value) -> Result<i64, Error> {
+    Ok(short(Fingerprinter::state(safepoint(ruby)?, &[receiver, arguments, shared])))
+}
+
+/// Whether it is worth watching further. The times are in seconds: when its hook began, and when the call began and ended.
+#[expect(clippy::too_many_arguments, reason = "a hash for them would cost every call")]
 fn end_call(
     ruby: &Ruby,
     id: u32,
     open: Open,
     receiver: Value,
-    arguments: Value,
-    shared: Value,
-    values: RArray,
     result: Value,
+    values: RArray,
+    has_changed: bool,
+    times: (f64, f64, f64),
 ) -> Result<bool, Error> {
-    let (at, ended, (of_receiver, identity, of_arguments, state, cost, began)) = (safepoint(ruby)?, os::now(), open);
+    let (at, [hooked, began, ended]) = (safepoint(ruby)?, <[f64; 3]>::from(times).map(|it| (it * 1e9) as Nanos));
     let call = Call {
         unit: unit(at),
-        receiver: of_receiver as u64,
-        identity: identity as u64,
-        arguments: of_arguments as u64,
         result: Fingerprinter::value(at, result, values, PARTS + (ended - began) / TIME_PER_PART)?,
         is_answer: !result.is_nil() && ![ruby.qtrue().as_raw(), receiver.as_raw()].contains(&result.as_raw()),
-        has_changed: short(Fingerprinter::state(at, &[receiver, arguments, shared])) != state,
+        has_changed,
         time: ended - began,
+        ..call_of(open)
     };
-    Ok(with_capture(at.gvl(), |capture| capture.watchers.add(id, call, cost + os::now() - ended)) == Some(true))
+    let cost = (began - hooked) + (os::now() - ended);
+    Ok(with_capture(at.gvl(), |capture| capture.watchers.add(id, call, cost)) == Some(true))
 }
 
 fn is_application_file(ruby: &Ruby, file: Value) -> Result<bool, Error> {

@@ -26,6 +26,16 @@ pub fn thread_cpu() -> Nanos {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+/// Whether a thread's CPU clock stands still over a short spin, as under gVisor, where it moves by 10 ms at a time.
+pub fn is_thread_cpu_coarse() -> bool {
+    let moves = || {
+        let (first, deadline) = (thread_cpu(), now() + 50 * MICROSECOND);
+        while thread_cpu() == first && now() < deadline {}
+        thread_cpu() != first
+    };
+    !(moves() && moves())
+}
+
 pub fn duration(time: Nanos) -> Duration {
     Duration::from_nanos(time.max(0) as u64)
 }

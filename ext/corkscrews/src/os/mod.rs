@@ -12,7 +12,9 @@ mod source;
 mod system;
 mod worker;
 
-pub use clocks::{Ticker, duration, local_stamp, nap, now, process_cpu, thread_cpu, unix_time, utc_stamp};
+pub use clocks::{
+    Ticker, duration, is_thread_cpu_coarse, local_stamp, nap, now, process_cpu, thread_cpu, unix_time, utc_stamp,
+};
 pub use descriptors::{channel_of, listening_ports};
 pub use file::{OwnFile, high_copy, warn, write_error};
 pub use mapping::{Mapping, SharedMapping};

@@ -46,9 +46,9 @@ impl Segment {
         // SAFETY: it takes only integers.
         let id = unsafe { libc::shmget(libc::IPC_PRIVATE, length, 0o600) };
         let mapping = if id < 0 { Err(io::Error::last_os_error()) } else { Mapping::of(Backing::SystemV(id), length) };
-        // It goes with its last mapping, and until then others can map it.
-        // SAFETY: this command reads no buffer.
-        unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
+        if system().maps_removed_memory() || mapping.is_err() {
+            remove_system_v(id);
+        }
         Ok((Self { name: SegmentName::SystemV(id), file: None, kept: None }, mapping?))
     }
 
@@ -98,10 +98,10 @@ impl Segment {
 
     /// Its mappings stay.
     pub fn remove(name: &SegmentName) {
-        if let SegmentName::File(path) = name
-            && id_of(path).is_some()
-        {
-            let _ = fs::remove_file(path);
+        match name {
+            SegmentName::File(path) if id_of(path).is_some() => drop(fs::remove_file(path)),
+            SegmentName::SystemV(id) if !system().maps_removed_memory() => remove_system_v(*id),
+            _ => {}
         }
     }
 
@@ -158,6 +158,12 @@ fn open<T>(name: &SegmentName, map: impl FnOnce(Backing, usize) -> io::Result<T>
         }
         SegmentName::SystemV(_) => Err(io::Error::other("a system call filter may forbid System V memory")),
     }
+}
+
+/// It goes with its last mapping.
+fn remove_system_v(id: i32) {
+    // SAFETY: this command reads no buffer.
+    unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
 }
 
 fn system_v_facts(id: i32) -> io::Result<libc::shmid_ds> {

@@ -2,11 +2,11 @@
 
 use corkscrews_core::model::Frame;
 use corkscrews_core::model::naming::{COMPILING, split_block};
-use corkscrews_core::recorder::{Code, IS_METHOD_BODY};
+use corkscrews_core::recorder::{Code, ControlFrame, IS_METHOD_BODY};
 use rb_sys::VALUE;
 use rustc_hash::FxHashMap;
 
-use super::control::{Definition, Layout};
+use super::control::{Definition, Layout, method_key};
 use super::gvl::Safepoint;
 use super::names::{defining_class, owner_prefix, symbol_name, text};
 use super::weak::IsGarbage;
@@ -37,6 +37,33 @@ unsafe extern "C" {
     fn rb_iseq_path(body: VALUE) -> VALUE;
     fn rb_iseq_realpath(body: VALUE) -> VALUE;
     fn rb_iseq_first_lineno(body: VALUE) -> VALUE;
+}
+
+/// Holds `Body`, `Definition` and the kinds against what is known of the frames that load the extension.
+///
+/// # Safety
+/// They are the calling thread's.
+pub(super) unsafe fn is_laid_out_as_expected(frames: &[ControlFrame]) -> bool {
+    // SAFETY: each object is live, and its kind is checked before its words are read.
+    unsafe {
+        let defined = |frame: &ControlFrame| {
+            Some(method_key(frame)).filter(|it| is_method_entry(*it)).and_then(|it| definition(it))
+        };
+        let is_fitting = |frame: &ControlFrame| {
+            is_of_kind(frame.body, INSTRUCTIONS) && {
+                let Body { kind, length, first } = *body_of(frame.body);
+                let has_own_body = |it: &Definition| it.kind & 0xf != IN_RUBY || it.body == frame.body;
+                (first..=first + 8 * u64::from(length)).contains(&frame.counter)
+                    && (kind != METHOD || defined(frame).is_none_or(has_own_body))
+            }
+        };
+        let names = [c"require", c"require_relative"].map(|name| rb_sys::rb_intern(name.as_ptr()));
+        let requires =
+            |it: &Definition| ![IN_RUBY, BY_BLOCK].contains(&(it.kind & 0xf)) && names.contains(&it.original_name);
+        // JIT code leaves the counters of some frames stale, so the nearest Ruby code must do.
+        frames.iter().find(|it| it.body != 0 && it.counter != 0).is_some_and(is_fitting)
+            && frames.iter().filter_map(defined).any(requires)
+    }
 }
 
 /// The code with its method entry itself, where the frame had something around it. `Err` if a torn
@@ -154,9 +181,16 @@ impl Names {
 /// `object` is alive, or no object.
 pub(super) unsafe fn is_method_entry(object: VALUE) -> bool {
     // SAFETY: passed on to the caller.
+    unsafe { is_of_kind(object, METHOD_ENTRY) }
+}
+
+/// # Safety
+/// The same.
+unsafe fn is_of_kind(object: VALUE, kind: u64) -> bool {
+    // SAFETY: passed on to the caller.
     unsafe {
         rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_IMEMO)
-            && (*(object as *const rb_sys::RBasic)).flags >> 12 & 0xf == METHOD_ENTRY
+            && (*(object as *const rb_sys::RBasic)).flags >> 12 & 0xf == kind
     }
 }
 

@@ -86,7 +86,9 @@ pub(super) fn check_layout(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
         (*native(thread)).object == thread.0 && Layout(()).descriptor(file.as_raw()) == descriptor && {
             let (start, frames) = ((*(*native(thread)).context).stack as u64, Layout(()).frames(&gvl, thread));
             let values = start..frames.as_ptr() as u64;
-            !frames.is_empty() && frames.iter().all(|frame| values.contains(&frame.values_end))
+            !frames.is_empty()
+                && frames.iter().all(|frame| values.contains(&frame.values_end))
+                && super::code::is_laid_out_as_expected(frames)
         }
     };
     if is_known {

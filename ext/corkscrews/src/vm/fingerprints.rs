@@ -1,13 +1,14 @@
 //! Hashes of objects, made without calling any of the program's methods.
 
 use std::ffi::{CStr, c_int};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 
 use magnus::rb_sys::AsRawValue;
 use magnus::{RArray, Value};
 use rb_sys::ruby_special_consts::{RUBY_Qfalse as Qfalse, RUBY_Qnil as Qnil};
 use rb_sys::ruby_value_type::*;
 use rb_sys::{RB_TYPE, RB_TYPE_P, VALUE};
+use rustc_hash::FxHasher;
 
 use super::{Safepoint, names};
 
@@ -30,7 +31,7 @@ enum Purpose {
 
 pub struct Fingerprinter {
     purpose: Purpose,
-    hasher: DefaultHasher,
+    hasher: FxHasher,
     /// How many more parts it may look at.
     budget: i64,
     /// Classes whose `hash` is written in C, and calls nothing else.
@@ -53,7 +54,7 @@ impl Fingerprinter {
     }
 
     fn new(purpose: Purpose, values: VALUE) -> Self {
-        Self { purpose, hasher: DefaultHasher::new(), budget: 0, values, deferred: (0, [Qnil as VALUE; MOST_DEFERRED]) }
+        Self { purpose, hasher: FxHasher::default(), budget: 0, values, deferred: (0, [Qnil as VALUE; MOST_DEFERRED]) }
     }
 
     pub fn state(_: Safepoint, objects: &[Value]) -> u64 {

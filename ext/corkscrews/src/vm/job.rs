@@ -48,7 +48,8 @@ impl Job {
 }
 
 /// A trigger from outside Ruby flags the last thread to have run, even one that has ended. While the
-/// main Ractor idles, another could collect that thread, so it is kept until a job runs elsewhere.
+/// main Ractor idles, another could collect that thread, so it is kept until a job runs elsewhere or
+/// another ends. Kept for longer, threads would grow old, and only a major collection would free their stacks.
 pub struct EndedThreads(Listener<Option<PinnedThreads>>);
 
 impl EndedThreads {
@@ -58,7 +59,9 @@ impl EndedThreads {
             contain(|| unsafe {
                 let (at, gvl) = (Safepoint::assume(), Safepoint::assume().gvl());
                 with_state(data, gvl, |kept: &mut Option<PinnedThreads>| {
-                    kept.get_or_insert_with(|| PinnedThreads::new(at)).add(gvl, Thread::current(&gvl));
+                    let threads = kept.get_or_insert_with(|| PinnedThreads::new(at));
+                    threads.retain(gvl, |_| false);
+                    threads.add(gvl, Thread::current(&gvl));
                 });
             });
         }

@@ -119,6 +119,13 @@ impl PinnedThreads {
         self.0.pin(gvl, [thread.0]);
     }
 
+    pub fn remove(&self, gvl: Gvl, thread: Thread) {
+        ROOT.sets.with(gvl, |sets| {
+            let threads = sets[self.0.0].get_or_insert_default();
+            threads.iter().rposition(|it| *it == thread.0).map(|place| threads.swap_remove(place))
+        });
+    }
+
     /// `keep` may allocate. Returns how many are left.
     pub fn retain(&mut self, gvl: Gvl, mut keep: impl FnMut(Thread) -> bool) -> usize {
         let mut threads = ROOT.sets.with(gvl, |sets| sets[self.0.0].clone()).flatten().unwrap_or_default();

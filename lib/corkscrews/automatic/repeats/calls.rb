@@ -5,16 +5,8 @@ module Corkscrews
     class Repeats
       # The calls of one method that have yet to return. The extension takes their fingerprints.
       class Calls
-        # By name. Nil if one of them has none.
-        def self.arguments(event)
-          names = event.parameters.map { |_, name| name }
-          return unless names.all? { |name| name&.match?(/\A[[:alpha:]_]/) }
-
-          scope = event.binding unless names.empty?
-          names.to_h { |name| [name, scope.local_variable_get(name)] }
-        end
-
-        # The block gives the constants and globals that a call might change.
+        # The block gives the constants and globals that a call might change, or nil for a method with effects.
+        # Finding those is dear, so it waits for the first call that repeats another.
         def initialize(id, values, &shared)
           @id = id
           @values = values
@@ -22,20 +14,26 @@ module Corkscrews
           @open = {}.compare_by_identity
         end
 
-        # Both return whether the method is worth watching further.
-        def enter(receiver, arguments)
-          return false unless Hash === arguments # rubocop:disable Style/CaseEquality
+        # Both return whether the method is worth watching further. `hooked` is when the hook began.
+        def enter(receiver, names, arguments, hooked)
+          call, is_repeat = Native.begin_call(@id, names, receiver, arguments, @values)
+          state = is_repeat && state_of(receiver, arguments)
+          return false if state.nil?
 
-          given = arguments.values
-          call = Native.begin_call(@id, arguments.keys, receiver, given, @shared.call, @values)
-          call && ((@open[Fiber.current] ||= []) << [call, given])
+          (@open[Fiber.current] ||= []) << [call, arguments, state, hooked, Native.now]
         end
 
-        def leave(receiver, result)
-          call, given = @open[Fiber.current]&.pop
-          @open.delete(Fiber.current) if @open[Fiber.current] && @open[Fiber.current].empty?
-          call.nil? || Native.end_call(@id, call, receiver, given, @shared.call, @values, result)
+        def leave(receiver, result, ended)
+          open = @open[Fiber.current] or return true
+          call, arguments, state, hooked, began = open.pop
+          @open.delete(Fiber.current) if open.empty?
+          has_changed = state && state != state_of(receiver, arguments)
+          Native.end_call(@id, call, receiver, result, @values, has_changed, [hooked, began, ended])
         end
+
+        private
+
+        def state_of(receiver, arguments) = @shared.call&.then { |shared| Native.state_of(receiver, arguments, shared) }
       end
     end
   end

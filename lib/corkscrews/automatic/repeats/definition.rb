@@ -11,8 +11,6 @@ module Corkscrews
         FARTHEST = 2
         SINGLETON_CLASS = Kernel.instance_method(:singleton_class)
 
-        attr_reader :method_name
-
         class << self
           # Another method of that name may have been put in front of it.
           def find(name, file, line)
@@ -45,18 +43,17 @@ module Corkscrews
 
         def initialize(code, name)
           @prefix = name[/\A.*[#.]/]
-          @method_name = code.label.to_sym
           @constants = []
           @globals = []
-          @seen = [@method_name]
+          @seen = [code.label.to_sym]
           @has_effects = false
           read(code.to_a, 0)
         end
 
-        def effects? = @has_effects
-
-        # The values of the constants and globals that it names, as they are now.
+        # The values of the constants and globals that it names, as they are now. Nil if it has effects.
         def shared
+          return if @has_effects
+
           @shared ||= @constants.uniq.filter_map { |path| constant(path) }
           @globals.empty? ? @shared : [*@shared, *@globals.map { |name| Native.global(name) }]
         end

@@ -62,7 +62,7 @@ module Corkscrews
 
         def start(variant, coordinator, own, **streams)
           load = @load && Load.new(@load, coordinator, own)
-          @executions << Execution.new(coordinator, load, @deadline) do
+          @executions << Execution.new(coordinator, load) do
             variables = variant.variables.merge(own)
             options = { chdir: variant.folder || ".", **streams }
             on_core { Program.new(variant.command, coordinator.request, variables, **options) }
@@ -82,7 +82,8 @@ module Corkscrews
           @cause ||= failed
           @executions.each(&:stop) if @cause || (@relay.asked_to_end? && @executions.size > 1)
           may_load = may_load?
-          @executions.each { |execution| execution.poll(may_load:) }
+          deadline = @deadline.call(@executions.filter_map { |execution| execution.program.wall }.max)
+          @executions.each { |execution| execution.poll(may_load:, deadline:) }
         end
 
         # The loads start together, so that each server meets the same machine.

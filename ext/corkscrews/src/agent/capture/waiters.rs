@@ -9,23 +9,20 @@ use crate::vm::{Gvl, PinnedThreads, Safepoint, Thread};
 
 pub struct Waiters {
     threads: PinnedThreads,
-    /// Threads added since those that had ended were last let go, and how many were left then.
-    added: usize,
-    left: usize,
 }
 
 impl Waiters {
     pub fn new(at: Safepoint) -> Self {
-        Self { threads: PinnedThreads::new(at), added: 0, left: 0 }
+        Self { threads: PinnedThreads::new(at) }
     }
 
     pub fn add(&mut self, gvl: Gvl, thread: Thread) {
         self.threads.add(gvl, thread);
-        self.added += 1;
-        // One that has ended keeps its stack and its result for as long as it is pinned.
-        if self.added > self.left {
-            (self.added, self.left) = (0, self.threads.retain(gvl, |it| PROCESS.context_of(it).is_some()));
-        }
+    }
+
+    /// One that has ended keeps its stack and its result for as long as it is pinned.
+    pub fn remove(&mut self, gvl: Gvl, thread: Thread) {
+        self.threads.remove(gvl, thread);
     }
 
     /// Records each wait that has lasted `least`, up to `now`.

@@ -30,21 +30,25 @@ impl Watchers {
         std::mem::replace(&mut self.heard, version) != version
     }
 
-    /// False for a method that is not on the list. `parameters` names its parameters.
-    pub fn admit(&mut self, id: u32, parameters: impl FnOnce() -> Vec<String>, feed: &mut Feed) -> bool {
+    /// Whether the call repeats an earlier one. `None` for a method that is not on the list.
+    pub fn admit(
+        &mut self,
+        id: u32,
+        call: &Call,
+        parameters: impl FnOnce() -> Vec<String>,
+        feed: &mut Feed,
+    ) -> Option<bool> {
         let (list, watching) = (&ENGINE.shared.watch_list, ENGINE.shared.watch_list.watching());
         if watching != Watching::Off && self.repetitions.as_ref().is_none_or(|it| it.0 != watching) {
             self.report(feed);
             let since = if watching == Watching::Closely { os::now() } else { self.since };
             self.repetitions = Some((watching, Repetitions::new(watching, since)));
         }
-        let Some((_, repetitions)) = self.repetitions.as_mut().filter(|_| watching != Watching::Off) else {
-            return false;
-        };
+        let (_, repetitions) = self.repetitions.as_mut().filter(|_| watching != Watching::Off)?;
         if let Some(code) = (!repetitions.knows(id)).then(|| list.read().into_iter().nth(id as usize)).flatten() {
             repetitions.introduce(id, code, parameters());
         }
-        repetitions.knows(id)
+        repetitions.is_repeat(id, call)
     }
 
     pub fn add(&mut self, id: u32, call: Call, cost: Nanos) -> bool {

@@ -48,6 +48,10 @@ impl System for Linux {
         filters() == Some(0)
     }
 
+    fn maps_removed_memory(&self) -> bool {
+        true
+    }
+
     fn has_mapped(&self, pid: u32, name: &str) -> Option<bool> {
         read(&format!("/proc/{pid}/maps")).map(|maps| maps.contains(name))
     }

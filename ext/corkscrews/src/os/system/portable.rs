@@ -42,8 +42,13 @@ pub trait System: Sync {
         io::copy(&mut io::Read::take(io::repeat(0), length as u64), &mut file).map(drop)
     }
 
-    /// Whether System V memory is large enough, and no system call filter could punish its use.
+    /// Whether no system call filter could punish the use of System V memory.
     fn allows_system_v(&self) -> bool {
+        true
+    }
+
+    /// Whether System V memory can still be mapped once it has been removed.
+    fn maps_removed_memory(&self) -> bool {
         false
     }
 
