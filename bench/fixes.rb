@@ -24,10 +24,10 @@ def with_servers(*command, **env)
   end
 end
 
-def real_gain(name)
+def real_gains
   script = "\"$@\" & until curl -s --noproxy '*' -o /dev/null http://127.0.0.1:#{PORT}/books; do sleep 0.2; done; " \
-           "#{load_for(REAL_SECONDS)}; kill $!; wait"
-  Float(with_servers("sh", "-c", script, "sh", *SERVE, FASTER: "#{name}:100")[/real gain (\S+)/, 1])
+           "#{load_for(3 * REAL_SECONDS)}; kill $!; wait"
+  with_servers("sh", "-c", script, "sh", *SERVE, MEASURE: "1").scan(/(\w+): real gain (\S+)/).to_h
 end
 
 def planted_fixes
@@ -39,9 +39,10 @@ end
 
 def planted
   fixes = planted_fixes
+  gains = real_gains
   PLANTED.each do |name, (kind, part)|
     fix = fixes.delete(fixes.find { _1[:kind] == kind && _1[:name].include?(part) })
-    real = real_gain(name)
+    real = Float(gains.fetch(name))
     text = format("%s: predicted %s, real %.1f, off by", name, fix ? fix[:gain].round(1) : "nothing", real)
     Harness.target(text, fix ? (fix[:gain] - real).abs : Float::INFINITY, ..3)
   end

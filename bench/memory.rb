@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Find planted leaks, and measure what that costs (PARTS=shapes,redmine,cost,bound)
+# Find planted leaks, and measure the memory that it takes (PARTS=shapes,redmine,bound)
 
 require_relative "support/redmine"
 
@@ -38,17 +38,6 @@ def redmine(_folder)
   end
 end
 
-def cost(_folder)
-  Redmine.set_up
-  seconds = Integer(ENV.fetch("REAL_SECONDS", "360"))
-  # A line is followed closely until it has made many objects, so a recording is dearest at its start.
-  slower, error = Redmine.cost(seconds, "memory", settling: 3, period: 2)
-  Harness.target("percent slower (standard error #{error})", slower, ..5)
-  return unless ENV["PEER_PATH"]
-
-  puts format("Vernier's retained mode: %.1f%% slower (standard error %.1f)", *Redmine.cost(seconds / 3, "vernier"))
-end
-
 def bound(folder)
   program = ["-e", "kept = Array.new(10_000_000) { Object.new }; sleep 1; #{Harness::PRINT_PEAK}; kept.size"]
   alone = Float(Harness.output(RbConfig.ruby, *program))
@@ -57,4 +46,4 @@ def bound(folder)
   Harness.target("megabytes added at 10 million live objects", Float(recorded) - alone, ..64)
 end
 
-Dir.mktmpdir { |folder| Harness.run_parts(%w[shapes redmine cost bound]) { |part| send(part, folder) } }
+Dir.mktmpdir { |folder| Harness.run_parts(%w[shapes redmine bound]) { |part| send(part, folder) } }

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Attach to a cluster 100 times, and stay on in Redmine through outages (PARTS=attach,soak,cost; MINUTES=30)
+# Attach to a cluster 100 times, and stay on in Redmine through outages (PARTS=attach,soak; MINUTES=30)
 
 require "corkscrews/cli"
 require "net/http"
@@ -101,10 +101,4 @@ ensure
   system("umount", folder) if folder
 end
 
-def cost(_folder)
-  Redmine.set_up
-  slower, error = Redmine.cost(Integer(ENV.fetch("REAL_SECONDS", "360")), "periods")
-  Harness.target("percent slower (standard error #{error})", slower, ..1)
-end
-
-Dir.mktmpdir { |folder| Harness.run_parts(%w[attach soak cost]) { |part| send(part, folder) } }
+Dir.mktmpdir { |folder| Harness.run_parts(%w[attach soak]) { |part| send(part, folder) } }

@@ -1,7 +1,9 @@
 # frozen_string_literal: true
 
-# Check whole-run answers against real changes (ONLY=phases; PARTS=shapes,cost,large)
+# Check whole-run answers against real changes (ONLY=phases; PARTS=shapes,real,boot,cost,large)
+require "shellwords"
 require_relative "support/programs"
+require_relative "support/redmine"
 
 ROUNDS = Integer(ENV.fetch("ROUNDS", "5"))
 
@@ -27,10 +29,74 @@ def errors_in(file)
   end
 end
 
-def rdoc(folder)
+def rdoc(*flags)
   library = RbConfig::CONFIG["rubylibdir"]
-  [RbConfig.ruby, File.join(RbConfig::CONFIG["bindir"], "rdoc"), "-q", "--force-update", "-O", "-o", folder,
-   *%w[net optparse.rb fileutils.rb].map { File.join(library, _1) }]
+  files = %w[net optparse.rb fileutils.rb].map { File.join(library, _1) }
+  tool = [RbConfig.ruby, *flags, File.join(RbConfig::CONFIG["bindir"], "rdoc"), "-q", "--force-update", "-O", *files]
+  ["sh", "-c", "exec #{tool.shelljoin} -o ${TMPDIR:-/tmp}/corkscrews-rdoc 2>/dev/null"]
+end
+
+# SUITE is the command of a Minitest suite, to be run in SUITE_FOLDER.
+def suite(*flags)
+  ["sh", "-c", "cd #{ENV.fetch("SUITE_FOLDER", ".")} && exec #{ENV.fetch("SUITE")} --seed 1 #{flags.shelljoin}"]
+end
+
+def share(report, row) = 100.0 * row[:saves_ns] / report[:points].last[:baseline_ns]
+
+# Each of these programs only computes, so CPU time tells its gain.
+def check_change(name, predicted, old, new, corkscrews: Harness::CORKSCREWS)
+  flags = %W[compare -q -f json --together --pairs #{ROUNDS}]
+  result = Harness.parse(Harness.output(*corkscrews, *flags, "--", *old, "--", *new, err: File::NULL))
+  change, high = result[:measures].find { _1[:name] == "cpu" }.values_at(:change, :high)
+  text = format("%s: predicted %.1f, real %.1f ± %.1f, off by", name, predicted, -change, high - change)
+  Harness.target(text, (predicted + change).abs, ..3)
+end
+
+def real
+  memoized_rdoc
+  slowest_test if ENV["SUITE"]
+  hook_and_factory
+end
+
+def memoized_rdoc
+  fix = Programs.recording(rdoc) { Programs.report(_1) }[:fixes].first or abort "RDoc got no fix"
+  variants = [rdoc, ["env", "FIX=#{fix[:name]}", *rdoc("-r#{__dir__}/programs/memoize.rb")]]
+  check_change("memoizing #{fix[:name]}", fix[:gain], *variants)
+  pages = variants.map do |command|
+    Dir.mktmpdir do |folder|
+      Programs.run([{ "TMPDIR" => folder }, *command])
+      Dir.glob("#{folder}/**/*.html").map { File.read(_1) }
+    end
+  end
+  Harness.target("pages that changed, of #{pages.first.size}", (pages.first - pages.last).size, 0)
+end
+
+def slowest_test
+  report = Programs.recording(suite) { Programs.report(_1) }
+  test = report[:suite][:tests].first
+  check_change("without #{test[:name]}", share(report, test), suite,
+               suite("--exclude", test[:name]))
+end
+
+def hook_and_factory
+  command = ["ruby", "#{__dir__}/programs/factory_suite.rb"]
+  corkscrews = ["#{Harness::ROOT}/bin/with-servers", "corkscrews"]
+  return puts("factory_bot cannot be required") unless system(corkscrews.first, "ruby", "-rfactory_bot", "-e1")
+
+  report = Programs.recording(command, corkscrews:) { Programs.report(_1) }
+  { "hook" => report[:suite][:hooks].first, "factory" => report[:suite][:factories].find { _1[:name].include?("invoice") } }
+    .each { |part, row| check_change("without a #{part}", share(report, row), command, [*command, part], corkscrews:) }
+end
+
+def boot
+  Redmine.set_up
+  corkscrews = ["#{Redmine::SCRIPTS}/serve.sh", Redmine::FOLDER, "0", "corkscrews"]
+  command = %w[bundle exec ruby -r./config/environment -e1]
+  Harness.output(*corkscrews, "run", "-q", "-o", "/out/boot.cork", "--", *command)
+  report = Redmine.json("report", "/out/boot.cork")
+  row = report[:boot][:initializers].find { _1[:name] == "eager_load!" }
+  check_change("Redmine's boot without eager_load!", share(report, row), command,
+               ["env", "INIT=/bench/lazy.rb", *command], corkscrews:)
 end
 
 # What recording adds to a program that does nothing is its own time. The rest is the slowdown.
@@ -40,9 +106,10 @@ def cost
     empty = [RbConfig.ruby, "-e", ""]
     own = Harness.median(Programs.pairs(4 * ROUNDS, empty, recorded[empty]).map { |plain, with| with - plain })
     Harness.target("seconds of its own", own, ..0.3)
-    pairs = Programs.pairs(3 * ROUNDS, rdoc("#{folder}/doc"), recorded[rdoc("#{folder}/doc")])
-    percents = pairs.map { |plain, with| 100 * (((with - own) / plain) - 1) }
-    Harness.target("RDoc, percent slower: #{Harness.median_with_range(percents)}", Harness.median(percents), ..3)
+    { "RDoc" => rdoc, "the suite" => (suite if ENV["SUITE"]) }.compact.each do |name, command|
+      percents = Array.new(ROUNDS) { Programs.slowdown(command, folder) }
+      Harness.target("#{name}: #{Harness.median_with_range(percents)}, percent slower", Harness.median(percents), ..3)
+    end
   end
 end
 
@@ -54,4 +121,4 @@ def large
   end
 end
 
-Harness.run_parts(%w[shapes cost large]) { |part| send(part) }
+Harness.run_parts(%w[shapes real boot cost large]) { |part| send(part) }

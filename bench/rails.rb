@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Check answers and costs on Redmine, which it sets up (PARTS=list,pieces,live,fix,cost; REAL_SECONDS=360)
+# Check answers and costs on Redmine, which it sets up (PARTS=list,pieces,live,fix,cost,size,watch; REAL_SECONDS=360)
 require_relative "support/redmine"
 
 TRUTH = "#{Redmine::SCRIPTS}/truth.rb".freeze
@@ -80,11 +80,17 @@ def fix
   Harness.target("points between the intervals", [removed[:low] - real[:high], real[:low] - removed[:high]].max, ..0)
 end
 
-def cost
+def cost = Redmine.measure(*%w[bundle exec ruby -r./config/environment /bench/cost.rb])
+
+def watch
+  Redmine.measure("bash", "-c", "DATABASE_URL=postgresql://postgres@127.0.0.1:$DB_PORT/postgres exec env \"$@\"", "bash",
+                  "APP=/usr/share/redmine", "PAGE=/issues/1", "LOG=/var/log/redmine/default/development.log",
+                  "SERVE=bundle exec puma -q -b tcp://127.0.0.1:$PORT", "ruby", "/opt/corkscrews/bench/watch.rb")
+end
+
+def size
   file = Redmine.record("replay", 60, "run", "--replay-only")
   Harness.target("megabytes a minute", File.size(Redmine.outside(file)) / 1e6, ..10)
-  slower, error = Redmine.cost(REAL_SECONDS, "replay")
-  Harness.target("percent slower (standard error #{error})", slower, ..2)
   [1, 10].each do |copies|
     seconds, megabytes = Harness.report_cost([Redmine.outside(file)] * copies, "json")
     Harness.target("seconds for a report of #{copies} minutes", seconds, ..(5 * copies))
@@ -93,4 +99,4 @@ def cost
 end
 
 Redmine.set_up
-Harness.run_parts(%w[list pieces live fix cost]) { |part| send(part) }
+Harness.run_parts(%w[list pieces live fix cost size watch]) { |part| send(part) }

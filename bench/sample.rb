@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
-# Measure the sampler (ONLY=plain,yjit,threads,one_core,mix,shares,redmine,table,memory)
+# Measure the sampler (ONLY=plain,yjit,threads,one_core,mix,shares,table,memory)
 
-require_relative "support/redmine"
+require_relative "support/harness"
 
 SUPPORT = File.join(__dir__, "support")
 
@@ -26,11 +26,6 @@ if Harness.chosen?("mix")
 end
 
 Harness.measure(RbConfig.ruby, "#{SUPPORT}/known_shares.rb") if Harness.chosen?("shares")
-
-if Harness.chosen?("redmine")
-  Redmine.set_up
-  puts format("Redmine is %.1f%% slower (standard error %.1f)", *Redmine.cost(360, "sample"))
-end
 
 if Harness.chosen?("table")
   require "corkscrews"

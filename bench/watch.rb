@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# What `watch` costs a page in development mode (APP=folder SERVE='command with $PORT' PAGE=/path; REQUESTS=60)
+# What `watch` costs a page in development mode (APP=folder SERVE='command with $PORT' PAGE=/path LOG=file; REQUESTS=60)
 
 require "fileutils"
 require "net/http"
@@ -50,6 +50,10 @@ def bundled_app(folder)
   folder
 end
 
+def logged_queries(app)
+  File.binread(ENV.fetch("LOG", "#{app}/log/development.log")).scan(/\((\d+) quer/).last&.first.to_i
+end
+
 # The two servers take turns, so that a change in the machine's speed falls on both.
 def measure(plain, watched, app)
   id = 1
@@ -58,7 +62,7 @@ def measure(plain, watched, app)
     request = nil
     delay = Harness.seconds { sleep 0.01 until (request = watched.listed_after(id)) }
     id = request["id"]
-    [*times, delay, request["queries"] == File.read("#{app}/log/development.log").scan(/\((\d+) quer/).last&.first.to_i]
+    [*times, delay, request["queries"] == logged_queries(app)]
   end.drop(WARM_UP).transpose
 end
 

@@ -10,7 +10,11 @@ class FixesTest < CorkscrewsTest
     def ticket(currency) = (1..10_000).sum { |round| (round * currency.size) % 7 } + rand(1_000_000)
     def audit(event) = TRAIL.push(event) && (1..10_000).sum { |round| (round * event.size) % 7 }
     def price(row) = (1..10_000).sum { |round| (round * row.abs) % 7 }
-    200.times { |row| [rate(row.even? ? "EUR" : "GBP"), ticket("EUR"), audit("seen"), price(row)] }
+    def sidebar = (1..10_000).sum { |round| (round * @page.size) % 7 }
+    200.times do |row|
+      @page = [row]
+      [rate(row.even? ? "EUR" : "GBP"), ticket("EUR"), audit("seen"), price(row), sidebar]
+    end
   RUBY
   DATABASE = <<~RUBY
     def gem(*) = nil
@@ -39,7 +43,7 @@ class FixesTest < CorkscrewsTest
     fixes = record("run", SCRIPT, "--repeat", "2")[:fixes]
     skip "the machine is too busy for a verdict" if json[:warnings].join.include?("Other processes took the CPU")
     assert_equal([["memoize", "Object#rate", 2]], fixes.map { _1.values_at(:kind, :name, :line) })
-    assert_includes 10..35, fixes.first[:gain]
+    assert_includes 8..30, fixes.first[:gain]
     assert_empty record("run", SCRIPT, "--replay-only")[:fixes]
   end
 

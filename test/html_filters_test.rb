@@ -74,7 +74,7 @@ class HTMLFiltersTest < CorkscrewsTest
     showing("report", "profile.cork") do |browser|
       browser.choose("#tag", "route=GET /b")
       assert_same_figures browser, "--tag", "route=GET /b"
-      browser.back
+      browser.back until browser.evaluate("location.hash").empty?
       browser.drag(".timeline canvas", 700, 400)
       from, to = browser.evaluate("timeRange().map(time => String(time / 1e9))")
       assert_same_figures browser, "--from", from, "--to", to

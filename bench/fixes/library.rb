@@ -1,12 +1,12 @@
 # frozen_string_literal: true
 
 # A small Rails application with one fault of each kind, beside look-alikes that are none.
-# FASTER=batch really makes that fix, in every other slice of the run.
+# With MEASURE set, each fix is really made in a random half of the requests, and their gains are printed at exit.
 
 # Unpacked packages are on the load path, but are no installed gems.
 def gem(*) = nil
 %w[rails action_controller/railtie action_view/railtie active_record].each { |name| require name }
-require_relative "../truth/support"
+require_relative "gains"
 
 # The application.
 module Library
@@ -30,8 +30,7 @@ require_relative "seeds"
 
 # Each action has one planted fault.
 class PagesController < ActionController::Base
-  before_action { @fixed = %i[batch memoize cache partial drop_preload index].select { Truth.fixed?(_1) } }
-  after_action { Truth.done unless defined?(Corkscrews) }
+  around_action { |_, action| Gains.measure(action_name) { |fixed| (@fixed = fixed) && action.call } }
 
   def books
     books = Book.order(:id).offset(rand(400)).limit(12)

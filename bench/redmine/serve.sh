@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: serve.sh FOLDER SECONDS [PREFIX...]      (FOLDER is / when already under inside.sh)
 # Starts PostgreSQL on a fresh copy of the database, and Puma under PREFIX; warms up, loads, and stops both.
+# With 0 seconds it runs PREFIX alone beside the database.
 set -eu
 root=${1:?usage: serve.sh FOLDER SECONDS [PREFIX...]} seconds=${2:?SECONDS is missing}; shift 2
 [ "$root" = / ] || exec "$(dirname "$0")/inside.sh" "$root" /bench/serve.sh / "$seconds" "$@"
@@ -29,6 +30,7 @@ if [ -n "${YJIT:-}" ]; then # Debian's Ruby has no YJIT, so 0 and 1 both swap in
   export RUBYLIB LD_LIBRARY_PATH=/opt/yjit/debian
   [ "$YJIT" = 0 ] || export RUBY_YJIT_ENABLE=1
 fi
+[ "$seconds" != 0 ] || { "$@"; exit; }
 : >/var/log/redmine/default/production.log
 "$@" bundle exec puma -s -e production -b "tcp://127.0.0.1:$PORT" -t "$THREADS:$THREADS" -w "$WORKERS" \
   --pidfile "$run/pid" &

@@ -55,8 +55,9 @@ module Harness
     "#{median(values).round(digits)} (#{sorted[outer].round(digits)} to #{sorted[-1 - outer].round(digits)})"
   end
 
-  def output(*command, env: {})
-    IO.popen(env, command, &:read).tap { abort "failed: #{command.join(" ")}" unless Process.last_status.success? }
+  def output(*command, env: {}, **options)
+    text = IO.popen(env, command, **options, &:read)
+    Process.last_status.success? ? text : abort("failed: #{command.join(" ")}")
   end
 
   # Records a command, and returns the JSON report.

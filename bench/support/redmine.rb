@@ -37,9 +37,6 @@ module Redmine
 
   def outside(path) = File.join(FOLDER, path)
 
-  # Percent slower while the recording is on, with its standard error, from switching it within one run.
-  def cost(seconds, recording, **env)
-    text = serve(seconds, init: "#{SCRIPTS}/cost.rb", recording: recording, **env)
-    text.match(/slower by (\S+) \+- (\S+)/)&.captures&.map(&:to_f) or abort text
-  end
+  # Runs a benchmark of its own inside, beside the database.
+  def measure(*command) = Harness.measure("#{SCRIPTS}/serve.sh", FOLDER, "0", *command)
 end

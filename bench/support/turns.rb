@@ -22,14 +22,19 @@ module Turns
     tools.to_h { |name, _| [name, times[name].zip(times[:unprofiled])] }
   end
 
-  # Prints how many percent slower each tool makes the work. A fork can be a percent faster or slower
-  # than its twin for good, so the range comes from the medians of `rounds` sets of forks. `parts` names
-  # ranges of turns, and `bounds` has the first tool's target in each.
-  def print_slowdowns(tools, rounds:, parts:, bounds: {}, **options, &work)
+  # For each tool and part, how many percent slower the work is in each round. A fork can be a percent faster or
+  # slower than its twin for good, so each round is a new set of forks. `parts` names ranges of turns.
+  def slowdowns(tools, rounds, parts, **options, &work)
     results = Array.new(rounds) { pairs(tools, turns: parts.values.map(&:max).max + 1, **options, &work) }
-    tools.keys.product(parts.keys) do |name, part|
+    tools.keys.product(parts.keys).to_h do |name, part|
       ratios = results.map { |round| Harness.median(round[name][parts[part]].map { |with, without| with / without }) }
-      percents = ratios.map { |ratio| 100 * (ratio - 1) }
+      [[name, part], ratios.map { |ratio| 100 * (ratio - 1) }]
+    end
+  end
+
+  # `bounds` has the first tool's target in each part.
+  def print_slowdowns(tools, rounds:, parts:, bounds: {}, **options, &work)
+    slowdowns(tools, rounds, parts, **options, &work).each do |(name, part), percents|
       puts format("  %-11s %-13s %s", name, part, Harness.median_with_range(percents))
       Harness.target("  #{name}", Harness.median(percents), ..bounds[part]) if bounds[part] && name == tools.keys.first
     end

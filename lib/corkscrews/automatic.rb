@@ -13,10 +13,11 @@ module Corkscrews
       attr_reader :round
 
       # A recording that `may_be_whole` can be replayed from its start to its end.
-      def watch(mode, may_be_whole:, explains:)
+      def watch(mode, may_be_whole:, stays_on:, explains:)
         release
         @watch ||= Watch.new
-        @watchers = watchers(mode)
+        # Naming each load of an association costs a Rails app more than all of its samples do.
+        @watchers = watchers(mode).except(*(Sections::ASSOCIATION if stays_on))
         Queries.explainer = (Explainer.new if explains)
         Scheduler.watch(@watch) if %w[causal sample].include?(mode)
         Links.watch_queues(@watch) if may_be_whole
@@ -58,7 +59,7 @@ module Corkscrews
       private
 
       # A module's body can be opened many times, and must have its method before that is watched.
-      def watch_classes = @watch.on(:end) { |event| hook(Watch::NAME.bind_call(event.self), event.self) }
+      def watch_classes = @watch.on(:end) { |event| hook(Native.name_of(event.self), event.self) }
 
       # By the name of each class or module, those that want to hear of it.
       def watchers(mode)

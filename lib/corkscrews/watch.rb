@@ -4,12 +4,10 @@ module Corkscrews
   # Trace points that are switched off together. One on a single method leaves the program's methods,
   # ancestors and backtraces as they are, and the JIT free to compile all other code.
   class Watch
-    NAME = Module.instance_method(:name)
     INSTANCE_METHOD = Module.instance_method(:instance_method)
     DEFINED, AUTOLOAD, CONSTANT = %i[const_defined? autoload? const_get].map { |name| Module.instance_method(name) }
     CLASS = Kernel.instance_method(:class)
     ID = BasicObject.instance_method(:__id__)
-    VARIABLE = Kernel.instance_method(:instance_variable_get)
 
     class << self
       # The constant of that name. It never sets off an autoload, which would change the order in which
@@ -35,10 +33,6 @@ module Corkscrews
       end
 
       def jitted? = %i[YJIT ZJIT].any? { |jit| RubyVM.const_defined?(jit, false) && RubyVM.const_get(jit).enabled? }
-
-      def class_name(object) = NAME.bind_call(CLASS.bind_call(object))
-
-      def variable(object, name) = VARIABLE.bind_call(object, name)
 
       # Unlike a reference, it keeps nothing alive.
       def id(object) = ID.bind_call(object)

@@ -113,7 +113,7 @@ impl Fixes {
         let (repeated_queries, mut proposals) = batches::find(search, senders, &predict);
         proposals.extend([repeats::find(search), preloads::find(search), indexes::find(search)].into_iter().flatten());
         proposals.retain_mut(|it| predict(&it.percents).map(|effect| it.fix.effect = effect).is_some());
-        proposals.retain(|it| it.fix.effect.gain >= SMALLEST_FIX);
+        proposals.retain(|it| it.fix.effect.gain >= SMALLEST_FIX[usize::from(search.is_whole_run)]);
         let proposals = search.without_doubles(proposals);
         let firm: Vec<_> = proposals.iter().filter(|it| it.fix.kind != FixKind::Index).collect();
         let most = |place: usize| firm.iter().map(|it| it.percents[place]).max().unwrap_or(0);

@@ -138,8 +138,8 @@ pub const MEMO_LOOKUP: Nanos = 300;
 pub const CACHE_LOOKUP: Nanos = 15 * MICROSECOND;
 /// No fix rests on fewer repeated calls, nor a cache on fewer requests or jobs.
 pub const FEWEST_REPEATS: u64 = 4;
-/// A fix that gains less, in percent, is not listed.
-pub const SMALLEST_FIX: f64 = 0.25;
+/// A fix that gains less, in percent, is not listed: for a server, and for a whole run, where few calls are watched.
+pub const SMALLEST_FIX: [f64; 2] = [0.25, 1.0];
 /// Of a fix's gain: how far the real change may be from what was replayed for it.
 pub const FIX_ERROR_SHARE: f64 = 0.15;
 /// A smaller table needs no index.

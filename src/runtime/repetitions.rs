@@ -12,13 +12,15 @@ use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// For each method, in each of its tables.
 const MOST_KEYS: usize = 20_000;
-/// A method that has shown no repeat is dropped for its cost after the first so many calls, and any after the
-/// second. One that hardly repeats is dropped after the third.
-const FEWEST_CALLS: [u64; 3] = [8, 64, 400];
-/// What the trace point itself costs for each call, and what any method and any process may spend.
+/// One that hardly repeats is dropped after so many calls.
+const FEWEST_CALLS: u64 = 400;
+/// What the trace point itself costs for each call, and what any process may spend.
 const HOOK_TIME: Nanos = 2 * MICROSECOND;
-const FREE_FOR_METHOD: Nanos = 400 * MICROSECOND;
 const FREE_TIME: Nanos = 10 * MILLISECOND;
+/// Past the process's allowance, what a method may spend until it shows a repeat, and once it has.
+const FREE_FOR_METHOD: [Nanos; 2] = [MILLISECOND, 4 * MILLISECOND];
+/// A result can differ late in a run, so one that repeats stays watched while that costs under this share of its time.
+const CHEAP_SHARE: f64 = 0.05;
 
 /// One call, once it has returned.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,6 +32,8 @@ pub struct Call {
     pub identity: u64,
     pub arguments: u64,
     pub result: u64,
+    /// The objects in the instance variables that it reads, where those are known.
+    pub inputs: Option<u64>,
     /// The result is something other than nil, true or the receiver.
     pub is_answer: bool,
     /// The receiver, an argument or something shared is not as it was.
@@ -44,7 +48,7 @@ struct Method {
     keys: FxHashMap<(u64, u64), (u64, u64, bool)>,
     /// The results by unit, receiver and arguments, and by the very receiver and arguments.
     in_units: FxHashMap<(u64, u64, u64), u64>,
-    on_objects: FxHashMap<(u64, u64), (u64, u64)>,
+    on_objects: FxHashMap<(u64, u64), (u64, u64, Option<u64>)>,
     units: FxHashSet<u64>,
     cost: Nanos,
     is_news: bool,
@@ -92,12 +96,15 @@ impl Repetitions {
             Watching::Live => LIVE_WATCH_SHARE,
             _ => LIGHT_WATCH_SHARE,
         };
-        let is_dear =
-            self.cost > FREE_TIME + (share * (now - self.since) as f64) as Nanos && method.cost >= FREE_FOR_METHOD;
+        let is_overspent = self.cost > FREE_TIME + (share * (now - self.since) as f64) as Nanos;
         let calls = &mut method.calls;
         let is_hopeless = calls.within.differs
-            || (calls.count >= FEWEST_CALLS[2] && calls.across.count * 20 < calls.count && calls.units != 1);
-        let has_cost_enough = is_dear && calls.count >= FEWEST_CALLS[usize::from(calls.across.count > 0)];
+            || (calls.count >= FEWEST_CALLS && calls.across.count * 20 < calls.count && calls.units != 1);
+        let allowance = match calls.across.count {
+            0 => FREE_FOR_METHOD[0],
+            _ => FREE_FOR_METHOD[1].max((CHEAP_SHARE * calls.time as f64) as Nanos),
+        };
+        let has_cost_enough = is_overspent && method.cost >= allowance && calls.count > 1;
         let goes_on = !is_hopeless && !has_cost_enough && method.keys.len() < MOST_KEYS;
         calls.is_complete &= goes_on;
         goes_on
@@ -149,10 +156,12 @@ impl Method {
             }
         }
         // An object that has changed has another fingerprint, and a memo on it would not know.
-        if let Some((result, unit)) = self.on_objects.insert((call.identity, call.arguments), (call.result, call.unit))
-        {
-            calls.across.differs |= result != call.result;
-            calls.within.differs |= result != call.result && unit == call.unit;
+        let earlier = self.on_objects.insert((call.identity, call.arguments), (call.result, call.unit, call.inputs));
+        if let Some((result, unit, inputs)) = earlier {
+            // From other inputs, the same result is luck.
+            let differs = result != call.result || inputs.zip(call.inputs).is_some_and(|(then, now)| then != now);
+            calls.across.differs |= differs;
+            calls.within.differs |= differs && unit == call.unit;
             calls.on_same_receiver_within += u64::from(unit == call.unit);
             (calls.on_same_receiver, calls.effects) =
                 (calls.on_same_receiver + 1, calls.effects + u64::from(call.has_changed));
@@ -182,6 +191,15 @@ mod tests {
     }
 
     #[test]
+    fn a_method_whose_instance_variables_have_been_replaced_differs_though_its_result_is_the_same() {
+        let mut it = Repetitions::new(Watching::Closely, 0);
+        it.introduce(1, Code::default(), Vec::new());
+        let goes_on =
+            [None, Some(1), Some(1), Some(2)].map(|inputs| it.add(1, Call { inputs, ..Call::default() }, 0, 0));
+        assert_eq!(goes_on, [true, true, true, false]);
+    }
+
+    #[test]
     fn what_came_before_the_first_unit_is_forgotten() {
         let it = calls([(0, 7, 1), (0, 7, 2), (1, 7, 70), (0, 7, 3), (1, 7, 70)]);
         assert_eq!((it.count, it.within.count, it.within.differs), (2, 1, false));
@@ -195,7 +213,7 @@ mod tests {
         assert_eq!(watched, 2000);
         it.introduce(2, Code::default(), Vec::new());
         let differing = |arguments| Call { arguments, ..Call::default() };
-        assert_eq!((0..).take_while(|at| it.add(2, differing(*at), MILLISECOND, crate::SECOND)).count(), 7);
+        assert_eq!((0..).take_while(|at| it.add(2, differing(*at), 123 * MICROSECOND, crate::SECOND)).count(), 7);
         assert_eq!([7, 8].map(|at| it.is_repeat(2, &differing(at))), [Some(true), Some(false)]);
     }
 }

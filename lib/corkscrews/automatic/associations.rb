@@ -6,8 +6,8 @@ module Corkscrews
     module Associations
       # As `Issue#author`.
       def self.name(reflection)
-        own = Watch.variable(reflection, :@delegate_reflection) || reflection
-        "#{Watch::NAME.bind_call(Watch.variable(own, :@active_record))}##{Watch.variable(own, :@name)}"
+        own = Native.variable(reflection, :@delegate_reflection) || reflection
+        "#{Native.name_of(Native.variable(own, :@active_record))}##{Native.variable(own, :@name)}"
       end
     end
   end

@@ -57,7 +57,7 @@ module Corkscrews
           case kind
           when :sent then [Watch.argument(event), :sent, event.self, []]
           when :prepared then [Prepared.text(event.self), :sent, event.self, nil]
-          when :rows then [Prepared.text(Watch.variable(event.self, :@stmt) || event.self), :continued, event.self, nil]
+          when :rows then [Prepared.text(Native.variable(event.self, :@stmt) || event.self), :continued, event.self, nil]
           else
             connection, values = Watch.locals(event, :conn, :args)
             [Watch.argument(event), :sent, connection, values.is_a?(Array) ? values : []]
@@ -67,7 +67,7 @@ module Corkscrews
         # A block that takes the rows of one statement can send others. One wrapper can also call another.
         def start(sql, kind, connection, values)
           is_new = !sendings.last&.first.equal?(sql) && !Explainer.asking?
-          began = Native.now if is_new && Native.begin_query(sql, kind, Watch.class_name(connection), true)
+          began = Native.now if is_new && Native.begin_query(sql, kind, Native.name_of_class(connection), true)
           sendings << [sql, connection, values, began]
         end
 
@@ -78,7 +78,7 @@ module Corkscrews
           Native.end_query
           return unless values
 
-          Queries.explainer&.consider(sql, Watch.class_name(connection), Native.now - began) { [connection, values] }
+          Queries.explainer&.consider(sql, Native.name_of_class(connection), Native.now - began) { [connection, values] }
         end
 
         def sendings

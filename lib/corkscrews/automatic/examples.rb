@@ -34,14 +34,14 @@ module Corkscrews
         end
 
         def of_rspec(example)
-          Watch.variable(example, :@metadata).values_at(:full_description, :absolute_file_path, :line_number)
+          Native.variable(example, :@metadata).values_at(:full_description, :absolute_file_path, :line_number)
         end
 
         def of_method(test, variable)
           kind = Watch::CLASS.bind_call(test)
-          name = Watch.variable(test, variable)
+          name = Native.variable(test, variable)
           file, line = Watch.method_in(kind, name)&.source_location
-          ["#{Watch::NAME.bind_call(kind) || Watch.variable(kind, :@name)}##{name}", file && File.absolute_path(file),
+          ["#{Native.name_of(kind) || Native.variable(kind, :@name)}##{name}", file && File.absolute_path(file),
            line]
         end
       end

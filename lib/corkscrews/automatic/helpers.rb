@@ -46,7 +46,7 @@ module Corkscrews
           return [Native.end_query, finish_help] if event.event == :return
 
           begin_help(event.self)
-          Native.begin_query(Watch.variable(event.self, :@args).first, :sent, Watch.class_name(connection), false)
+          Native.begin_query(Native.variable(event.self, :@args).first, :sent, Native.name_of_class(connection), false)
         end
 
         def begin_help(task)

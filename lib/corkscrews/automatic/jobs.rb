@@ -30,7 +30,7 @@ module Corkscrews
           unit = Units.enter(:jobs)
           # An error counts only if it is the job's own, and not that of one which it ran and survived.
           unit.status = unit.depth if unit.subject.nil?
-          unit.subject ||= Watch.class_name(job).then { |name| name unless name&.match?(WRAPPER) }
+          unit.subject ||= Native.name_of_class(job).then { |name| name unless name&.match?(WRAPPER) }
           Native.note_server if unit.depth == 1 && Units.outermost?(:jobs) && runner?
         end
 

@@ -33,7 +33,7 @@ module Corkscrews
         return if Watch.jitted?
 
         @watch.on(:end) do |event|
-          watch_loaded if Watch::NAME.bind_call(event.self)&.start_with?("ActiveRecord::")
+          watch_loaded if Native.name_of(event.self)&.start_with?("ActiveRecord::")
         end
       end
 
@@ -72,7 +72,7 @@ module Corkscrews
       def batch(event) = timed(event) { Watch.argument(event) }
 
       # From Rails 7 it runs within a batch, and once more after that.
-      def run(event) = timed(event) { Watch.variable(event.self, :@run) ? [] : [event.self] }
+      def run(event) = timed(event) { Native.variable(event.self, :@run) ? [] : [event.self] }
 
       def timed(event)
         receiver, began, loaders = @began[Fiber.current]
@@ -87,16 +87,16 @@ module Corkscrews
       def keep(loader, time)
         return if (@count += 1) > MOST_LOADS || (line = application_line).nil?
 
-        reflection = Watch.variable(loader, :@reflection)
-        owners = Watch.variable(loader, :@owners).to_h { |owner| [Watch.id(owner), true] }
-        load = Load.new(Associations.name(reflection), line, @asked[Watch.variable(reflection, :@name)], owners, time,
+        reflection = Native.variable(loader, :@reflection)
+        owners = Native.variable(loader, :@owners).to_h { |owner| [Watch.id(owner), true] }
+        load = Load.new(Associations.name(reflection), line, @asked[Native.variable(reflection, :@name)], owners, time,
                         Native.now)
         (@open[reflection] ||= []) << load
       end
 
       def read(event)
-        loads = @open[Watch.variable(event.self, :@reflection)] or return
-        owner = Watch.id(Watch.variable(event.self, :@owner))
+        loads = @open[Native.variable(event.self, :@reflection)] or return
+        owner = Watch.id(Native.variable(event.self, :@owner))
         loads.reject! { |load| load.owners.key?(owner) && report(load, 0) }
       end
 

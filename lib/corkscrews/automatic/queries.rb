@@ -27,7 +27,7 @@ module Corkscrews
         end
 
         def start(_name, _id, payload)
-          Native.begin_query(payload[:sql], kind(payload), Watch.class_name(payload[:connection]), false)
+          Native.begin_query(payload[:sql], kind(payload), Native.name_of_class(payload[:connection]), false)
           Thread.current[:corkscrews_query] = Native.now if explainer
         end
 
@@ -45,9 +45,9 @@ module Corkscrews
 
         def explain(payload)
           adapter = payload[:connection]
-          explainer.consider(payload[:sql], Watch.class_name(adapter),
+          explainer.consider(payload[:sql], Native.name_of_class(adapter),
                              Native.now - (Thread.current[:corkscrews_query] || Native.now)) do
-            [Watch.variable(adapter, :@raw_connection) || Watch.variable(adapter, :@connection),
+            [Native.variable(adapter, :@raw_connection) || Native.variable(adapter, :@connection),
              payload[:type_casted_binds].to_a]
           end
         end

@@ -49,8 +49,8 @@ module Corkscrews
 
       def watch_code(code, name, id)
         label = code.label.to_sym
-        definition = names = nil
-        calls = Calls.new(id, @values) { (definition ||= Definition.new(code, name)).shared }
+        names = nil
+        calls = Calls.new(id, @values) { Definition.new(code, name) }
         @watch.on(:call, :return, target: code) do |event|
           next unless event.method_id == label
 
@@ -72,13 +72,13 @@ module Corkscrews
         [names, names.map { |name| scope.local_variable_get(name) }]
       end
 
-      def watch_partial(file, id) = @partials[file] = Calls.new(id, @values) { [] }
+      def watch_partial(file, id) = @partials[file] = Calls.new(id, @values)
 
       # A partial's arguments are its locals, and every request has a view of its own.
       def watch_templates
         target = Watch.loaded("ActionView::Template")&.then { |kind| Watch.method_in(kind, :render) } or return
         @watch.on(:call, :return, target:) do |event|
-          file = Watch.variable(event.self, :@identifier)
+          file = Native.variable(event.self, :@identifier)
           calls = @partials[file] or next
           @partials.delete(file) unless count(calls, event, nil) { locals(event) }
         end

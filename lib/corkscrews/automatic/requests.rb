@@ -32,7 +32,7 @@ module Corkscrews
         private
 
         def served(event)
-          return if Watch.class_name(Watch.variable(event.self, :@app)) == "Puma::App::Status"
+          return if Native.name_of_class(Native.variable(event.self, :@app)) == "Puma::App::Status"
           return Units.enter(:requests).then { Native.note_server unless Examples.begun? } if event.event == :call
 
           env, status = Watch.locals(event, :env, :status)

@@ -5,11 +5,12 @@ module Corkscrews
     # Names the parts of a library's work that a stack does not tell apart: tasks, initializers, factories,
     # hosts and associations. It reads instance variables, and calls none of the program's methods.
     module Sections
+      ASSOCIATION = "ActiveRecord::Associations::Association"
       # For each class, the method that runs one, and the one here that names it.
       METHODS = {
         "Rake::Task" => %i[execute task], "Rails::Initializable::Initializer" => %i[run initializer],
         "FactoryBot::FactoryRunner" => %i[run factory], "Net::HTTP" => %i[request host],
-        "ActiveRecord::Associations::Association" => %i[find_target association]
+        ASSOCIATION => %i[find_target association]
       }.freeze
       LOCATION = Proc.instance_method(:source_location)
 
@@ -25,15 +26,15 @@ module Corkscrews
 
         private
 
-        def task(task) = [Watch.variable(task, :@name), *location(Watch.variable(task, :@actions)&.first)]
+        def task(task) = [Native.variable(task, :@name), *location(Native.variable(task, :@actions)&.first)]
 
-        def initializer(step) = [Watch.variable(step, :@name), *location(Watch.variable(step, :@block))]
+        def initializer(step) = [Native.variable(step, :@name), *location(Native.variable(step, :@block))]
 
-        def factory(runner) = [Watch.variable(runner, :@name), nil, nil]
+        def factory(runner) = [Native.variable(runner, :@name), nil, nil]
 
-        def host(http) = [Watch.variable(http, :@address), nil, nil]
+        def host(http) = [Native.variable(http, :@address), nil, nil]
 
-        def association(association) = [Associations.name(Watch.variable(association, :@reflection)), nil, nil]
+        def association(association) = [Associations.name(Native.variable(association, :@reflection)), nil, nil]
 
         def location(block) = (LOCATION.bind_call(block)&.first(2) if Proc === block) || [nil, nil] # rubocop:disable Style/CaseEquality
       end

@@ -15,7 +15,7 @@ module Corkscrews
             open = Thread.current[:corkscrews_templates] ||= []
             next open << Native.begin_template if event.event == :call
 
-            open.pop&.then { |began| Native.end_template(Watch.variable(event.self, PATHS[name]), began) }
+            open.pop&.then { |began| Native.end_template(Native.variable(event.self, PATHS[name]), began) }
           end
         end
       end

@@ -52,7 +52,9 @@ fn judge(calls: &Calls, search: &Search) -> Option<(FixKind, f64)> {
     } else {
         calls.single_keys as f64 / calls.keys.max(1) as f64
     };
-    let once_warm = calls.time as f64 - (calls.time - calls.across.time) as f64 * lasting;
+    // A method that keeps its results already has little to save, however often it repeats.
+    let were_all_repeats = calls.across.time as f64 * calls.count as f64 / calls.across.count.max(1) as f64;
+    let once_warm = (calls.time as f64 - (calls.time - calls.across.time) as f64 * lasting).min(were_all_repeats);
     let saved = if calls.units == 0 { once_warm } else { calls.within.time as f64 };
     let memoized = Some(net(saved, MEMO_LOOKUP)).filter(|_| calls.within.count >= FEWEST_REPEATS);
     let is_shared = calls.across.count.saturating_sub(calls.within.count) >= FEWEST_REPEATS.max(calls.keys / 2);

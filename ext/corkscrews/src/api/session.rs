@@ -67,6 +67,7 @@ fn set_up_for(ruby: &Ruby, request: magnus::Value) -> Result<RHash, Error> {
     let key = |name| ruby.to_symbol(name);
     set_up.aset(key("mode"), settings.kind.name())?;
     set_up.aset(key("may_be_whole"), settings.may_be_whole())?;
+    set_up.aset(key("stays_on"), settings.periods.is_some())?;
     set_up.aset(key("explains"), settings.causal.explains)?;
     set_up.aset(key("progress_methods"), settings.causal.progress_methods)?;
     set_up.aset(key("thread_names"), settings.trace.thread_names).map(|()| set_up)

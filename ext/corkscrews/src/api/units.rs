@@ -31,6 +31,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         native.define_singleton_method("end_query", function!(|ruby: &Ruby| _ = gvl(ruby).map(units::end_query), 0))?;
         native.define_singleton_method("begin_template", function!(os::now, 0))?;
         native.define_singleton_method("end_template", function!(end_template, 2))?;
+        native.define_singleton_method("name_of", function!(vm::name_of, 1))?;
+        native.define_singleton_method("name_of_class", function!(vm::name_of_class, 1))?;
+        native.define_singleton_method("variable", function!(vm::variable, 2))?;
         native.define_singleton_method("listening?", function!(|| !os::listening_ports().is_empty(), 0))
     })
 }

@@ -16,9 +16,11 @@ use crate::agent::{lifecycle, with_capture};
 use crate::os;
 use crate::vm::Fingerprinter;
 
-/// So many parts of a receiver and of the arguments are compared. A result gets more, the longer it took.
+/// So many parts of a receiver and of the arguments are compared. A result gets more, the longer it took:
+/// at the first rate up to so many, and at the second from there.
 const PARTS: i64 = 400;
-const TIME_PER_PART: Nanos = 100;
+const TIME_PER_PART: [Nanos; 2] = [100, 4000];
+const QUICK_PARTS: i64 = 5000;
 
 /// From a call to its return: the fingerprints of its receiver, of that very object, and of its arguments.
 type Open = (i64, i64, i64);
@@ -73,12 +75,16 @@ fn begin_call(
 ) -> Result<Option<(Open, bool)>, Error> {
     let at = safepoint(ruby)?;
     let mut each = arguments.into_iter().map(|it| Fingerprinter::value(at, it, values, PARTS));
-    let of_arguments = each.try_fold(0_u64, |sum, it| it.map(|it| sum.rotate_left(7).wrapping_mul(31) ^ it))?;
+    let of_arguments = each.try_fold(0_u64, |sum, it| it.map(|it| mix(sum, it)))?;
     let of_receiver = Fingerprinter::value(at, receiver, values, PARTS / 8)?;
     let open = (short(of_receiver), short(Fingerprinter::identity(at, receiver) << 2), short(of_arguments));
     let parameters = || parameters.into_iter().filter_map(options::text).collect();
     let is_repeat = with_capture(at.gvl(), |it| it.watchers.admit(id, &call_of(open), parameters, &mut it.feed));
     Ok(is_repeat.flatten().map(|is_repeat| (open, is_repeat)))
+}
+
+fn mix(sum: u64, hash: u64) -> u64 {
+    sum.rotate_left(7).wrapping_mul(31) ^ hash
 }
 
 fn call_of((receiver, identity, arguments): Open) -> Call {
@@ -90,7 +96,8 @@ fn state_of(ruby: &Ruby, receiver: Value, arguments: Value, shared: Value) -> Re
     Ok(short(Fingerprinter::state(safepoint(ruby)?, &[receiver, arguments, shared])))
 }
 
-/// Whether it is worth watching further. The times are in seconds: when its hook began, and when the call began and ended.
+/// Whether it is worth watching further. `inputs` are the instance variables that it reads. The times are in seconds:
+/// when its hook began, and when the call began and ended.
 #[expect(clippy::too_many_arguments, reason = "a hash for them would cost every call")]
 fn end_call(
     ruby: &Ruby,
@@ -99,14 +106,16 @@ fn end_call(
     receiver: Value,
     result: Value,
     values: RArray,
-    has_changed: bool,
+    (has_changed, inputs): (bool, Option<RArray>),
     times: (f64, f64, f64),
 ) -> Result<bool, Error> {
     let (at, [hooked, began, ended]) = (safepoint(ruby)?, <[f64; 3]>::from(times).map(|it| (it * 1e9) as Nanos));
+    let parts = PARTS + ((ended - began) / TIME_PER_PART[0]).min(QUICK_PARTS) + (ended - began) / TIME_PER_PART[1];
     let call = Call {
         unit: unit(at),
-        result: Fingerprinter::value(at, result, values, PARTS + (ended - began) / TIME_PER_PART)?,
+        result: Fingerprinter::value(at, result, values, parts)?,
         is_answer: !result.is_nil() && ![ruby.qtrue().as_raw(), receiver.as_raw()].contains(&result.as_raw()),
+        inputs: inputs.map(|all| all.into_iter().map(|it| Fingerprinter::identity(at, it)).fold(0, mix)),
         has_changed,
         time: ended - began,
         ..call_of(open)

@@ -38,7 +38,7 @@ pub use hooks::{Hooks, Observer};
 pub use job::{EndedThreads, Job, Task, call_from_job};
 pub use links::{LinkObserver, Linkable, Links};
 pub use listener::Listener;
-pub use names::with_name;
+pub use names::{name_of, name_of_class, variable, with_name};
 pub use pins::{PinnedThreads, Pins};
 pub use stacks::Stacks;
 pub use threads::{Thread, ThreadSlot};

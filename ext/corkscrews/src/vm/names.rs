@@ -1,6 +1,6 @@
 //! The bytes of Ruby strings and symbols, read without calling any method.
 
-use magnus::rb_sys::AsRawValue;
+use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{RString, Symbol, Value};
 use rb_sys::VALUE;
 
@@ -89,5 +89,25 @@ pub(super) unsafe fn defining_class(entry: VALUE) -> VALUE {
         let class_of = |object: VALUE| (*(object as *const rb_sys::RBasic)).klass;
         let class = class_of(entry);
         if rb_sys::RB_TYPE_P(class, rb_sys::ruby_value_type::RUBY_T_ICLASS) { class_of(class) } else { class }
+    }
+}
+
+/// As `Module#name`, which the program may have replaced. Nil for anything but a module.
+pub fn name_of(module: Value) -> Value {
+    let is_module = magnus::RModule::from_value(module).is_some() || magnus::RClass::from_value(module).is_some();
+    // SAFETY: it is a module, whose name is a live object that is only read.
+    unsafe { Value::from_raw(if is_module { rb_sys::rb_mod_name(module.as_raw()) } else { rb_sys::Qnil.into() }) }
+}
+
+pub fn name_of_class(object: Value) -> Value {
+    // SAFETY: every object has a class, which it keeps alive.
+    name_of(unsafe { Value::from_raw(rb_sys::rb_obj_class(object.as_raw())) })
+}
+
+/// As `instance_variable_get`, for a small part of what binding that method costs.
+pub fn variable(object: Value, name: Symbol) -> Result<Value, magnus::Error> {
+    // SAFETY: it takes any object, returns a live one, and what raises is under `protect`.
+    unsafe {
+        protect(|| rb_sys::rb_attr_get(object.as_raw(), rb_sys::rb_sym2id(name.as_raw()))).map(|it| Value::from_raw(it))
     }
 }

@@ -5,12 +5,11 @@ module Corkscrews
     class Repeats
       # The calls of one method that have yet to return. The extension takes their fingerprints.
       class Calls
-        # The block gives the constants and globals that a call might change, or nil for a method with effects.
-        # Finding those is dear, so it waits for the first call that repeats another.
-        def initialize(id, values, &shared)
+        # The block gives the method's Definition. Reading that is dear, so it waits for a call that repeats another.
+        def initialize(id, values, &read)
           @id = id
           @values = values
-          @shared = shared
+          @read = read
           @open = {}.compare_by_identity
         end
 
@@ -28,12 +27,17 @@ module Corkscrews
           call, arguments, state, hooked, began = open.pop
           @open.delete(Fiber.current) if open.empty?
           has_changed = state && state != state_of(receiver, arguments)
-          Native.end_call(@id, call, receiver, result, @values, has_changed, [hooked, began, ended])
+          inputs = @definition&.variables&.map { |name| Native.variable(receiver, name) }
+          Native.end_call(@id, call, receiver, result, @values, [has_changed, inputs], [hooked, began, ended])
         end
 
         private
 
-        def state_of(receiver, arguments) = @shared.call&.then { |shared| Native.state_of(receiver, arguments, shared) }
+        # Nil for a method with effects.
+        def state_of(receiver, arguments)
+          shared = @read ? (@definition ||= @read.call).shared : []
+          shared && Native.state_of(receiver, arguments, shared)
+        end
       end
     end
   end

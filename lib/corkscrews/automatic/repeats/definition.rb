@@ -11,6 +11,9 @@ module Corkscrews
         FARTHEST = 2
         SINGLETON_CLASS = Kernel.instance_method(:singleton_class)
 
+        # The instance variables that it reads.
+        attr_reader :variables
+
         class << self
           # Another method of that name may have been put in front of it.
           def find(name, file, line)
@@ -45,6 +48,7 @@ module Corkscrews
           @prefix = name[/\A.*[#.]/]
           @constants = []
           @globals = []
+          @variables = []
           @seen = [code.label.to_sym]
           @has_effects = false
           read(code.to_a, 0)
@@ -73,6 +77,7 @@ module Corkscrews
           @has_effects ||= EFFECTS.include?(instruction) && (distance.zero? || instruction.start_with?("set"))
           @constants << operand if instruction == :opt_getconstant_path
           @globals |= [operand] if instruction == :getglobal
+          @variables |= [operand] if instruction == :getinstancevariable
           follow(operand[:mid], distance) if operand.is_a?(Hash) && operand.key?(:orig_argc)
         end
 
