@@ -37,14 +37,14 @@ Metrics/PerceivedComplexity:
 
 # Workloads keep a loop on one line and call no method in it, so that the loop is one target.
 Style/Semicolon:
-  Exclude: ["bench/truth/*"]
+  Exclude: ["bench/truth/*", "bench/truth/unfitted/*"]
 
 # A comment marks each target.
 Style/CommentedKeyword:
   Exclude: ["bench/truth/whole/*"]
 
 Style/NumericPredicate:
-  Exclude: ["bench/truth/*"]
+  Exclude: ["bench/truth/*", "bench/truth/unfitted/*"]
 
 Style/MutableConstant:
   Exclude: ["bench/truth/support.rb"]

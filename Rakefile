@@ -9,7 +9,7 @@ desc "Build the extension for this Ruby"
 task(:compile) { Extension.compile }
 
 desc "Run every test, linter and type check"
-task test: %w[test:prepare lint test:ruby test:portable test:macos]
+task test: %w[test:prepare compile test:static test:ruby test:portable]
 task default: :test
 
 desc "Run RuboCop and the quickest of the Ruby tests"
@@ -33,6 +33,9 @@ namespace :test do
   # Downloads go on while Rust compiles.
   multitask prepare: %w[tools rust]
 
+  # Each keeps little more than one core busy.
+  multitask static: %w[lint test:macos]
+
   desc "Test the gem; TEST=test/cli_test.rb picks files"
   task(ruby: %i[compile tools]) { run_tests(FileList[ENV.fetch("TEST", "test/*_test.rb")]) }
 
@@ -42,10 +45,11 @@ namespace :test do
     MacOs.check
   end
 
-  desc "Run the hazards, the host tests and attach with only the means that macOS has; MODES=all runs each hazard in every mode"
+  desc "Run the hazards and host tests with only the means that macOS has; MODES=all runs each hazard in every mode"
   task portable: :compile do
     sh({ "CORKSCREWS_PORTABLE" => "1", "MODES" => ENV.fetch("MODES", "one") },
-       RbConfig.ruby, "-w", "-Ilib", "-Itest", "-r./test/hazards_test", "-r./test/host_test", "test/support/portable_commands.rb")
+       RbConfig.ruby, "-w", "-Ilib", "-Itest", "-r./test/hazards_test", "-r./test/host_test",
+       "test/support/portable_commands.rb")
   end
 
   FileList["test/long/*_test.rb"].pathmap("%n").each do |name|

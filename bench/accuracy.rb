@@ -26,6 +26,8 @@ def replay
     end
   end
   summarize("replay alone", results, worst: 8)
+  unfitted = results.compact.select { _1[:name].start_with?("unfitted") }
+  summarize("of those, the workloads that the intervals were not fitted to", unfitted, worst: 8) if unfitted.any?
   services = results.compact.select { _1[:name].start_with?("service") }
   Harness.target("worst error on a call to a service", services.map { _1[:error] }.max, ..3) if services.any?
 end

@@ -84,8 +84,10 @@ def hook_and_factory
   return puts("factory_bot cannot be required") unless system(corkscrews.first, "ruby", "-rfactory_bot", "-e1")
 
   report = Programs.recording(command, corkscrews:) { Programs.report(_1) }
-  { "hook" => report[:suite][:hooks].first, "factory" => report[:suite][:factories].find { _1[:name].include?("invoice") } }
-    .each { |part, row| check_change("without a #{part}", share(report, row), command, [*command, part], corkscrews:) }
+  hooks, factories = report[:suite].values_at(:hooks, :factories)
+  { "hook" => hooks.first, "factory" => factories.find { _1[:name] == "invoice" } }.each do |part, row|
+    check_change("without a #{part}", share(report, row), command, [*command, part], corkscrews:)
+  end
 end
 
 def boot

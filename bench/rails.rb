@@ -83,8 +83,9 @@ end
 def cost = Redmine.measure(*%w[bundle exec ruby -r./config/environment /bench/cost.rb])
 
 def watch
-  Redmine.measure("bash", "-c", "DATABASE_URL=postgresql://postgres@127.0.0.1:$DB_PORT/postgres exec env \"$@\"", "bash",
-                  "APP=/usr/share/redmine", "PAGE=/issues/1", "LOG=/var/log/redmine/default/development.log",
+  database = 'DATABASE_URL=postgresql://postgres@127.0.0.1:$DB_PORT/postgres exec env "$@"'
+  Redmine.measure("bash", "-c", database, "bash", "APP=/usr/share/redmine", "PAGE=/issues/1",
+                  "LOG=/var/log/redmine/default/development.log",
                   "SERVE=bundle exec puma -q -b tcp://127.0.0.1:$PORT", "ruby", "/opt/corkscrews/bench/watch.rb")
 end
 

@@ -6,12 +6,13 @@ require_relative "../test/support/browser"
 require_relative "support/harness"
 require_relative "support/synthetic_recording"
 
+PAINTED = "new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))"
+
+# Until the headline, the flame graph and the table have been painted, and until the timeline and the source have too.
 def page_seconds(file)
   Browser.open do |browser|
-    Harness.seconds do
-      browser.visit("file://#{file}")
-      browser.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
-    end
+    whole = Harness.seconds { [browser.visit("file://#{file}"), 2.times { browser.evaluate(PAINTED) }] }
+    [browser.evaluate("performance.getEntriesByName('first-contentful-paint')[0].startTime") / 1000, whole]
   end
 end
 
@@ -27,6 +28,7 @@ Dir.mktmpdir do |folder|
     end
     next unless Harness.chosen?("html")
 
-    Harness.target("  seconds until the page is usable", page_seconds("#{folder}/out.html"), ..1)
+    usable, whole = Array.new(3) { page_seconds("#{folder}/out.html") }.transpose.map { Harness.median(_1) }
+    Harness.target("  the page is whole after #{whole.round(2)} s, and usable after", usable, ..1)
   end
 end

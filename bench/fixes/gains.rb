@@ -16,7 +16,8 @@ module Gains
       fixed = ACTIONS.keys.select { rand < 0.5 }
       before = cpu(Process::CLOCK_THREAD_CPUTIME_ID)
       yield fixed
-      @requests << [action, fixed, cpu(Process::CLOCK_THREAD_CPUTIME_ID) - before, cpu(Process::CLOCK_PROCESS_CPUTIME_ID)]
+      time = cpu(Process::CLOCK_THREAD_CPUTIME_ID) - before
+      @requests << [action, fixed, time, cpu(Process::CLOCK_PROCESS_CPUTIME_ID)]
     end
 
     def report

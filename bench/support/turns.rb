@@ -24,8 +24,8 @@ module Turns
 
   # For each tool and part, how many percent slower the work is in each round. A fork can be a percent faster or
   # slower than its twin for good, so each round is a new set of forks. `parts` names ranges of turns.
-  def slowdowns(tools, rounds, parts, **options, &work)
-    results = Array.new(rounds) { pairs(tools, turns: parts.values.map(&:max).max + 1, **options, &work) }
+  def slowdowns(tools, rounds, parts, **options, &)
+    results = Array.new(rounds) { pairs(tools, turns: parts.values.map(&:max).max + 1, **options, &) }
     tools.keys.product(parts.keys).to_h do |name, part|
       ratios = results.map { |round| Harness.median(round[name][parts[part]].map { |with, without| with / without }) }
       [[name, part], ratios.map { |ratio| 100 * (ratio - 1) }]

@@ -17,7 +17,7 @@ class Workload
   FOLDER = "#{Harness::ROOT}/bench/truth".freeze
 
   def self.all
-    names = Dir.glob("*.rb", base: FOLDER).grep_v(/support|scheduler/).map { File.basename(_1, ".rb") }
+    names = Dir.glob("{,unfitted/}*.rb", base: FOLDER).grep_v(/support|scheduler/).map { _1.delete_suffix(".rb") }
     (names | VARIANTS.keys).sort.map { |name| new(name) }
   end
 

@@ -16,8 +16,7 @@ module Corkscrews
       def watch(mode, may_be_whole:, stays_on:, explains:)
         release
         @watch ||= Watch.new
-        # Naming each load of an association costs a Rails app more than all of its samples do.
-        @watchers = watchers(mode).except(*(Sections::ASSOCIATION if stays_on))
+        @watchers = watchers(mode, stays_on)
         Queries.explainer = (Explainer.new if explains)
         Scheduler.watch(@watch) if %w[causal sample].include?(mode)
         Links.watch_queues(@watch) if may_be_whole
@@ -62,11 +61,13 @@ module Corkscrews
       def watch_classes = @watch.on(:end) { |event| hook(Native.name_of(event.self), event.self) }
 
       # By the name of each class or module, those that want to hear of it.
-      def watchers(mode)
+      def watchers(mode, stays_on)
         all = [Requests, Jobs, Examples]
         all += [Queries, Drivers, Sections, Templates, Helpers] if %w[causal sample].include?(mode)
         all << Links if mode == "causal"
-        all.flat_map { |watcher| watcher.names.product([watcher]) }.group_by(&:first)
+        by_name = all.flat_map { |watcher| watcher.names.product([watcher]) }.group_by(&:first)
+        # Naming each load of an association costs a Rails app more than all of its samples do.
+        stays_on ? by_name.except(Sections::ASSOCIATION) : by_name
       end
 
       def hook(name, owner) = owner && @watchers[name]&.each { |_, watcher| watcher.watch(@watch, name, owner) }

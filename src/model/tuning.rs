@@ -57,12 +57,13 @@ pub const FEWEST_IN_BLOCK: usize = 3;
 pub const FEWEST_JOBS: usize = 16;
 /// In percent: how far the unchanged replay may be from the recording.
 pub const FAITHFUL_WITHIN: f64 = 10.0;
-/// What a replay cannot see, such as caches: these points of gain, and this share of the gain.
-pub const MODEL_ERROR: f64 = 0.5;
-pub const MODEL_ERROR_SHARE: f64 = 0.12;
+/// What a replay cannot see, such as caches and the machine's drift: these points of gain, and this share of the gain.
+/// They are fitted to its errors on `bench/truth`, and checked on `bench/truth/unfitted`.
+pub const MODEL_ERROR: f64 = 1.1;
+pub const MODEL_ERROR_SHARE: f64 = 0.08;
 /// The same, for a whole run.
-pub const WHOLE_ERROR: f64 = 0.4;
-pub const WHOLE_ERROR_SHARE: f64 = 0.1;
+pub const WHOLE_ERROR: f64 = 0.8;
+pub const WHOLE_ERROR_SHARE: f64 = 0.08;
 /// CRuby's, for a thread that another queues behind.
 pub const TIME_SLICE: Nanos = 100 * MILLISECOND;
 /// A wait that burns this share of a core is work in native code.

@@ -97,7 +97,7 @@ impl Session {
             _ if settings.periods.is_some() => 100 * MILLISECOND,
             Kind::Trace => 2 * MILLISECOND,
             Kind::Causal => 5 * MILLISECOND,
-            Kind::Sample | Kind::Gc | Kind::Memory => 20 * MILLISECOND,
+            Kind::Sample | Kind::Gc | Kind::Memory => 50 * MILLISECOND,
         };
         let mut coordinator = Coordinator::new(settings, writer, origin, os::unique(), os::read_source)
             .map_err(Error::file("write", output))?;

@@ -57,7 +57,8 @@ module Corkscrews
           case kind
           when :sent then [Watch.argument(event), :sent, event.self, []]
           when :prepared then [Prepared.text(event.self), :sent, event.self, nil]
-          when :rows then [Prepared.text(Native.variable(event.self, :@stmt) || event.self), :continued, event.self, nil]
+          when :rows then [Prepared.text(Native.variable(event.self, :@stmt) || event.self), :continued, event.self,
+                           nil]
           else
             connection, values = Watch.locals(event, :conn, :args)
             [Watch.argument(event), :sent, connection, values.is_a?(Array) ? values : []]
@@ -78,7 +79,9 @@ module Corkscrews
           Native.end_query
           return unless values
 
-          Queries.explainer&.consider(sql, Native.name_of_class(connection), Native.now - began) { [connection, values] }
+          Queries.explainer&.consider(sql, Native.name_of_class(connection), Native.now - began) do
+            [connection, values]
+          end
         end
 
         def sendings

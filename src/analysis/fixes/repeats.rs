@@ -55,7 +55,8 @@ fn judge(calls: &Calls, search: &Search) -> Option<(FixKind, f64)> {
     // A method that keeps its results already has little to save, however often it repeats.
     let were_all_repeats = calls.across.time as f64 * calls.count as f64 / calls.across.count.max(1) as f64;
     let once_warm = (calls.time as f64 - (calls.time - calls.across.time) as f64 * lasting).min(were_all_repeats);
-    let saved = if calls.units == 0 { once_warm } else { calls.within.time as f64 };
+    // The phases of a run differ, so what was seen of one is at most doubled.
+    let saved = if calls.units == 0 { once_warm.min(2.0 * calls.across.time as f64) } else { calls.within.time as f64 };
     let memoized = Some(net(saved, MEMO_LOOKUP)).filter(|_| calls.within.count >= FEWEST_REPEATS);
     let is_shared = calls.across.count.saturating_sub(calls.within.count) >= FEWEST_REPEATS.max(calls.keys / 2);
     let cached = Some(net(once_warm, CACHE_LOOKUP)).filter(|_| search.may_cache && is_shared && !calls.across.differs);

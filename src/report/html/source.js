@@ -73,7 +73,7 @@ function sourceView(file, selected) {
 function sourceCard() {
   const [name, lines] = [h("code", { class: "soft" }), h("div", { class: "source code" })];
   const view = h("div", { id: "source", class: "scroll", tabindex: 0, "aria-label": "Source" }, lines);
-  watch([...SHAPING, "method"], () => {
+  watchLater([...SHAPING, "method"], () => {
     const { file, number } = lineToShow(selectedFrame());
     name.textContent = file ? place(file, number) : "No application code calls this";
     replace(lines, file && sourceView(file, number));

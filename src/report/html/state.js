@@ -1,5 +1,6 @@
 // The one state that every panel draws from. It lives in the address, so Back and Reload keep the view.
 
+const MANY_ROWS = 200_000;
 const state = {};
 const defaults = {};
 // For a key, whether a value makes sense. An address can come from another recording, or from a typing slip.
@@ -8,6 +9,12 @@ const watchers = [];
 
 // Calls `draw` once the page stands, and whenever one of these keys changes.
 const watch = (keys, draw) => watchers.push({ keys, draw });
+// The same, for a panel that a large recording makes slow: it lets the others show first.
+function watchLater(keys, draw) {
+  const isLarge = data.rows?.node[0] > MANY_ROWS;
+  watch(keys, isLarge ? () => requestAnimationFrame(() => setTimeout(() => watchers.some((it) => it.keys === keys) && draw())) : draw);
+}
+
 const addressOf = (keys) => `#${new URLSearchParams(keys)}`;
 const isPlainKey = (event) => !(event.altKey || event.ctrlKey || event.metaKey);
 

@@ -122,6 +122,6 @@ function timelineCard() {
     onlostpointercapture: () => ([dragged, selection.hidden] = [null, true]),
   }, []);
   repaints.push(paint);
-  watch(FILTERS, paint);
+  watchLater([...FILTERS], paint);
   return card("Threads", [legend(states), h("button", { onclick: () => choose(-Infinity, Infinity) }, "Whole run")], h("div", { class: "scroll" }, h("div", { class: "timeline" }, canvas, selection)), remark);
 }
