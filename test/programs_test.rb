@@ -105,6 +105,13 @@ class ProgramsTest < CorkscrewsTest
     assert_includes json[:boot][:gems].map { _1[:name] }.join, "heavy"
   end
 
+  def test_a_tool_from_an_installed_gem_is_the_application_even_behind_a_shell
+    library = write("gems/slug-1.0/lib/slug.rb", "def slug = sleep(0.3)")
+    tool = write("gems/slug-1.0/exe/slug", "require #{library.dump}\nslug")
+    succeed(*COMMAND, "run", "-q", "--", "sh", "-c", "#{RUBY} #{tool}; :")
+    assert_equal [library, 1], json[:points].last[:targets].first.values_at(:file, :line)
+  end
+
   def test_a_wait_for_another_recorded_process_is_idle
     report = record("sample", <<~RUBY)
       def render = sleep(0.3)

@@ -2,6 +2,7 @@
 
 require "rbconfig"
 require_relative "automatic"
+require_relative "options/tool"
 require_relative "progress_methods"
 require_relative "thread_names"
 
@@ -92,7 +93,9 @@ module Corkscrews
 
       def facts(began)
         script = File.file?($PROGRAM_NAME) ? [File.dirname(File.realpath($PROGRAM_NAME))] : []
-        { ruby: RUBY_VERSION, began: began, roots: script, libraries: libraries, own: OWN }
+        # A shell script or a Makefile may have started it.
+        tools = script.empty? ? [] : Options::Tool.gems([$PROGRAM_NAME])
+        { ruby: RUBY_VERSION, began:, roots: script, libraries:, tools:, own: OWN }
       end
 
       def libraries

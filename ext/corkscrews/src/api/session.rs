@@ -53,6 +53,7 @@ struct Host {
     began: Option<Nanos>,
     roots: Vec<String>,
     libraries: Vec<String>,
+    tools: Vec<String>,
     own: Vec<String>,
 }
 
@@ -86,6 +87,7 @@ fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chos
     }
     let scope = &mut request.settings.scope;
     scope.roots.extend(host.roots);
+    scope.tools.extend(host.tools);
     (scope.libraries, scope.own) = (host.libraries, host.own);
     let links = request.settings.may_be_whole().then(|| Linkable::find(ruby));
     let setup = Setup {
