@@ -191,17 +191,6 @@ impl Search<'_> {
         shared / all.max(1.0)
     }
 
-    /// Whether the first method is called by the second.
-    fn is_inside(&self, inner: &Proposal, outer: &Proposal) -> bool {
-        let shared =
-            self.places.iter().zip(inner.percents.iter().zip(&outer.percents)).find(|(_, (a, b))| **a.min(b) > 0);
-        let names = shared
-            .into_iter()
-            .flat_map(|it| self.stacks().walk(it.0.stack))
-            .map(|it| &self.stacks().frame(it.frame).name);
-        names.into_iter().find(|name| [&inner.fix.name, &outer.fix.name].contains(name)) != Some(&outer.fix.name)
-    }
-
     /// Best first, with each cost once.
     fn without_doubles(&self, mut proposals: Vec<Proposal>) -> Vec<Proposal> {
         proposals.sort_by(|one, other| other.fix.effect.gain.total_cmp(&one.fix.effect.gain));
@@ -215,6 +204,7 @@ impl Search<'_> {
                 && by.fix.effect.gain >= NEARLY_AS_GOOD * batch.fix.effect.gain
         };
         let spared: Vec<_> = proposals.iter().map(|it| proposals.iter().any(|by| is_spared(it, by))).collect();
+        let senders: Vec<_> = proposals.iter().filter_map(|it| it.sent_by.clone()).collect();
         let proposals: Vec<_> = proposals.into_iter().zip(spared).filter(|it| !it.1).map(|it| it.0).collect();
         let owner =
             |it: &Proposal| it.fix.name.rsplit_once(['#', '.']).map(|it| it.0.to_owned()).filter(|it| it != "Object");
@@ -225,9 +215,11 @@ impl Search<'_> {
             });
             let others = inner.filter(|it| {
                 it.fix.kind != FixKind::Cache
-                    || (self.is_inside(it, outer) && (owner(it).is_none() || owner(it) != owner(outer)))
+                    || (it.fix.effect.gain < outer.fix.effect.gain
+                        && (owner(it).is_none() || owner(it) != owner(outer)))
             });
             outer.fix.kind == FixKind::Cache
+                && !senders.contains(&outer.fix.name)
                 && others.map(|it| it.fix.effect.gain).sum::<f64>() >= outer.fix.effect.gain / 2.0
         };
         let wraps: Vec<_> = proposals.iter().map(only_wraps).collect();

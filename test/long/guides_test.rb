@@ -68,7 +68,7 @@ class GuidesTest < CorkscrewsTest
 
   def serving(command)
     result = shell(command) do |pid|
-      3.times { await("the server", 120) { answers? } }
+      3.times { await("the server") { answers? } }
       yield pid
     ensure
       Process.kill("INT", -pid)
