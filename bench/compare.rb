@@ -132,7 +132,7 @@ def redmine
   Harness.target("its margin", same[:high] - same[:change], ..2)
   truth = Redmine.serve(120, init: "#{Redmine::SCRIPTS}/truth.rb", twice: "partial", alternate: 0.25)
   puts truth[/partial: real gain.*/]
-  share = Float(truth[/([\d.]+)% of the time/, 1])
+  share = Float(truth[/([\d.]+)% of the CPU time/, 1])
   Harness.target("points from the second calls' cost", (twice[:change] - (100 * share / (100 - share))).abs, ..2)
 end
 

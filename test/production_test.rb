@@ -73,7 +73,7 @@ class ProductionTest < CorkscrewsTest
   end
 
   def test_threads_that_have_ended_are_not_kept_until_they_are_old
-    assert_operator evaluate(<<~RUBY), :<, 20
+    assert_operator evaluate(<<~RUBY), :<, 5
       Corkscrews.start!(every: 60, output: "periods")
       300.times { Thread.new { sleep 0.0001 }.join }
       GC.start

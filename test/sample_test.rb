@@ -166,6 +166,13 @@ class SampleTest < CorkscrewsTest
     assert_match(/% +2 +n = 50_000/, report("--view", "source", "profile.cork"))
   end
 
+  def test_zjit_is_not_taken_for_no_jit
+    skip "this Ruby has no ZJIT" unless execute(RUBY, "--zjit", "-e", "exit RubyVM::ZJIT.enabled?").ending.zero?
+    report = record("sample", "def work = 3_000_000.times { nil }\nwork", env: { "RUBYOPT" => "--zjit" })
+    assert_equal "replaced by ZJIT", report[:yjit]
+    assert_operator method_in(report, "Object#work")[:total_ns], :>, 0
+  end
+
   private
 
   def own_methods(*flags) = json("profile.cork", *flags)[:methods].map { |method| method[:name] }.grep(/\AObject#/)

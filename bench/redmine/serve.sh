@@ -10,7 +10,7 @@ root=${1:?usage: serve.sh FOLDER SECONDS [PREFIX...]} seconds=${2:?SECONDS is mi
 : "${CONNECTIONS:=$((2 * THREADS * (WORKERS > 0 ? WORKERS : 1)))}"
 export THREADS DB_PORT WARM
 url=http://127.0.0.1:$PORT
-run=$(mktemp -d) && chmod 755 "$run"
+run=$(mktemp -d -p /tmp) && chmod 755 "$run"
 db() { runuser -u postgres -- pg_ctl -s -D "$run/db" "$@"; }
 stop() {
   if [ -n "${server:-}" ]; then

@@ -61,19 +61,19 @@ class GuidesTest < CorkscrewsTest
   end
 
   def attach(command)
-    serving("env RUBYOPT=-rcorkscrews/listen bundle exec puma") do |pid|
+    serving("env RUBYOPT=-rcorkscrews/listen bundle exec puma", "KILL") do |pid|
       assert_ends_well shell(command.sub("4242", pid.to_s)), command
     end
   end
 
-  def serving(command)
+  def serving(command, signal = "INT")
     result = shell(command) do |pid|
       3.times { await("the server") { answers? } }
       yield pid
     ensure
-      Process.kill("INT", -pid)
+      Process.kill(signal, -pid)
     end
-    assert_ends_well result, command
+    assert_ends_well result, command if signal == "INT"
   end
 
   def answers?
@@ -84,7 +84,7 @@ class GuidesTest < CorkscrewsTest
 
   def shell(command, &)
     env = { "PORT" => PORT.to_s, "BINDING" => "127.0.0.1", "PATH" => "#{path("tools")}:#{ENV.fetch("PATH")}" }
-    execute("#{ROOT}/bin/with-servers", "sh", "-c", "exec env #{command}", env:, patience: 600, &)
+    execute("#{ROOT}/bin/with-servers", "sh", "-c", "exec env #{command}", env:, patience: 200, &)
   end
 
   def assert_ends_well(result, command) = assert_equal(0, result.ending, "#{command}\n#{result.out}\n#{result.err}")

@@ -1,5 +1,6 @@
 //! A process's memory as a whole, and the growth that Ruby's objects do not explain.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use serde::Serialize;
@@ -47,7 +48,13 @@ impl<'a> ProcessRow<'a> {
             trend::shape(&heap.censuses.iter().zip(followed).map(point).collect::<Vec<_>>(), window, LEAST_GROWTH)
         };
         let (trend, resident) = shape(&|it, _| it.resident_bytes as f64);
-        let in_objects = shape(&|_, followed| followed).1.max(shape(&|it, _| it.uncollected_bytes as f64).1);
+        // What garbage has once taken stays resident after its collection.
+        let most_garbage = Cell::new(0);
+        let garbage = shape(&|it, _| {
+            most_garbage.set(it.uncollected_bytes.max(most_garbage.get()));
+            most_garbage.get() as f64
+        });
+        let in_objects = shape(&|_, followed| followed).1.max(garbage.1);
         let in_ruby = in_objects.max(shape(&|it, _| it.heap_bytes as f64).1);
         let (used, free) = (shape(&|it, _| it.malloc_used as f64).1, shape(&|it, _| it.malloc_free as f64).1);
         let (rest, used) = (resident - in_ruby, used - in_ruby);
@@ -65,6 +72,18 @@ impl<'a> ProcessRow<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn garbage_explains_growth_though_a_last_collection_has_freed_it() {
+        let census = |at: u64| Census {
+            at: at as Nanos * SECOND,
+            resident_bytes: at << 20,
+            uncollected_bytes: (at % 20) << 20,
+            ..Census::default()
+        };
+        let heap = Heap { censuses: (0..=20).map(census).collect(), ..Heap::default() };
+        assert!(ProcessRow::of(&heap, &(0..20 * SECOND), &[0.0; 21]).unexplained.is_none());
+    }
 
     #[test]
     fn growth_is_put_down_to_what_rises_with_it() {

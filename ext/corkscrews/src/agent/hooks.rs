@@ -176,6 +176,7 @@ impl Observer for Events {
                 }
             }
         });
+        with_attachment(gvl, |attachment| attachment.ended_threads.let_go(gvl, thread));
         wake_monitor(gvl);
         // After a wait for a process, the job finds out which it was.
         let has_reaped = PROCESS.is_causal() && context.channel.get() == Some(End::WAITING_PARENT);

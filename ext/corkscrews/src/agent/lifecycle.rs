@@ -59,7 +59,7 @@ pub fn detach(at: Safepoint) {
 /// Does what a fork handler or the monitor could only ask for.
 pub fn poll(at: Safepoint) {
     let is_heard = |attachment: &mut Attachment| {
-        attachment.ended_threads.let_go(at);
+        attachment.ended_threads.let_go(at.gvl(), Thread::current(&at.gvl()));
         attachment.mode.poll(at)
     };
     match PROCESS.phase.get() {

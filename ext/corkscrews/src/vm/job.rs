@@ -9,7 +9,7 @@ use magnus::{Module, RModule, Value};
 use super::Layout;
 use super::control::{Interrupts, native};
 use super::guard::contain;
-use super::gvl::Safepoint;
+use super::gvl::{Gvl, Safepoint};
 use super::listener::{Listener, with_state};
 use super::pins::PinnedThreads;
 use super::threads::Thread;
@@ -48,8 +48,8 @@ impl Job {
 }
 
 /// A trigger from outside Ruby flags the last thread to have run, even one that has ended. While the
-/// main Ractor idles, another could collect that thread, so it is kept until a job runs elsewhere or
-/// another ends. Kept for longer, threads would grow old, and only a major collection would free their stacks.
+/// main Ractor idles, another could collect that thread, so it is kept until another
+/// is seen to run. Kept for longer, threads would grow old, and only a major collection would free their stacks.
 pub struct EndedThreads(Listener<Option<PinnedThreads>>);
 
 impl EndedThreads {
@@ -69,11 +69,10 @@ impl EndedThreads {
         Self(unsafe { Listener::install(at, None, rb_sys::RUBY_EVENT_THREAD_END, callback) })
     }
 
-    /// Lets go of all but the calling thread.
-    pub fn let_go(&self, at: Safepoint) {
-        let gvl = at.gvl();
+    /// Lets go of all but the thread that is running.
+    pub fn let_go(&self, gvl: Gvl, running: Thread) {
         self.0.with(gvl, |kept| {
-            let is_over = |threads: &mut PinnedThreads| threads.retain(gvl, |it| it == Thread::current(&gvl)) == 0;
+            let is_over = |threads: &mut PinnedThreads| threads.retain(gvl, |it| it == running) == 0;
             kept.take_if(is_over).into_iter().for_each(|threads| threads.release(gvl));
         });
     }

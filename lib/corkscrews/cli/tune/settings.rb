@@ -60,10 +60,10 @@ module Corkscrews
           { "RUBY_GC_HEAP_0_INIT_SLOTS" => (2 * live).ceil(-4).to_s, "RUBY_GC_HEAP_1_INIT_SLOTS" => live.ceil(-4).to_s }
         end
 
-        # The plan's choice, and the thread counts on either side of it.
+        # The plan's choice or else the recorded setting, and the thread counts on either side of it.
         def sizes(file)
           plan = JSON.parse(Native.plan([file], {}, { format: "json" }, nil), symbolize_names: true)
-          best = plan[:settings][plan[:recommended]]
+          best = plan.values_at(:recommended, :worth_trying).compact.first&.then { plan[:settings][_1] } || plan[:recorded]
           [best[:threads], (best[:threads] + 1) / 2, 2 * best[:threads]].uniq.map do |threads|
             { "RAILS_MAX_THREADS" => threads.to_s, "WEB_CONCURRENCY" => (best[:workers] > 1 ? best[:workers] : 0).to_s }
           end
