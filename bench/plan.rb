@@ -1,10 +1,11 @@
 # frozen_string_literal: true
 
-# Check plan and tune against real runs (PARTS=ceiling,shop,redmine,tune; ROUNDS=6)
+# Check plan and tune against real runs (PARTS=ceiling,shop,redmine,tune; ROUNDS=6; REAL_SECONDS=30)
 require_relative "support/redmine"
 require_relative "support/shop"
 
 ROUNDS = Integer(ENV.fetch("ROUNDS", "6"))
+SECONDS = Integer(ENV.fetch("REAL_SECONDS", "30"))
 POOLED = [RbConfig.ruby, "#{__dir__}/support/pooled.rb"].freeze
 LOAD_SHARE = 0.7
 
@@ -23,9 +24,11 @@ def check_throughput(file, recorded, &serve)
   rounds = Array.new(ROUNDS) { |round| settings.rotate(round).to_h { |it| [it, per_second(serve.call(*it))] } }
   base = planned(file, *settings.first)[:per_second]
   settings.drop(1).each do |setting|
-    real = Harness.median(rounds.map { |round| round[setting] / round[settings.first] })
+    ratios = rounds.map { |round| round[setting] / round[settings.first] }
+    real = Harness.median(ratios)
     ratio = planned(file, *setting)[:per_second] / base
-    name = format("%d threads, %d workers: %.2f times planned, %.2f real, percent off", *setting, ratio, real)
+    name = format("%d threads, %d workers: %.2f times planned, %s real, percent off", *setting, ratio,
+                  Harness.median_with_range(ratios, 2))
     Harness.target(name, percent_off(ratio, real), ..10)
   end
 end
@@ -70,7 +73,7 @@ def redmine(_folder)
   Redmine.set_up
   file = Redmine.outside(Redmine.record("plan", 60, "run"))
   # A warm-up of its own would leave a backlog, which more threads and connections make longer.
-  check_throughput(file, 5) { |threads, workers| Redmine.serve(42, threads:, workers:, warm: 0, settle: 14) }
+  check_throughput(file, 5) { |threads, workers| Redmine.serve(SECONDS + 10, threads:, workers:, warm: 0, settle: 10) }
   check_latency(file, 5, p50: 20) { |rate| Redmine.serve(20, rate:) }
   check_speed(file)
 end

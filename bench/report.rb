@@ -10,9 +10,11 @@ PAINTED = "new Promise((painted) => requestAnimationFrame(() => setTimeout(paint
 
 # Until the headline, the flame graph and the table have been painted, and until the timeline and the source have too.
 def page_seconds(file)
+  note = "requestAnimationFrame(() => setTimeout(() => (window.usable = performance.now())));"
+  File.binwrite("#{file}.html", File.binread(file).sub(/^showPage\(\);$/) { |call| note + call })
   Browser.open do |browser|
-    whole = Harness.seconds { [browser.visit("file://#{file}"), 2.times { browser.evaluate(PAINTED) }] }
-    [browser.evaluate("performance.getEntriesByName('first-contentful-paint')[0].startTime") / 1000, whole]
+    whole = Harness.seconds { [browser.visit("file://#{file}.html"), 2.times { browser.evaluate(PAINTED) }] }
+    [browser.evaluate("window.usable") / 1000, whole]
   end
 end
 

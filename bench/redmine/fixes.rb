@@ -48,7 +48,7 @@ module Fixes
       @of_request = {}
       before = cpu
       status, headers, body = yield env.dup
-      text = body.to_enum.to_a.join.tap { body.close }
+      text = body.to_enum.to_a.join.tap { body.close if body.respond_to?(:close) }
       [[status, headers, [text]], cpu - before]
     end
 

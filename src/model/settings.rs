@@ -141,7 +141,11 @@ impl Settings {
     /// Whether it could hold a run from its start to its end.
     pub fn may_be_whole(&self) -> bool {
         let is_cut = self.warmup > 0 || self.warms_up_from_progress || self.role == Role::Attacher;
-        self.kind == Kind::Causal && !self.causal.only_counts && !self.causal.is_live && !is_cut
+        self.keeps_schedule() && !self.causal.is_live && !is_cut
+    }
+
+    pub fn keeps_schedule(&self) -> bool {
+        self.kind == Kind::Causal && !self.causal.only_counts
     }
 }
 

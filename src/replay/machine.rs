@@ -166,7 +166,7 @@ impl<'a> Machine<'a> {
                     Some(None)
                 }
             },
-            Step::Await { length, .. } => Some(Some(now + length)),
+            Step::Await { length, .. } => (length > 0).then_some(Some(now + length)),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Place;
 use super::exchanges::Exchanges;
-use crate::model::schedule::{Cause, Marked, ProcessSchedule, Turn};
+use crate::model::schedule::{Cause, Link, Marked, ProcessSchedule, Turn};
 use crate::model::{Stacks, State};
 use crate::stats::percentile;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
@@ -126,7 +126,7 @@ impl Script {
             .collect();
         script.actors.resize_with(indexes.len(), Actor::default);
 
-        let mut cuts = script.marks(process, &within);
+        let mut cuts = script.marks(process, turns, &within);
         let Exchanges { sends, replies } = Exchanges::of(turns, &process.marks, stacks);
         cuts.extend(sends.into_iter().map(|at| (at, Step::Send)));
         let place = |turn: &Turn, stack, state, weight, at| Place {
@@ -153,11 +153,9 @@ impl Script {
                 (Some((waking, at)), _) => {
                     cuts.push((at, Step::Signal(script.signals)));
                     script.signals += 1;
-                    script.link(
-                        actors[index],
-                        actors[waking],
-                        top.is_some_and(|it| it.name == "Thread::SizedQueue#push"),
-                    );
+                    let (consumers, waker) = (&mut script.actors[actors[index]].consumers, actors[waking]);
+                    let fills_queue = top.is_some_and(|it| it.name == "Thread::SizedQueue#push");
+                    consumers.extend((fills_queue && !consumers.contains(&waker)).then_some(waker));
                     Some(Step::Await { signal: script.signals - 1, lag: turn.ready - at, length })
                 }
                 (None, Some(it)) if !top.is_some_and(|frame| frame.synchronizes()) => {
@@ -195,15 +193,9 @@ impl Script {
         script
     }
 
-    fn link(&mut self, waiter: usize, waker: usize, fills_queue: bool) {
-        (self.actors[waiter].is_linked, self.actors[waker].is_linked) = (true, true);
-        let consumers = &mut self.actors[waiter].consumers;
-        consumers.extend((fills_queue && !consumers.contains(&waker)).then_some(waker));
-    }
-
     /// Spans that began before the stretch are left out.
-    fn marks(&mut self, process: &ProcessSchedule, within: &Range<Nanos>) -> Vec<(Nanos, Step)> {
-        let mut cuts = Vec::new();
+    fn marks(&mut self, process: &ProcessSchedule, turns: &[Turn], within: &Range<Nanos>) -> Vec<(Nanos, Step)> {
+        let (mut cuts, mut endings) = (Vec::new(), FxHashMap::default());
         let marks = &process.marks[process.marks.partition_point(|mark| mark.at <= within.start)..];
         for mark in marks.iter().take_while(|mark| mark.at <= within.end) {
             match mark.what {
@@ -214,6 +206,17 @@ impl Script {
                     cuts.push((mark.at, Step::EndSpan { span: self.spans, point, length }));
                     self.spans += 1;
                 }
+                Marked::Link(Link::Ended) => {
+                    let begun = &turns[..turns.partition_point(|turn| turn.began <= mark.at)];
+                    endings.extend(begun.last().map(|turn| (turn.actor, mark.at)));
+                }
+                // A join that did not have to wait will, once the way to it is shorter.
+                Marked::Link(Link::Joined { actor }) => {
+                    let Some(&ended) = endings.get(&actor) else { continue };
+                    cuts.push((ended, Step::Signal(self.signals)));
+                    cuts.push((mark.at, Step::Await { signal: self.signals, lag: 0, length: 0 }));
+                    self.signals += 1;
+                }
                 Marked::Span { .. } | Marked::Link(_) => {}
             }
         }
@@ -223,6 +226,7 @@ impl Script {
 
 impl Actor {
     fn push(&mut self, step: Step, at: Nanos) {
+        self.is_linked |= matches!(step, Step::Signal(_) | Step::Await { .. });
         self.steps.push(step);
         self.times.push(at);
     }

@@ -3,7 +3,8 @@
 use super::simulated::{self, Line, Line::*, Run, record};
 use super::{Prediction, Refusal, Replay, Replayed};
 use crate::model::cover::Cover;
-use crate::model::schedule::{Cause, Mark, Marked, ProcessSchedule, Turn};
+use crate::model::schedule::{Cause, Link, Mark, Marked, ProcessSchedule, Turn};
+use crate::model::{Frame, Node, StackId};
 use crate::{MILLISECOND as MS, Nanos, SECOND};
 
 const LENGTH: Nanos = 5 * SECOND;
@@ -59,26 +60,69 @@ fn removing_a_wait_removes_its_handoff() {
 fn a_consumer_waits_for_its_producer_so_only_the_producer_pays_and_only_up_to_a_knee() {
     let program = [Sleep(5000), Sleep(4000)];
     let (mut run, mut process) = (record(&program, 1, "default", MS, 1), ProcessSchedule::default());
-    let [download, upload] = [1, 2].map(crate::model::StackId);
+    let [download, upload] = [1, 2].map(StackId);
     for round in 0..900 {
         let at = round * 5 * MS;
-        let turn = |actor, began, cause, stack| Turn {
-            actor,
-            ready: began,
-            cause,
-            began,
-            ended: began + 1000,
-            stack,
-            channel: None,
-        };
-        process.turns.push(turn(0, at, Cause::Outside, download));
-        process.turns.push(turn(1, at + 1000, Cause::Peer { ago: 500 }, upload));
-        process.turns.push(turn(1, at + 4 * MS, Cause::Outside, Default::default()));
+        process.turns.push(brief_turn(0, at, Cause::Outside, download));
+        process.turns.push(brief_turn(1, at + 1000, Cause::Peer { ago: 500 }, upload));
+        process.turns.push(brief_turn(1, at + 4 * MS, Cause::Outside, Default::default()));
         process.marks.push(Mark { at: at + 4 * MS + 500, what: Marked::Visits { point: 0, count: 1 } });
     }
     run.schedule.processes = vec![process];
     let gains = [(1, 10), (1, 50), (2, 50)].map(|(line, speedup)| predict(&run, &program, line, speedup).gain.round());
     assert_eq!(gains, [10.0, 20.0, 0.0]);
+}
+
+/// A turn of a microsecond.
+fn brief_turn(actor: u32, began: Nanos, cause: Cause, stack: StackId) -> Turn {
+    Turn { actor, ready: began, cause, began, ended: began + 1000, stack, channel: None }
+}
+
+#[test]
+fn a_join_that_never_waited_caps_the_gain_of_the_slower_thread() {
+    let program = [Sleep(8000), Sleep(6000)];
+    let (mut run, mut process) = (record(&program, 1, "default", MS, 1), ProcessSchedule::default());
+    let (woken, nowhere) = (Cause::Peer { ago: 500 }, StackId::EMPTY);
+    for round in 0..600 {
+        let (at, slow, quick) = (Nanos::from(round) * 8 * MS, 2 * round + 1, 2 * round + 2);
+        process.turns.extend([
+            brief_turn(0, at, woken, nowhere),
+            brief_turn(slow, at + 1000, woken, StackId(1)),
+            brief_turn(quick, at + 2000, Cause::Peer { ago: 1500 }, StackId(2)),
+            brief_turn(quick, at + 6 * MS, Cause::Outside, nowhere),
+            brief_turn(slow, at + 8 * MS - 1000, Cause::Outside, nowhere),
+        ]);
+        let marks = [
+            (6 * MS + 900, Marked::Link(Link::Ended)),
+            (8 * MS + 100, Marked::Link(Link::Joined { actor: quick })),
+            (8 * MS + 200, Marked::Visits { point: 0, count: 1 }),
+        ];
+        process.marks.extend(marks.map(|(after, what)| Mark { at: at + after, what }));
+    }
+    process.marks.truncate(process.marks.len() - 2);
+    run.schedule.processes = vec![process];
+    let gains = [(1, 10), (1, 50), (2, 50)].map(|(line, speedup)| predict(&run, &program, line, speedup).gain.round());
+    assert_eq!(gains, [10.0, 25.0, 0.0]);
+}
+
+#[test]
+fn the_last_stage_cannot_outrun_the_first_though_no_queue_between_them_was_ever_empty() {
+    let program = [Sleep(3000), Sleep(4000)];
+    let (mut run, mut process) = (record(&program, 1, "default", MS, 1), ProcessSchedule::default());
+    let frame = run.stacks.intern_frame(Frame { name: "Thread::SizedQueue#push".into(), ..Frame::default() });
+    let (woken, push) = (Cause::Peer { ago: 500 }, run.stacks.intern(Node { parent: StackId::EMPTY, frame, line: 0 }));
+    for at in (0..1200).map(|round| round * 4 * MS) {
+        process.turns.extend([
+            brief_turn(2, at, Cause::Outside, StackId(2)),
+            brief_turn(1, at + 1000, woken, push),
+            brief_turn(0, at + 2000, woken, StackId(1)),
+            brief_turn(0, at + 3 * MS, Cause::Outside, push),
+        ]);
+        process.marks.push(Mark { at: at + 200, what: Marked::Visits { point: 0, count: 1 } });
+    }
+    run.schedule.processes = vec![process];
+    let gains = [(2, 10), (2, 50), (1, 50)].map(|(line, speedup)| predict(&run, &program, line, speedup).gain.round());
+    assert_eq!(gains, [10.0, 25.0, 0.0]);
 }
 
 #[test]

@@ -102,15 +102,31 @@ impl Window {
     }
 }
 
+fn stretch(replayed: Nanos, recorded: Nanos) -> f64 {
+    replayed.max(1) as f64 / recorded.max(1) as f64
+}
+
+/// For each actor, the stretch of the slowest producer upstream of it. A consumer that never found its queue empty
+/// still cannot outrun the one that kept it full, nor those that feed that one.
+fn paces_of_producers(script: &Script, finished_at: &[Nanos]) -> Vec<f64> {
+    let own = |actor: usize| stretch(finished_at[actor], script.actors[actor].times.last().copied().unwrap_or(0));
+    let mut least = vec![0.0; script.actors.len()];
+    let mut pending: Vec<_> = (0..script.actors.len()).map(|actor| (actor, own(actor))).collect();
+    pending.sort_by(|one, other| one.1.total_cmp(&other.1));
+    while let Some((producer, pace)) = pending.pop() {
+        for &consumer in &script.actors[producer].consumers {
+            if least[consumer] < pace {
+                least[consumer] = pace;
+                pending.push((consumer, pace));
+            }
+        }
+    }
+    least
+}
+
 /// Adds each actor's visits, and how many it would make in the same time at its replayed pace.
 fn add_rates(script: &Script, last_visits: &[Vec<(u32, Nanos)>], finished_at: &[Nanos], rates: &mut [(f64, f64)]) {
-    let stretch = |replayed: Nanos, recorded: Nanos| replayed.max(1) as f64 / recorded.max(1) as f64;
-    // A consumer that never found its queue empty still cannot outrun the producer that kept it full.
-    let mut least = vec![0.0_f64; script.actors.len()];
-    for (producer, finished) in script.actors.iter().zip(finished_at) {
-        let own = stretch(*finished, producer.times.last().copied().unwrap_or(0));
-        producer.consumers.iter().for_each(|consumer| least[*consumer] = least[*consumer].max(own));
-    }
+    let least = paces_of_producers(script, finished_at);
     for ((actor, last_visits), least) in script.actors.iter().zip(last_visits).zip(least) {
         for &(own, replayed) in last_visits {
             let visits = actor.steps.iter().zip(&actor.times).filter_map(|(step, at)| match *step {

@@ -23,7 +23,8 @@ module GuideProject
     "tools/puma" => "#!/usr/bin/env ruby\nrequire 'puma/cli'\nPuma::CLI.new(ARGV).run",
     "tools/rspec" => "#!/usr/bin/env ruby\nrequire 'rspec/core'\nRSpec::Core::Runner.invoke",
     "spec/work_spec.rb" => "RSpec.describe('work') { 20.times { it(_1.to_s) { sleep 0.01 } } }",
-    "lib/shop.rb" => "# A shop.\nclass Shop; end", "Gemfile" => "%w[racc base64 bigdecimal drb mutex_m].each { gem _1 }",
+    "lib/shop.rb" => "# A shop.\nclass Shop; end",
+    "Gemfile" => "%w[racc base64 bigdecimal drb mutex_m].each { gem _1 }",
     ".gitignore" => "log\ntmp\n*.cork*\n*.db*",
     "leak.rb" => "LEAK = []\n300.times { (LEAK << 'x' * 40_000) && sleep(0.01) }",
     "import.rb" => WORK, "old.rb" => WORK, "new.rb" => "#{WORK}\n#{WORK}"

@@ -89,7 +89,7 @@ fn attach(ruby: &Ruby, request: magnus::Value, host: RHash, living: RArray, chos
     scope.roots.extend(host.roots);
     scope.tools.extend(host.tools);
     (scope.libraries, scope.own) = (host.libraries, host.own);
-    let links = request.settings.may_be_whole().then(|| Linkable::find(ruby));
+    let links = request.settings.keeps_schedule().then(|| Linkable::find(ruby));
     let setup = Setup {
         request,
         ruby: host.ruby,

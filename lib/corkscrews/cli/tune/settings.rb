@@ -63,7 +63,8 @@ module Corkscrews
         # The plan's choice or else the recorded setting, and the thread counts on either side of it.
         def sizes(file)
           plan = JSON.parse(Native.plan([file], {}, { format: "json" }, nil), symbolize_names: true)
-          best = plan.values_at(:recommended, :worth_trying).compact.first&.then { plan[:settings][_1] } || plan[:recorded]
+          choice = plan[:recommended] || plan[:worth_trying]
+          best = choice ? plan[:settings][choice] : plan[:recorded]
           [best[:threads], (best[:threads] + 1) / 2, 2 * best[:threads]].uniq.map do |threads|
             { "RAILS_MAX_THREADS" => threads.to_s, "WEB_CONCURRENCY" => (best[:workers] > 1 ? best[:workers] : 0).to_s }
           end

@@ -144,8 +144,8 @@ impl Schedule {
 
     pub fn link(&mut self, link: Link, feed: &mut Feed) {
         let is_of_queue = matches!(link, Link::Put { .. } | Link::Taken { .. });
-        if (!self.is_server || link == Link::Sent) && (!is_of_queue || self.has_room_for_queues()) && self.admits(feed)
-        {
+        let is_needed = !self.is_server || matches!(link, Link::Sent | Link::Ended | Link::Joined { .. });
+        if is_needed && (!is_of_queue || self.has_room_for_queues()) && self.admits(feed) {
             self.queue_links += u32::from(is_of_queue);
             self.held -= if let Link::Paused { length } = link { length } else { 0 };
             feed.event(&Event::Link { at: os::now() - feed.origin, link });

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Each request asks two services at once, from threads of its own, and then merges their answers.
-require_relative "../support"
+require_relative "support"
 
 while Truth.running?
   prices = Thread.new do

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Three stages, with short queues between them.
-require_relative "../support"
+require_relative "support"
 
 read, parsed = Array.new(2) { SizedQueue.new(4) }
 Thread.new do
