@@ -63,6 +63,9 @@ pub struct Fix {
     /// Lines of code.
     pub sketch: Vec<String>,
     pub notes: Vec<String>,
+    /// How many calls its share of a method's time is judged from, where those are not all of them.
+    #[serde(skip)]
+    sampled_calls: Option<u64>,
 }
 
 /// A fix, and by how much it shortens each of the replay's places.
@@ -108,11 +111,13 @@ impl Fixes {
     }
 
     fn find(search: &Search, senders: &Senders, replay: Option<(&dyn Replayed, &Point)>) -> Self {
-        let predict =
-            |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents)).map(widened);
+        let replayed = |percents: &[u8]| replay.and_then(|(replay, point)| replay.predict_at(point, percents));
+        let predict = |percents: &[u8]| replayed(percents).map(|it| widened(it, None));
         let (repeated_queries, mut proposals) = batches::find(search, senders, &predict);
         proposals.extend([repeats::find(search), preloads::find(search), indexes::find(search)].into_iter().flatten());
-        proposals.retain_mut(|it| predict(&it.percents).map(|effect| it.fix.effect = effect).is_some());
+        proposals.retain_mut(|Proposal { fix, percents, .. }| {
+            replayed(percents).map(|it| fix.effect = widened(it, fix.sampled_calls)).is_some()
+        });
         proposals.retain(|it| it.fix.effect.gain >= SMALLEST_FIX[usize::from(search.is_whole_run)]);
         let proposals = search.without_doubles(proposals);
         let firm: Vec<_> = proposals.iter().filter(|it| it.fix.kind != FixKind::Index).collect();
@@ -130,8 +135,9 @@ impl Fixes {
     }
 }
 
-fn widened(Prediction { gain, low, high }: Prediction) -> Effect {
-    let widen = |margin: f64| margin.hypot(FIX_ERROR_SHARE * gain);
+fn widened(Prediction { gain, low, high }: Prediction, sampled_calls: Option<u64>) -> Effect {
+    let doubt = FIX_ERROR_SHARE.hypot(sampled_calls.map_or(0.0, |count| (count.max(1) as f64).sqrt().recip()));
+    let widen = |margin: f64| margin.hypot(doubt * gain);
     Effect::from(Prediction { gain, low: gain - widen(gain - low), high: (gain + widen(high - gain)).min(100.0) })
 }
 
@@ -147,6 +153,7 @@ impl Fix {
             reason,
             sketch: Vec::new(),
             notes: Vec::new(),
+            sampled_calls: None,
         }
     }
 }
@@ -237,5 +244,16 @@ impl Search<'_> {
         }
         kept.truncate(MOST_LISTED);
         kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gain_that_is_judged_from_few_calls_has_a_wider_interval() {
+        let low = |calls| widened(Prediction { gain: 20.0, low: 20.0, high: 20.0 }, calls).low.round();
+        assert_eq!([None, Some(400), Some(4)].map(low), [17.0, 17.0, 10.0]);
     }
 }

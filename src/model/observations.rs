@@ -83,6 +83,12 @@ pub struct Scan {
 }
 
 impl Calls {
+    /// A watch begins and ends amid the units of every thread, so a few units would give too low a count.
+    pub fn per_unit(&self) -> Option<f64> {
+        const FEWEST_UNITS: u64 = 20;
+        (self.units >= if self.is_complete { 1 } else { FEWEST_UNITS }).then(|| self.count as f64 / self.units as f64)
+    }
+
     pub fn merge(&mut self, other: &Self) {
         // What a server did as it booted says nothing of its requests.
         if (self.units == 0) != (other.units == 0) {

@@ -200,6 +200,12 @@ mod tests {
     }
 
     #[test]
+    fn calls_in_a_unit_are_not_counted_from_a_watch_of_a_few_units() {
+        let per_unit = |units| calls((1..=units).flat_map(|unit| [(unit, 7, 70); 3])).per_unit();
+        assert_eq!([2, 20].map(per_unit), [None, Some(3.0)]);
+    }
+
+    #[test]
     fn what_came_before_the_first_unit_is_forgotten() {
         let it = calls([(0, 7, 1), (0, 7, 2), (1, 7, 70), (0, 7, 3), (1, 7, 70)]);
         assert_eq!((it.count, it.within.count, it.within.differs), (2, 1, false));

@@ -71,7 +71,7 @@ pub(super) fn explain(results: Vec<(&Target, &mut Reasons)>, basis: &Basis, visi
         reasons.calls_per_visit = match target {
             Target::Query { .. } => queries_per_visit(target, basis, visits),
             Target::Method { name } | Target::Template { name } if basis.stack_times.measured.is_some() => {
-                watched.get(name.as_str()).filter(|it| it.units > 1).map(|it| it.count as f64 / it.units as f64)
+                watched.get(name.as_str()).and_then(observations::Calls::per_unit)
             }
             _ => None,
         };

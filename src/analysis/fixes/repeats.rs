@@ -30,7 +30,7 @@ pub(super) fn find(search: &Search) -> Vec<Proposal> {
             if !stacks.iter().any(|stack| writes(*stack, &calls.code.name, search.stacks())) {
                 let fix = if kind == FixKind::Memoize { memoize(calls, search) } else { cache(calls, &stacks, search) };
                 proposals.push(Proposal {
-                    fix,
+                    fix: Fix { sampled_calls: (!calls.is_complete).then_some(calls.count), ..fix },
                     percents: search.percents(|place| if is_in(place) { share } else { 0.0 }),
                     sent_by: None,
                 });
@@ -97,6 +97,12 @@ fn is_template(calls: &Calls) -> bool {
     calls.code.file.ends_with(&calls.code.name)
 }
 
+/// For a store that all receivers share. A class method has several too, where subclasses inherit it.
+fn shared_key(calls: &Calls) -> Vec<String> {
+    let has_receiver = !is_template(calls) && !calls.code.name.starts_with("Object#") && calls.keys > 1;
+    has_receiver.then(|| "self".into()).into_iter().chain(calls.parameters.iter().cloned()).collect()
+}
+
 fn memoize(calls: &Calls, search: &Search) -> Fix {
     let (unit, name, units) =
         (if calls.units == 0 { "run" } else { search.unit }, &calls.code.name, calls.units.max(1) as f64);
@@ -104,7 +110,7 @@ fn memoize(calls: &Calls, search: &Search) -> Fix {
         ..3.0 => format!("{it:.1}").replace(".0", ""),
         _ => words::count(it.round() as u64),
     });
-    let calls_are = if calls.units == 0 && !calls.is_complete { "watched calls" } else { "calls" };
+    let calls_are = if calls.is_complete || calls.per_unit().is_some() { "calls" } else { "watched calls" };
     let reason = format!("{repeats} of {all} {calls_are} in a {unit} repeat an earlier call's arguments and result");
     let mut fix = Fix::new(FixKind::Memoize, name, place(calls), reason);
     let method = name.rsplit(['#', '.']).next().unwrap_or(name).trim_end_matches(['?', '!']);
@@ -115,8 +121,7 @@ fn memoize(calls: &Calls, search: &Search) -> Fix {
     };
     let is_on_one_object =
         calls.on_same_receiver_within * 4 >= calls.within.count * 3 && (name.contains('#') || unit == "run");
-    let mut key = calls.parameters.clone();
-    key.splice(..0, (!is_on_one_object && name.contains('#')).then(|| "self".into()));
+    let key = if is_on_one_object { calls.parameters.clone() } else { shared_key(calls) };
     let store = if is_on_one_object || unit == "run" {
         format!("@{}{method}", if is_on_one_object { "" } else { "@" })
     } else {
@@ -144,8 +149,7 @@ fn cache(calls: &Calls, stacks: &BTreeSet<StackId>, search: &Search) -> Fix {
         words::counted(calls.keys, "distinct key")
     );
     let mut fix = Fix::new(FixKind::Cache, name, place(calls), reason);
-    let has_receiver = name.contains('#') && !is_template(calls) && !name.starts_with("Object#") && calls.keys > 1;
-    let key: Vec<_> = has_receiver.then(|| "self".into()).into_iter().chain(calls.parameters.iter().cloned()).collect();
+    let key = shared_key(calls);
     fix.sketch = vec![match is_template(calls) {
         true if key.is_empty() => "<% cache do %> … <% end %>".into(),
         true => format!("<% cache [{}] do %> … <% end %>", key.join(", ")),
@@ -200,4 +204,20 @@ pub(super) fn unwatched(search: &Search) -> Option<String> {
     (is_first_run && is_notable && all > 0).then(|| {
         format!("Some of the work was over before it could be watched for repeated calls, so a memoize or cache fix may be missing. {advice}.")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_key_has_the_receiver_wherever_there_could_be_several() {
+        let key = |name: &str, keys| {
+            let mut calls = Calls { keys, ..Calls::default() };
+            (calls.code.name, calls.code.file) = (name.into(), "/app/views/_row.erb".into());
+            shared_key(&calls).join(", ")
+        };
+        assert_eq!([key("Group.builtin", 2), key("User#roles", 2)], ["self", "self"]);
+        assert_eq!([key("Group.builtin", 1), key("Object#rate", 2), key("views/_row.erb", 2)], ["", "", ""]);
+    }
 }
