@@ -12,7 +12,7 @@ class FixesTest < CorkscrewsTest
     def price(row) = (1..10_000).sum { |round| (round * row.abs) % 7 }
     def sidebar = (1..10_000).sum { |round| (round * @page.size) % 7 }
     200.times do |row|
-      @page = [row]
+      @page = [0]
       [rate(row.even? ? "EUR" : "GBP"), ticket("EUR"), audit("seen"), price(row), sidebar]
     end
   RUBY

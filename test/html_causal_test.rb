@@ -99,7 +99,7 @@ class HTMLCausalTest < CorkscrewsTest
   private
 
   def assert_fixes_lead(report, browser)
-    assert_match(/\ABatch SELECT/, browser.text("h1"))
+    assert_match(/\ABatch the reads of tags/, browser.text("h1"))
     assert_equal report[:fixes].size, browser.texts(".fix").size
     assert_includes browser.text(".fix"), report[:fixes].first[:reason]
     assert_match(/#{Regexp.escape(LONG_QUERY)}.*def query/, browser.text("#repeated"))

@@ -48,11 +48,12 @@ impl<'a> ProcessRow<'a> {
             trend::shape(&heap.censuses.iter().zip(followed).map(point).collect::<Vec<_>>(), window, LEAST_GROWTH)
         };
         let (trend, resident) = shape(&|it, _| it.resident_bytes as f64);
-        // What garbage has once taken stays resident after its collection.
+        // What garbage has once taken stays resident after its collection, as malloc's free memory if that is known.
         let most_garbage = Cell::new(0);
         let garbage = shape(&|it, _| {
             most_garbage.set(it.uncollected_bytes.max(most_garbage.get()));
-            most_garbage.get() as f64
+            let spare = if it.malloc_used == 0 { u64::MAX } else { it.uncollected_bytes + it.malloc_free };
+            most_garbage.get().min(spare) as f64
         });
         let in_objects = shape(&|_, followed| followed).1.max(garbage.1);
         let in_ruby = in_objects.max(shape(&|it, _| it.heap_bytes as f64).1);
@@ -74,15 +75,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn garbage_explains_growth_though_a_last_collection_has_freed_it() {
-        let census = |at: u64| Census {
-            at: at as Nanos * SECOND,
-            resident_bytes: at << 20,
-            uncollected_bytes: (at % 20) << 20,
-            ..Census::default()
+    fn what_a_last_collection_frees_explains_growth_and_what_it_leaves_does_not() {
+        let cause = |used_at_last: u64| {
+            let census = |at: u64| Census {
+                at: at as Nanos * SECOND,
+                resident_bytes: at << 20,
+                uncollected_bytes: (at % 20) << 20,
+                malloc_used: if at < 20 { at } else { used_at_last } << 20,
+                malloc_free: if at < 20 { 0 } else { 20 - used_at_last } << 20,
+                ..Census::default()
+            };
+            let heap = Heap { censuses: (0..=20).map(census).collect(), ..Heap::default() };
+            ProcessRow::of(&heap, &(0..20 * SECOND), &[0.0; 21]).unexplained.map(|it| it.cause)
         };
-        let heap = Heap { censuses: (0..=20).map(census).collect(), ..Heap::default() };
-        assert!(ProcessRow::of(&heap, &(0..20 * SECOND), &[0.0; 21]).unexplained.is_none());
+        assert_eq!([0, 1, 20].map(cause), [None, None, Some(Cause::Malloc)]);
     }
 
     #[test]

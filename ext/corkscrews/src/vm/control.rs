@@ -71,7 +71,10 @@ pub struct Layout(());
 static LAYOUT: OnceLock<Layout> = OnceLock::new();
 
 /// Refuses an unknown series. A debug build, whose frames are larger, only gets no `Layout`.
-pub(super) fn check_layout(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
+pub(super) fn check_layout(
+    ruby: &magnus::Ruby,
+    has_known_code: unsafe fn(&[ControlFrame]) -> bool,
+) -> Result<(), magnus::Error> {
     let series = (rb_sys::RUBY_API_VERSION_MAJOR, rb_sys::RUBY_API_VERSION_MINOR);
     if ![(3, 3), (3, 4), (4, 0)].contains(&series) {
         let text = format!("Corkscrews knows CRuby 3.3, 3.4 and 4.0, and this is {}.{}", series.0, series.1);
@@ -88,7 +91,7 @@ pub(super) fn check_layout(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
             let values = start..frames.as_ptr() as u64;
             !frames.is_empty()
                 && frames.iter().all(|frame| values.contains(&frame.values_end))
-                && super::code::is_laid_out_as_expected(frames)
+                && has_known_code(frames)
         }
     };
     if is_known {

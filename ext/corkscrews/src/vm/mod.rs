@@ -48,6 +48,6 @@ pub use weak::{Admit, WeakTable, look_for_ractors};
 pub fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
     gvl::note_main_ractor(ruby);
     guard::report_panics();
-    control::check_layout(ruby)?;
+    control::check_layout(ruby, code::is_laid_out_as_expected)?;
     threads::find_name_method(ruby)
 }
