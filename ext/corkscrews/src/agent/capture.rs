@@ -59,6 +59,7 @@ pub struct Capture {
     kind: Kind,
     /// A comparison wants each request's CPU time, and none of its intervals.
     pub only_counts: bool,
+    pub is_live: bool,
     pauses: Pauses,
     labels: Labels,
     waiters: Waiters,
@@ -80,6 +81,7 @@ impl Capture {
             watchers: Watchers::new(),
             kind: settings.kind,
             only_counts: settings.causal.only_counts,
+            is_live: settings.causal.is_live,
             pauses: Pauses::default(),
             labels: Labels::default(),
             waiters: Waiters::new(at),

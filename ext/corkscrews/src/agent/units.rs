@@ -13,7 +13,7 @@ use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::progress::{clock_of, context, count_visit, counter, virtual_now};
 use crate::os;
-use crate::vm::{Gvl, Thread};
+use crate::vm::{Gvl, Safepoint, Thread};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum QueryKind {
@@ -50,7 +50,8 @@ pub fn begin(gvl: Option<Gvl>, whole: &[u8]) -> Option<Nanos> {
 
 /// `part` is its route or class. With no `began`, it did no work and is not counted. One that has
 /// failed is no progress.
-pub fn finish(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<Nanos>, detail: UnitDetail) {
+pub fn finish(here: Option<Safepoint>, whole: &str, part: Option<&str>, began: Option<Nanos>, detail: UnitDetail) {
+    let gvl = here.map(Safepoint::gvl);
     let context = context(&gvl);
     let counts = gvl.zip(context).map(|(gvl, context)| leave(gvl, context, detail.clone()));
     let Some((began, visits)) = began.zip(counter(whole.as_bytes(), PointType::Throughput)) else { return };
@@ -69,6 +70,8 @@ pub fn finish(gvl: Option<Gvl>, whole: &str, part: Option<&str>, began: Option<N
     with_capture(gvl, |capture| {
         capture.feed.record(Record::UnitEnded { actor: detail.actor, length, at });
         capture.watchers.busy += length;
+        // Its page can be opened once it is announced, and an idle server would never name its last frames.
+        here.into_iter().filter(|_| capture.is_live).for_each(|here| capture.feed.caught_up(here, |_| ()));
     });
     announce(gvl, &Event::UnitDetail(detail));
     announce(

@@ -45,7 +45,7 @@ fn begin_unit(ruby: &Ruby, whole: Value) -> Option<Nanos> {
 fn finish_unit(ruby: &Ruby, whole: Value, part: Value, began: Option<Nanos>, has_failed: bool, status: Option<u16>) {
     if let Some(whole) = options::text(whole).filter(|_| lifecycle::is_attached()) {
         let detail = UnitDetail { has_failed, status: status.unwrap_or(0), ..UnitDetail::default() };
-        units::finish(gvl(ruby), &whole, options::text(part).as_deref(), began, detail);
+        units::finish(vm::Safepoint::of(ruby), &whole, options::text(part).as_deref(), began, detail);
     }
 }
 
@@ -58,7 +58,7 @@ fn finish_example(ruby: &Ruby, began: Nanos, name: Value, file: Value, line: Opt
             line: line.unwrap_or(0),
             ..UnitDetail::default()
         };
-        units::finish(gvl(ruby), "examples", None, Some(began), detail);
+        units::finish(vm::Safepoint::of(ruby), "examples", None, Some(began), detail);
     }
 }
 
