@@ -65,7 +65,7 @@ impl Schedule {
         Self {
             is_causal,
             wants_peak: settings.causal.only_counts,
-            events_left: if is_causal && !settings.causal.only_counts { MOST_EVENTS } else { 0 },
+            events_left: if settings.keeps_schedule() { MOST_EVENTS } else { 0 },
             cpu: os::process_cpu(),
             cores_cpu: is_causal.then(|| system().cores_cpu()).flatten().unwrap_or(0),
             ..Self::default()
