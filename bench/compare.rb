@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 # Check compare's gate beside a busy neighbour and hyperfine (TRIES=20; ONLY=rdoc; PARTS=gate,silence,redmine)
-require "etc"
 require "fileutils"
 require "shellwords"
 require_relative "support/redmine"
@@ -15,13 +14,6 @@ PROGRAMS = %w[rdoc erb yaml].select { |name| Harness.chosen?(name) }
 # CPU seconds in the rounds of one run.
 WORK = 0.4
 GATE = %w[compare -q -f json --base HEAD --together --threshold 1].freeze
-
-def beside_neighbours
-  neighbours = Array.new(Etc.nprocessors) { IO.popen([RbConfig.ruby, "#{__dir__}/compare/neighbour.rb", _1.to_s], "w") }
-  yield
-ensure
-  neighbours&.each(&:close)
-end
 
 def git(*words) = Harness.output("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", *words)
 
@@ -87,7 +79,7 @@ def gates
   PROGRAMS.each do |name|
     in_repository(name) do |command, rounds, more|
       puts "#{name}: #{rounds} rounds, and #{more} more"
-      beside_neighbours do
+      Harness.beside_neighbours do
         same = tries("unchanged", UNCHANGED, command)
         File.write("rounds.txt", rounds + more)
         caught = tries("3% more", TRIES, command).count { _1[:fails] && _1[:margin] <= 1 && _1[:seconds] <= 60 }
@@ -101,7 +93,7 @@ end
 def silence
   in_repository(PROGRAMS.first) do |command|
     File.write("nap.txt", 0.03 * WORK)
-    results = beside_neighbours { Array.new(TRIES) { gate(command) } }
+    results = Harness.beside_neighbours { Array.new(TRIES) { gate(command) } }
     Harness.target("an added sleep passes in silence", results.count { !_1[:fails] && _1[:warnings].empty? }, 0)
   end
   Harness.target("a variant that answers with errors passes", [404, 500].count { |status| errors_pass?(status) }, 0)
@@ -127,7 +119,7 @@ end
 
 def redmine
   Redmine.set_up
-  same, twice = beside_neighbours { [redmine_change, redmine_change("INIT=/bench/truth.rb", "TWICE=partial")] }
+  same, twice = Harness.beside_neighbours { [redmine_change, redmine_change("INIT=/bench/truth.rb", "TWICE=partial")] }
   Harness.target("the same code's interval holds 0", 0, same[:low]..same[:high])
   Harness.target("its margin", same[:high] - same[:change], ..2)
   truth = Redmine.serve(120, init: "#{Redmine::SCRIPTS}/truth.rb", twice: "partial", alternate: 0.25)

@@ -3,13 +3,14 @@
 # Check plan and tune against real runs (PARTS=ceiling,shop,redmine,tune; ROUNDS=6; REAL_SECONDS=30)
 require_relative "support/redmine"
 require_relative "support/shop"
+require_relative "support/turns"
 
 ROUNDS = Integer(ENV.fetch("ROUNDS", "6"))
 SECONDS = Integer(ENV.fetch("REAL_SECONDS", "30"))
 POOLED = [RbConfig.ruby, "#{__dir__}/support/pooled.rb"].freeze
 LOAD_SHARE = 0.7
 
-def per_second(text) = Float(text[%r{([\d.]+) requests/s}, 1])
+def per_second(text) = Float(text[%r{([\d.]+) requests/s}, 1] || abort(text))
 
 def planned(file, threads, workers, *flags)
   flags += ["--threads", threads.to_s, "--workers", [workers, 1].max.to_s, "--format", "json"]
@@ -18,19 +19,23 @@ end
 
 def percent_off(predicted, real) = 100 * ((predicted / real) - 1).abs
 
-# Single runs differ widely, so each setting goes by its ratio to the recorded one, round by round.
-def check_throughput(file, recorded, &serve)
+# Single runs differ widely, so all settings are served at once, by turns, and each goes by its ratio to the recorded one.
+# The block gives a setting's command. Each round has new processes, which have a bias of their own.
+def check_throughput(file, recorded)
   settings = [[recorded, 0], *([1, 2, 5, 16] - [recorded]).product([0]), [recorded, 2]]
-  rounds = Array.new(ROUNDS) { |round| settings.rotate(round).to_h { |it| [it, per_second(serve.call(*it))] } }
-  base = planned(file, *settings.first)[:per_second]
-  settings.drop(1).each do |setting|
-    ratios = rounds.map { |round| round[setting] / round[settings.first] }
-    real = Harness.median(ratios)
-    ratio = planned(file, *setting)[:per_second] / base
-    name = format("%d threads, %d workers: %.2f times planned, %s real, percent off", *setting, ratio,
-                  Harness.median_with_range(ratios, 2))
-    Harness.target(name, percent_off(ratio, real), ..10)
+  commands = settings.each_with_index.map { |setting, place| yield(*setting, place, settings.size) }
+  rounds = Array.new(ROUNDS) { Turns.outputs(commands).map { per_second(_1) } }
+  plans = settings.map { planned(file, *_1)[:per_second] }
+  settings.each_with_index.drop(1).each do |setting, place|
+    check_ratio(setting, plans[place] / plans.first, rounds.map { _1[place] / _1.first })
   end
+end
+
+def check_ratio(setting, planned, ratios)
+  real = Harness.mean(ratios)
+  name = format("%d threads, %d workers: %.2f times planned, %.2f ± %.2f real, percent off", *setting, planned, real,
+                Harness.standard_error(ratios))
+  Harness.target(name, percent_off(planned, real), ..10)
 end
 
 def check_latency(file, threads, bounds)
@@ -43,6 +48,16 @@ def check_latency(file, threads, bounds)
     text = format("%s at %.1f a second: %.1f ms planned, %.1f real, percent off", name, rate, predicted, real)
     Harness.target(text, percent_off(predicted, real), ..bound)
   end
+end
+
+def advice(file)
+  plan = Harness.parse(Harness.output(*Harness::CORKSCREWS, "plan", file, "--format", "json"))
+  [plan[:advice], *plan[:recommended]&.then { plan[:settings][_1].values_at(:threads, :workers) }].join(" ")
+end
+
+# The block records the same load again, and returns the file.
+def check_neighbours(file, &)
+  Harness.target("advice beside busy neighbours", advice(Harness.beside_neighbours(&)), /\A(#{advice(file)}|withheld)\z/)
 end
 
 def check_speed(file)
@@ -62,9 +77,10 @@ def ceiling(folder)
 end
 
 def shop(folder)
-  file = "#{folder}/shop.cork"
-  Shop.corkscrews("run", "-q", "-o", file, "--", *Shop::SERVE, "30")
-  check_throughput(file, 4) { |threads, workers| Shop.serve(4, threads:, workers:) }
+  record = ->(path) { path.tap { Shop.corkscrews("run", "-q", "-o", path, "--", *Shop::SERVE, "30") } }
+  file = record.call("#{folder}/shop.cork")
+  check_neighbours(file) { record.call("#{folder}/busy.cork") }
+  check_throughput(file, 4) { |threads, workers, _, all| Shop.command(4 * all, threads:, workers:, settle: all) }
   check_latency(file, 4, p50: 20, p99: 30) { |rate| Shop.serve(8, threads: 4, workers: 0, rate:) }
   check_speed(file)
 end
@@ -72,8 +88,11 @@ end
 def redmine(_folder)
   Redmine.set_up
   file = Redmine.outside(Redmine.record("plan", 60, "run"))
+  check_neighbours(file) { Redmine.outside(Redmine.record("busy", 60, "run")) }
   # A warm-up of its own would leave a backlog, which more threads and connections make longer.
-  check_throughput(file, 5) { |threads, workers| Redmine.serve(SECONDS + 10, threads:, workers:, warm: 0, settle: 10) }
+  check_throughput(file, 5) do |threads, workers, place, all|
+    Redmine.command((SECONDS + 8) * all, threads:, workers:, warm: 0, settle: 8 * all, port: 17_300 + (2 * place))
+  end
   check_latency(file, 5, p50: 20) { |rate| Redmine.serve(20, rate:) }
   check_speed(file)
 end

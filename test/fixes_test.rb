@@ -47,6 +47,22 @@ class FixesTest < CorkscrewsTest
     assert_empty record("run", SCRIPT, "--replay-only")[:fixes]
   end
 
+  def test_the_time_of_a_watched_call_leaves_out_collections_and_the_turns_of_other_threads
+    shares = evaluate(<<~RUBY)
+      def clocks = [Corkscrews::Native.own_time, Corkscrews::Native.now]
+      def own_share = clocks.then { |before| yield.then { clocks.zip(before).map { _1 - _2 }.reduce(:/) } }
+      shares = nil
+      Corkscrews.run(replay_only: true) do
+        shares = [own_share { sleep 0.05 }, own_share { 10.times { GC.start } }]
+        busy = Thread.new { loop { nil } }
+        shares << own_share { 5.times { sleep 0.001 } }
+        busy.kill
+      end
+      shares
+    RUBY
+    assert_equal [1, 0, 0], shares.map(&:round)
+  end
+
   def test_watching_can_begin_while_a_file_is_being_parsed
     write("large.rb", "if false\n#{"[1, 2].each { |number| puts number }\n" * 20_000}end")
     record("run", "def read = load('./large.rb')\ndeadline = Time.now + 1\nread while Time.now < deadline")

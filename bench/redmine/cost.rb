@@ -6,13 +6,16 @@ $LOAD_PATH.unshift("/opt/corkscrews/lib", *ENV.fetch("PEER_PATH", "").split(":")
 require "corkscrews"
 require "vernier" if ENV["PEER_PATH"]
 require "/opt/corkscrews/bench/support/turns"
+Dir.mktmpdir { |folder| Harness.build_floors(folder).then { require "#{folder}/floors" } }
 
-# Each with the most percent that it may cost.
+# Each with the most percent that it may cost. A bare ticker and an empty hook on objects are floors.
 RECORDINGS = {
   "periods" => [1, ->(&work) { Corkscrews.sample(every: 60, allocations: 1000, output: "/tmp/periods", &work) }],
   "replay" => [2, ->(&work) { Corkscrews.run(output: File::NULL, replay_only: true, &work) }],
   "memory" => [5, ->(&work) { Corkscrews.memory(output: File::NULL, &work) }],
   "sample" => [nil, ->(&work) { Corkscrews.sample(output: File::NULL, &work) }],
+  "ticker" => [nil, ->(&work) { with_bare_ticker(&work) }],
+  "object_hook" => [nil, ->(&work) { with_object_hook(&work) }],
   "vernier" => ([nil, ->(&work) { Vernier.trace_retained(gc: false, &work) }] if ENV["PEER_PATH"])
 }.compact.select { |name, _| Harness.chosen?(name) }
 # A recording names all frames afresh as it starts, which a long one does once.

@@ -1,4 +1,4 @@
-/* The least that any tracer, and any sampler with a thread of its own, can cost. */
+/* The least that any tracer, any sampler with a thread of its own, and any follower of objects can cost. */
 #include <pthread.h>
 #include <ruby.h>
 #include <ruby/debug.h>
@@ -22,6 +22,14 @@ static VALUE with_hook(VALUE self, VALUE reads_counter) {
     return Qnil;
 }
 
+static VALUE with_object_hook(VALUE self) {
+    rb_add_event_hook2((rb_event_hook_func_t)nothing, RUBY_INTERNAL_EVENT_NEWOBJ | RUBY_INTERNAL_EVENT_FREEOBJ, Qnil,
+                       RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG);
+    rb_yield(Qnil);
+    rb_remove_event_hook((rb_event_hook_func_t)nothing);
+    return Qnil;
+}
+
 static void *tick(void *unused) {
     for (;;) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
@@ -37,5 +45,6 @@ static VALUE with_bare_ticker(VALUE self) {
 
 void Init_floors(void) {
     rb_define_global_function("with_hook", with_hook, 1);
+    rb_define_global_function("with_object_hook", with_object_hook, 0);
     rb_define_global_function("with_bare_ticker", with_bare_ticker, 0);
 }

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "etc"
 require "json"
 require "rbconfig"
 require "tmpdir"
@@ -46,6 +47,11 @@ module Harness
 
   def mean(values) = values.sum / values.size.to_f
 
+  def standard_error(values)
+    center = mean(values)
+    Math.sqrt(values.sum { (_1 - center)**2 } / (values.size - 1) / values.size)
+  end
+
   def median(values) = values.sort.then { |sorted| (sorted[(sorted.size - 1) / 2] + sorted[sorted.size / 2]) / 2.0 }
 
   # The median, and the range that holds the true median 95% of the time.
@@ -75,6 +81,13 @@ module Harness
     megabytes = nil
     time = seconds { megabytes = output(RbConfig.ruby, "-rcorkscrews", "-e", program, format, destination, *files) }
     [time, Float(megabytes)]
+  end
+
+  def beside_neighbours
+    neighbours = Array.new(Etc.nprocessors) { IO.popen([RbConfig.ruby, "#{__dir__}/neighbour.rb", _1.to_s], "w") }
+    yield
+  ensure
+    neighbours&.each(&:close)
   end
 
   # Any C compiler will do, so the floors owe nothing to this gem.

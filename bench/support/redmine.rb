@@ -18,10 +18,14 @@ module Redmine
     Harness.output("#{SCRIPTS}/setup.sh", FOLDER, env: { "CORKSCREWS" => Harness::ROOT })
   end
 
+  # An environment, and the words.
+  def command(seconds, *prefix, **env)
+    [env.to_h { |name, value| [name.to_s.upcase, value.to_s] }, "#{SCRIPTS}/serve.sh", FOLDER, seconds.to_s, *prefix]
+  end
+
   # Returns all that the server and the load printed.
-  def serve(seconds, *prefix, **env)
-    env = env.to_h { |name, value| [name.to_s.upcase, value.to_s] }
-    text, status = Open3.capture2e(env, "#{SCRIPTS}/serve.sh", FOLDER, seconds.to_s, *prefix)
+  def serve(...)
+    text, status = Open3.capture2e(*command(...))
     status.success? ? text : abort(text)
   end
 

@@ -13,8 +13,11 @@ module Shop
 
   def corkscrews(*arguments) = Harness.output(SERVERS, "corkscrews", *arguments, env: LOAD)
 
-  def serve(seconds, threads:, workers:, rate: nil)
-    env = LOAD.merge("RAILS_MAX_THREADS" => threads.to_s, "RATE" => rate&.to_s)
-    Harness.output(SERVERS, *SERVE, seconds.to_s, workers.to_s, env: env)
+  # An environment, and the words.
+  def command(seconds, threads:, workers:, rate: nil, settle: 0)
+    env = LOAD.merge("RAILS_MAX_THREADS" => threads.to_s, "RATE" => rate&.to_s, "SETTLE" => settle.to_s)
+    [env, SERVERS, *SERVE, seconds.to_s, workers.to_s]
   end
+
+  def serve(...) = command(...).then { |env, *words| Harness.output(*words, env:) }
 end

@@ -7,6 +7,8 @@ require_relative "harness"
 # its timers and threads, and cannot slow the others.
 module Turns
   PLAINLY = ->(&work) { work.call }
+  # In seconds: long beside a request's waits, which go on while it is stopped, and short beside the drift.
+  TURN = 0.5
 
   module_function
 
@@ -38,6 +40,27 @@ module Turns
       puts format("  %-11s %-13s %s", name, part, Harness.median_with_range(percents))
       Harness.target("  #{name}", Harness.median(percents), ..bounds[part]) if bounds[part] && name == tools.keys.first
     end
+  end
+
+  # Runs the commands at once, each as an environment and its words, and returns what each printed. One has the
+  # machine while the others are stopped, and a command that has ended keeps its turns, so each gets an equal share.
+  def outputs(commands)
+    running = commands.map { |env, *words| IO.popen(env, words, pgroup: true, err: %i[child out]) }
+    readers = running.map { |output| Thread.new { output.read } }
+    running.cycle do |chosen|
+      running.each { |output| signal_group(output.equal?(chosen) ? "CONT" : "STOP", output.pid) }
+      sleep TURN
+      break if readers.none?(&:alive?)
+    end
+    readers.map(&:value)
+  ensure
+    running&.each { |output| signal_group("CONT", output.pid).then { output.close } }
+  end
+
+  def signal_group(signal, leader)
+    Process.kill(signal, -leader)
+  rescue Errno::ESRCH
+    nil
   end
 
   def begin_fork

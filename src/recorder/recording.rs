@@ -140,6 +140,9 @@ impl Recorder {
         while let Some(record) = self.next_record() {
             self.follow(record, engine, &ledger);
         }
+        if self.pending.is_empty() {
+            self.steps.drop_passing();
+        }
         if ledger.is_active() || self.in_loop.first().is_some_and(|it| now - it.at > LOOP_PATIENCE) {
             self.end_loop(None, engine, &ledger);
         }

@@ -7,6 +7,8 @@ use crate::model::Frame;
 
 /// Past this many it starts afresh, which bounds its memory and what it keeps from the collector.
 const MOST_STEPS: usize = 200_000;
+/// Every collection brings more steps that soon mean nothing. Past this many, their places are used again.
+const MOST_PASSING: usize = 1000;
 
 /// What only the VM knows. Its caller holds the GVL.
 pub trait StackSource {
@@ -42,7 +44,8 @@ pub struct Steps {
     /// The others, which mean something only until the next marking.
     passing: FxHashMap<(RawFrame, u64), u32>,
     code_places: FxHashMap<Code, u32>,
-    vetted: usize,
+    unvetted: Vec<u32>,
+    free: Vec<u32>,
     described: usize,
 }
 
@@ -51,18 +54,30 @@ impl Steps {
     pub fn place_of(&mut self, raw: RawFrame, markings: u64) -> u32 {
         self.lasting.get(&raw).copied().unwrap_or_else(|| {
             *self.passing.entry((raw, markings)).or_insert_with(|| {
-                self.steps.push(Step::Unvetted(raw, markings));
-                self.steps.len() as u32 - 1
+                let place = self.free.pop().unwrap_or_else(|| {
+                    self.steps.push(Step::Untrusted);
+                    self.steps.len() as u32 - 1
+                });
+                self.steps[place as usize] = Step::Unvetted(raw, markings);
+                self.unvetted.push(place);
+                place
             })
         })
     }
 
+    /// No record may be waiting with a place from `place_of`.
+    pub fn drop_passing(&mut self) {
+        if self.passing.len() > MOST_PASSING {
+            self.free.extend(self.passing.drain().map(|(_, place)| place));
+        }
+    }
+
     pub fn has_questions(&self) -> bool {
-        self.vetted < self.steps.len() || self.described < self.codes.len()
+        !self.unvetted.is_empty() || self.described < self.codes.len()
     }
 
     pub fn vet(&mut self, source: &mut impl StackSource) {
-        for place in std::mem::replace(&mut self.vetted, self.steps.len())..self.steps.len() {
+        for place in self.unvetted.drain(..).map(|place| place as usize) {
             let Step::Unvetted(raw, markings) = self.steps[place] else { continue };
             let is_known = raw == RawFrame::CUT || self.code_places.contains_key(&raw.code);
             let Some(code) = (if is_known { Some(raw.code) } else { source.vet(raw.code, markings) }) else {
@@ -92,5 +107,35 @@ impl Steps {
 
     pub fn is_full(&self) -> bool {
         self.steps.len() >= MOST_STEPS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every code's lasting form is another, as when a frame's method is behind an object of that one call.
+    struct Indirect;
+
+    impl StackSource for Indirect {
+        fn vet(&mut self, code: Code, _: u64) -> Option<Code> {
+            Some(Code { method: 8, ..code })
+        }
+
+        fn line(&self, _: Code, counter: u64) -> u32 {
+            counter as u32
+        }
+    }
+
+    #[test]
+    fn steps_that_pass_with_each_collection_do_not_pile_up() {
+        let mut steps = Steps::default();
+        for markings in 0..10 * MOST_PASSING as u64 {
+            let place = steps.place_of(RawFrame { code: Code { body: 16, method: 24 }, counter: markings }, markings);
+            steps.vet(&mut Indirect);
+            assert!(matches!(steps.steps[place as usize], Step::Vetted(0, line) if u64::from(line) == markings));
+            steps.drop_passing();
+        }
+        assert_eq!(steps.steps.len(), MOST_PASSING + 1);
     }
 }

@@ -16,6 +16,8 @@ const SHORTEST_PREEMPTED: Nanos = 90 * MILLISECOND;
 const LONGEST_PREEMPTION: Nanos = 100 * MICROSECOND;
 /// In fewer gaps than this, one stall of the machine would set the mean, so the median stands for it.
 const FEWEST_FOR_MEAN: usize = 100;
+/// A queue that stayed full is taken to hold this many items. Its real size would only put off the steady pace.
+const QUEUED_ITEMS: usize = 2;
 
 /// A `place` indexes `Places`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +140,7 @@ impl Script {
             actor: turn.actor,
             command: None,
         };
-        let mut waits = Vec::with_capacity(turns.len());
+        let (mut waits, mut refills) = (Vec::with_capacity(turns.len()), FxHashMap::<_, Vec<Nanos>>::default());
         for (index, turn) in turns.iter().enumerate() {
             let (before, held) = last_turns.get(&turn.actor).copied().unzip();
             let goes_on = before.is_some_and(|before| before.ended == turn.began);
@@ -151,11 +153,17 @@ impl Script {
                 _ if goes_on || (before.is_none() && length == 0) => None,
                 _ if held.is_some_and(|held| is_preemption(held, length)) => None,
                 (Some((waking, at)), _) => {
+                    if let Some(push) = before.filter(|_| top.is_some_and(|it| it.name == "Thread::SizedQueue#push")) {
+                        let (consumers, waker) = (&mut script.actors[actors[index]].consumers, actors[waking]);
+                        consumers.extend((!consumers.contains(&waker)).then_some(waker));
+                        // A pop from a full queue will have to wait for a push, once its consumer is faster.
+                        let refills = refills.entry(push.stack).or_default();
+                        let refill = refills.iter().rev().nth(QUEUED_ITEMS - 1).filter(|refill| **refill < at);
+                        cuts.extend(refill.into_iter().flat_map(|refill| script.link(*refill, at)));
+                        refills.push(turn.began);
+                    }
                     cuts.push((at, Step::Signal(script.signals)));
                     script.signals += 1;
-                    let (consumers, waker) = (&mut script.actors[actors[index]].consumers, actors[waking]);
-                    let fills_queue = top.is_some_and(|it| it.name == "Thread::SizedQueue#push");
-                    consumers.extend((fills_queue && !consumers.contains(&waker)).then_some(waker));
                     Some(Step::Await { signal: script.signals - 1, lag: turn.ready - at, length })
                 }
                 (None, Some(it)) if !top.is_some_and(|frame| frame.synchronizes()) => {
@@ -212,15 +220,19 @@ impl Script {
                 }
                 // A join that did not have to wait will, once the way to it is shorter.
                 Marked::Link(Link::Joined { actor }) => {
-                    let Some(&ended) = endings.get(&actor) else { continue };
-                    cuts.push((ended, Step::Signal(self.signals)));
-                    cuts.push((mark.at, Step::Await { signal: self.signals, lag: 0, length: 0 }));
-                    self.signals += 1;
+                    cuts.extend(endings.get(&actor).into_iter().flat_map(|ended| self.link(*ended, mark.at)));
                 }
                 Marked::Span { .. } | Marked::Link(_) => {}
             }
         }
         cuts
+    }
+
+    /// Whoever ran at `needed` cannot pass that point until whoever ran at `given` has passed its own.
+    fn link(&mut self, given: Nanos, needed: Nanos) -> [(Nanos, Step); 2] {
+        let signal = self.signals;
+        self.signals += 1;
+        [(given, Step::Signal(signal)), (needed, Step::Await { signal, lag: 0, length: 0 })]
     }
 }
 

@@ -126,6 +126,26 @@ fn the_last_stage_cannot_outrun_the_first_though_no_queue_between_them_was_ever_
 }
 
 #[test]
+fn a_stage_that_would_wait_for_its_input_does_not_keep_the_gvl_from_the_stage_before() {
+    let program = [Sleep(2000), Sleep(5000)];
+    let (mut run, mut process) = (record(&program, 1, "default", MS, 1), ProcessSchedule::default());
+    let frame = run.stacks.intern_frame(Frame { name: "Thread::SizedQueue#push".into(), ..Frame::default() });
+    let [to_parser, to_writer] = [1, 2].map(|line| run.stacks.intern(Node { parent: StackId::EMPTY, frame, line }));
+    let woken = Cause::Peer { ago: 500 };
+    for at in (0..990).map(|round| round * 5 * MS) {
+        process.turns.extend([
+            brief_turn(2, at, Cause::Outside, StackId(2)),
+            Turn { ended: at + MS, ..brief_turn(1, at + 1000, woken, to_writer) },
+            Turn { ready: at + 2000, ..brief_turn(0, at + MS, woken, StackId(1)) },
+            brief_turn(0, at + 3 * MS, Cause::Outside, to_parser),
+        ]);
+        process.marks.push(Mark { at: at + 200, what: Marked::Visits { point: 0, count: 1 } });
+    }
+    run.schedule.processes = vec![process];
+    assert_eq!([20, 90].map(|speedup| predict(&run, &program, 2, speedup).gain.round()), [20.0, 60.0]);
+}
+
+#[test]
 fn a_schedule_that_replays_differently_or_is_too_short_is_refused() {
     let mut run = record(&SERVER, 8, "default", LENGTH, 1);
     // As if the threads had run side by side.

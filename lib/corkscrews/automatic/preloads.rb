@@ -76,11 +76,11 @@ module Corkscrews
 
       def timed(event)
         receiver, began, loaders = @began[Fiber.current]
-        return @began[Fiber.current] = [event.self, Native.now, yield] if event.event == :call && receiver.nil?
+        return @began[Fiber.current] = [event.self, Native.own_time, yield] if event.event == :call && receiver.nil?
         return unless event.event == :return && receiver.equal?(event.self)
 
         @began.delete(Fiber.current)
-        loaders.each { |loader| keep(loader, (Native.now - began) / loaders.size) }
+        loaders.each { |loader| keep(loader, (Native.own_time - began) / loaders.size) }
         close(PATIENCE) if Native.in_unit?
       end
 

@@ -91,7 +91,7 @@ module Corkscrews
 
       # Whether it is worth watching further. The block gives the arguments' names and values, if it can.
       def count(calls, event, receiver)
-        now = Native.now
+        now = Native.own_time
         return calls.leave(receiver, event.return_value, now) if event.event == :return
 
         names, values = yield

@@ -60,6 +60,8 @@ pub struct Context {
     pub(super) suspended_at: Tally,
     /// When its innermost one began, or the last inside that ended.
     pub(super) unit_since: Tally,
+    /// All its time in the GVL's queue and in collections.
+    pub(super) held_up: Tally,
     /// How often its name could have been looked up.
     pub(super) namings: Tally,
 }
@@ -72,6 +74,11 @@ impl Context {
     /// Tells the request, job or example that it is in from any other. 0 outside all.
     pub fn unit(&self) -> u64 {
         if self.units.get() > 0 { self.unit_since.get() as u64 } else { 0 }
+    }
+
+    /// A clock for what its own code takes. Other threads' turns and collections come in lumps, at any call.
+    pub fn own_time(&self, now: Nanos) -> Nanos {
+        now - self.held_up.get()
     }
 
     pub(super) fn counts(&self) -> [&Tally; 4] {

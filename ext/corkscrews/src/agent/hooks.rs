@@ -159,6 +159,7 @@ impl Observer for Events {
         context.early.store(early, Relaxed);
         context.out_of_turn.store(out_of_turn, Relaxed);
         context.turn.begin(now);
+        context.held_up.add(now - context.turn.ready_at().clamp(context.suspended_at.get().min(now), now));
         PROCESS.running.set(thread, context);
         let has_waited = ENGINE.activity.resume(&context.activity, now);
         // The stack of the wait is still in place.
@@ -212,6 +213,7 @@ impl Observer for Events {
         ENGINE.counters.gc_exits.add(1);
         ENGINE.counters.gc_pause.add(now - since);
         let Some(context) = PROCESS.current(&gvl) else { return };
+        context.held_up.add(now - since);
         // The stack that set the collector off is still in place.
         with_capture(gvl, |capture| {
             context.gc_cpu.add(if capture.only_counts { os::thread_cpu() } else { 0 });

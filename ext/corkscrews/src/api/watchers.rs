@@ -27,6 +27,10 @@ type Open = (i64, i64, i64);
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("watch_list", function!(watch_list, 0))?;
+    native.define_singleton_method(
+        "own_time",
+        function!(|ruby: &Ruby| safepoint(ruby).map(|at| own_time(at) as f64 / 1e9), 0),
+    )?;
     native.define_singleton_method("begin_call", function!(begin_call, 5))?;
     native.define_singleton_method("state_of", function!(state_of, 3))?;
     native.define_singleton_method("end_call", function!(end_call, 7))?;
@@ -57,6 +61,10 @@ fn watch_list() -> Option<(bool, Vec<Listed>)> {
 
 fn unit(at: crate::vm::Safepoint) -> u64 {
     PROCESS.current(&at.gvl()).map_or(0, |context| context.unit())
+}
+
+fn own_time(at: crate::vm::Safepoint) -> Nanos {
+    PROCESS.current(&at.gvl()).map_or_else(os::now, |context| context.own_time(os::now()))
 }
 
 /// Small enough to be a fixnum.
@@ -96,8 +104,8 @@ fn state_of(ruby: &Ruby, receiver: Value, arguments: Value, shared: Value) -> Re
     Ok(short(Fingerprinter::state(safepoint(ruby)?, &[receiver, arguments, shared])))
 }
 
-/// Whether it is worth watching further. `inputs` are the instance variables that it reads. The times are in seconds:
-/// when its hook began, and when the call began and ended.
+/// Whether it is worth watching further. `inputs` are the instance variables that it reads. The times are in seconds
+/// of `own_time`: when its hook began, and when the call began and ended.
 #[expect(clippy::too_many_arguments, reason = "a hash for them would cost every call")]
 fn end_call(
     ruby: &Ruby,
@@ -117,10 +125,10 @@ fn end_call(
         is_answer: !result.is_nil() && ![ruby.qtrue().as_raw(), receiver.as_raw()].contains(&result.as_raw()),
         inputs: inputs.map(|all| all.into_iter().map(|it| Fingerprinter::identity(at, it)).fold(0, mix)),
         has_changed,
-        time: ended - began,
+        time: (ended - began).max(0),
         ..call_of(open)
     };
-    let cost = (began - hooked) + (os::now() - ended);
+    let cost = (began - hooked) + (own_time(at) - ended);
     Ok(with_capture(at.gvl(), |capture| capture.watchers.add(id, call, cost)) == Some(true))
 }
 

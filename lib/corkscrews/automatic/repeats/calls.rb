@@ -19,7 +19,7 @@ module Corkscrews
           state = is_repeat && state_of(receiver, arguments)
           return false if state.nil?
 
-          (@open[Fiber.current] ||= []) << [call, arguments, state, hooked, Native.now]
+          (@open[Fiber.current] ||= []) << [call, arguments, state, hooked, Native.own_time]
         end
 
         def leave(receiver, result, ended)
