@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::watch_list::Watching;
 use crate::model::observations::{Calls, Code, Repeats};
-use crate::model::tuning::{CLOSE_WATCH_SHARE, LIGHT_WATCH_SHARE, LIVE_WATCH_SHARE};
+use crate::model::tuning::{CLOSE_WATCH_SHARE, LIGHT_WATCH_SHARE, LIVE_WATCH_SHARE, WATCH_TIMES};
 use crate::{MICROSECOND, MILLISECOND, Nanos};
 
 /// For each method, in each of its tables.
@@ -65,6 +65,14 @@ impl Repetitions {
     /// Its allowance of time counts from `since`.
     pub fn new(watching: Watching, since: Nanos) -> Self {
         Self { methods: BTreeMap::new(), since, watching, cost: 0 }
+    }
+
+    /// A request that was under way when the watch began has made its first calls unseen, and those are often the dear
+    /// ones. So it is passed over, unless it is so long that the watch would see no other. `unit` is when it began.
+    pub fn covers(&self, unit: u64, now: Nanos) -> bool {
+        self.watching != Watching::Closely
+            || !(1..self.since as u64).contains(&unit)
+            || now - self.since > WATCH_TIMES[1] / 3
     }
 
     pub fn knows(&self, id: u32) -> bool {
@@ -209,6 +217,13 @@ mod tests {
     fn what_came_before_the_first_unit_is_forgotten() {
         let it = calls([(0, 7, 1), (0, 7, 2), (1, 7, 70), (0, 7, 3), (1, 7, 70)]);
         assert_eq!((it.count, it.within.count, it.within.differs), (2, 1, false));
+    }
+
+    #[test]
+    fn a_server_is_watched_in_whole_requests_unless_they_are_long() {
+        let it = Repetitions::new(Watching::Closely, 100);
+        assert_eq!([0, 99, 100].map(|unit| it.covers(unit, 200)), [true, false, true]);
+        assert!(it.covers(99, 6 * crate::SECOND) && Repetitions::new(Watching::Live, 100).covers(99, 200));
     }
 
     #[test]

@@ -93,6 +93,7 @@ module Corkscrews
       def count(calls, event, receiver)
         now = Native.own_time
         return calls.leave(receiver, event.return_value, now) if event.event == :return
+        return true unless Native.counts_calls?
 
         names, values = yield
         names && calls.enter(receiver, names, values, now)

@@ -31,6 +31,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
         "own_time",
         function!(|ruby: &Ruby| safepoint(ruby).map(|at| own_time(at) as f64 / 1e9), 0),
     )?;
+    native.define_singleton_method("counts_calls?", function!(counts_calls, 0))?;
     native.define_singleton_method("begin_call", function!(begin_call, 5))?;
     native.define_singleton_method("state_of", function!(state_of, 3))?;
     native.define_singleton_method("end_call", function!(end_call, 7))?;
@@ -65,6 +66,12 @@ fn unit(at: crate::vm::Safepoint) -> u64 {
 
 fn own_time(at: crate::vm::Safepoint) -> Nanos {
     PROCESS.current(&at.gvl()).map_or_else(os::now, |context| context.own_time(os::now()))
+}
+
+fn counts_calls(ruby: &Ruby) -> Result<bool, Error> {
+    let at = safepoint(ruby)?;
+    let unit = unit(at);
+    Ok(with_capture(at.gvl(), |it| it.watchers.covers(unit, &mut it.feed)) != Some(false))
 }
 
 /// Small enough to be a fixnum.

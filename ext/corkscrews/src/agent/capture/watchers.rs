@@ -30,6 +30,11 @@ impl Watchers {
         std::mem::replace(&mut self.heard, version) != version
     }
 
+    /// Whether the calls of that request, job or example count.
+    pub fn covers(&mut self, unit: u64, feed: &mut Feed) -> bool {
+        self.current(feed).is_none_or(|it| it.covers(unit, os::now()))
+    }
+
     /// Whether the call repeats an earlier one. `None` for a method that is not on the list.
     pub fn admit(
         &mut self,
@@ -38,17 +43,21 @@ impl Watchers {
         parameters: impl FnOnce() -> Vec<String>,
         feed: &mut Feed,
     ) -> Option<bool> {
-        let (list, watching) = (&ENGINE.shared.watch_list, ENGINE.shared.watch_list.watching());
+        let (list, repetitions) = (&ENGINE.shared.watch_list, self.current(feed)?);
+        if let Some(code) = (!repetitions.knows(id)).then(|| list.read().into_iter().nth(id as usize)).flatten() {
+            repetitions.introduce(id, code, parameters());
+        }
+        repetitions.is_repeat(id, call)
+    }
+
+    fn current(&mut self, feed: &mut Feed) -> Option<&mut Repetitions> {
+        let watching = ENGINE.shared.watch_list.watching();
         if watching != Watching::Off && self.repetitions.as_ref().is_none_or(|it| it.0 != watching) {
             self.report(feed);
             let since = if watching == Watching::Closely { os::now() } else { self.since };
             self.repetitions = Some((watching, Repetitions::new(watching, since)));
         }
-        let (_, repetitions) = self.repetitions.as_mut().filter(|_| watching != Watching::Off)?;
-        if let Some(code) = (!repetitions.knows(id)).then(|| list.read().into_iter().nth(id as usize)).flatten() {
-            repetitions.introduce(id, code, parameters());
-        }
-        repetitions.is_repeat(id, call)
+        self.repetitions.as_mut().filter(|_| watching != Watching::Off).map(|it| &mut it.1)
     }
 
     pub fn add(&mut self, id: u32, call: Call, cost: Nanos) -> bool {
