@@ -5,7 +5,7 @@
 require_relative "support/workload"
 
 SECONDS = Float(ENV.fetch("SECONDS_EACH", "15"))
-REAL_SECONDS = Float(ENV.fetch("REAL_SECONDS", SECONDS))
+REAL_SECONDS = Float(ENV.fetch("REAL_SECONDS", "24"))
 RANKING_SECONDS = Float(ENV.fetch("RANKING_SECONDS", "20"))
 BEST = { "off_path" => "poll", "gvl_bound" => "render", "lock" => "commit", "knee" => "download" }.freeze
 
@@ -46,8 +46,9 @@ def checked(workload, mark, speedup, at)
   name = "#{workload.name} #{mark.name} #{speedup}%"
   return puts("#{name}: no answer") unless at
 
-  real = workload.real_gain(mark, REAL_SECONDS, speedup)
-  puts format("%-30s real %5.1f  predicted %5.1f (%.1f to %.1f)", name, real, *at.values_at(:gain, :low, :high))
+  real, error = workload.real_gain(mark, REAL_SECONDS, speedup)
+  puts format("%-30s real %5.1f ± %.1f  predicted %5.1f (%.1f to %.1f)", name, real, error,
+              *at.values_at(:gain, :low, :high))
   { name:, real:, error: (at[:gain] - real).abs, width: at[:high] - at[:low],
     holds: real.between?(at[:low], at[:high]) }
 end

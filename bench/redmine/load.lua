@@ -1,5 +1,5 @@
 -- For wrk: sends the requests of the script at $ROUTES, and prints one line of figures.
--- With $RATE, it sends that many a second, evenly spaced.
+-- With $RATE, it sends that many a second, at random.
 -- With $SETTLE, the rate leaves out that many seconds at the start.
 dofile(os.getenv("ROUTES"))
 
@@ -29,7 +29,7 @@ if rate then
 
   function delay()
     local now = now_ms()
-    slot = math.max(slot + 1e3 / rate, now)
+    slot = math.max(slot - math.log(1 - math.random()) * 1e3 / rate, now)
     return math.floor(slot - now + 0.5)
   end
 end
