@@ -19,8 +19,8 @@ end
 
 def percent_off(predicted, real) = 100 * ((predicted / real) - 1).abs
 
-# Single runs differ widely, so all settings are served at once, by turns, and each goes by its ratio to the recorded one.
-# The block gives a setting's command. Each round has new processes, which have a bias of their own.
+# Single runs differ widely, so all settings are served at once, by turns, and each goes by its ratio to the recorded
+# one. The block gives a setting's command. Each round has new processes, which have a bias of their own.
 def check_throughput(file, recorded)
   settings = [[recorded, 0], *([1, 2, 5, 16] - [recorded]).product([0]), [recorded, 2]]
   commands = settings.each_with_index.map { |setting, place| yield(*setting, place, settings.size) }
@@ -57,7 +57,8 @@ end
 
 # The block records the same load again, and returns the file.
 def check_neighbours(file, &)
-  Harness.target("advice beside busy neighbours", advice(Harness.beside_neighbours(&)), /\A(#{advice(file)}|withheld)\z/)
+  same_or_withheld = /\A(#{advice(file)}|withheld)\z/
+  Harness.target("advice beside busy neighbours", advice(Harness.beside_neighbours(&)), same_or_withheld)
 end
 
 def check_speed(file)

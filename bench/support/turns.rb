@@ -47,14 +47,19 @@ module Turns
   def outputs(commands)
     running = commands.map { |env, *words| IO.popen(env, words, pgroup: true, err: %i[child out]) }
     readers = running.map { |output| Thread.new { output.read } }
-    running.cycle do |chosen|
-      running.each { |output| signal_group(output.equal?(chosen) ? "CONT" : "STOP", output.pid) }
+    run_by_turns(running.map(&:pid)) { readers.none?(&:alive?) }
+    readers.map(&:value).tap { running.each(&:close) }
+  end
+
+  # Until the block says that all have ended.
+  def run_by_turns(leaders)
+    leaders.cycle do |chosen|
+      leaders.each { |leader| signal_group(leader == chosen ? "CONT" : "STOP", leader) }
       sleep TURN
-      break if readers.none?(&:alive?)
+      break if yield
     end
-    readers.map(&:value)
   ensure
-    running&.each { |output| signal_group("CONT", output.pid).then { output.close } }
+    leaders.each { |leader| signal_group("CONT", leader) }
   end
 
   def signal_group(signal, leader)
