@@ -166,7 +166,8 @@ impl Chooser<'_> {
                     && ((!self.is_whole_run && (is_wide || is_entry)) || (passed_on >= PASSED_ON && frame.is_method()));
                 (!wraps).then_some(wide)
             }
-            () if is_plumbing(name) => None,
+            // One of Ruby's own loops is changed where it is written.
+            () if is_plumbing(name) || (frame.iterates() && !frame.has_source()) => None,
             () if own >= EXPLAINED && lines >= MANY_LINES => Some(Grain::LibraryCall),
             () => {
                 let inner = share_of(&frames.innermost);
@@ -193,14 +194,18 @@ mod tests {
     use crate::model::{Frame, Node, QUERY_FILE, Sample, Stage};
     use crate::{MILLISECOND, SECOND};
 
-    /// Each stack is frames with their lines, and its milliseconds of running. `Lib` is no application code.
+    /// Each stack is frames with their lines, and its milliseconds of running. `Lib` is a gem, and `Integer` is Ruby's.
     fn chosen(samples: &[(&[(&str, u32)], i64)]) -> Vec<String> {
         let (mut stacks, mut times) = (Stacks::default(), StackTimes::default());
         times.enter(Stage::Baseline, 0);
         for (frames, time) in samples {
             let stack = frames.iter().fold(StackId::EMPTY, |parent, &(name, line)| {
-                let file = if name.starts_with("SELECT") { QUERY_FILE.into() } else { format!("/{}", &name[..1]) };
-                let in_scope = !name.starts_with("Lib") && file != QUERY_FILE;
+                let file = match &name[..1] {
+                    "S" => QUERY_FILE.into(),
+                    "I" => "<internal:numeric>".into(),
+                    letter => format!("/{letter}"),
+                };
+                let in_scope = !name.starts_with("Lib") && file.starts_with('/');
                 let frame = stacks.intern_frame(Frame { name: name.into(), file, line: 1, in_scope });
                 stacks.intern(Node { parent, frame, line })
             });
@@ -224,5 +229,12 @@ mod tests {
         let samples: Vec<_> =
             own.iter().map(|it| (&it[..], 3)).chain(translated.iter().map(|it| (&it[..], 20))).collect();
         assert_eq!(chosen(&samples), ["Lib.t", "A#a"]);
+    }
+
+    #[test]
+    fn a_loop_of_rubys_own_never_hides_the_lines_that_it_is_written_in() {
+        let loops = ["A#a", "B#b", "C#c", "D#d"].map(|name| [(name, 1), ("Integer#times", 1)]);
+        let samples: Vec<_> = loops.iter().zip([400, 60, 50, 40]).map(|(it, time)| (&it[..], time)).collect();
+        assert_eq!(chosen(&samples), ["/A:1", "/B:1", "/C:1", "/D:1"]);
     }
 }

@@ -84,6 +84,14 @@ impl Frame {
         ["block ", "rescue ", "ensure "].iter().any(|start| self.name.starts_with(start))
     }
 
+    /// Whether it calls its block once for each of a number of things.
+    pub fn iterates(&self) -> bool {
+        const OF_NUMBERS: [&str; 4] = ["times", "upto", "downto", "step"];
+        const OF_LISTS: [&str; 8] = ["map", "collect", "flat_map", "filter_map", "select", "reject", "sum", "inject"];
+        let method = self.owner_and_method().1;
+        method.starts_with("each") || OF_NUMBERS.contains(&method) || OF_LISTS.contains(&method)
+    }
+
     pub fn is_query(&self) -> bool {
         self.file == QUERY_FILE
     }

@@ -19,9 +19,6 @@ const MAPPERS: [&str; 8] =
     ["ActiveRecord::", "Arel", "GeneratedRelationMethods", "Sequel::", "PG::", "Mysql2::", "Trilogy", "SQLite3::"];
 /// A batch still makes every record.
 const MAKERS: [&str; 2] = ["instantiate", "instantiate_instance_of"];
-/// Methods that call a block again and again.
-const LOOPS: [&str; 12] =
-    ["map", "collect", "flat_map", "filter_map", "select", "reject", "sum", "inject", "times", "upto", "gsub", "gsub!"];
 /// With this share of its sends answered from Rails' cache, a statement has the same values each time.
 const SAME_VALUES_FROM: f64 = 0.75;
 
@@ -212,8 +209,8 @@ impl<'a> Repetition<'a> {
         };
         let is_own = |node: &&Node| stacks.frame(node.frame).in_scope;
         let repeats = |node: &&Node| {
-            let method = stacks.frame(node.frame).owner_and_method().1;
-            !is_own(node) && (method.starts_with("each") || LOOPS.contains(&method))
+            let frame = stacks.frame(node.frame);
+            !is_own(node) && (frame.iterates() || frame.owner_and_method().1.starts_with("gsub"))
         };
         let outwards = self.sends.stacks.first().into_iter().flat_map(|stack| stacks.walk(*stack));
         let callers: Vec<_> = outwards.skip_while(|it| !is_own(it)).collect();

@@ -112,7 +112,8 @@ pub fn is_launcher(frame: &Frame) -> bool {
 pub fn is_plumbing(name: &str) -> bool {
     let (owner, method) = name.rsplit_once(['#', '.']).unwrap_or_default();
     ["Enumerable", "Class", "BasicObject", "Proc"].contains(&owner)
-        || ["method_missing", "each", "map", "send", "call", "require", "require_relative", "load"].contains(&method)
+        || ["method_missing", "each", "map", "loop", "send", "call"].contains(&method)
+        || ["require", "require_relative", "load"].contains(&method)
 }
 
 fn passed_on<'a>(times: &StackTimes, stacks: &'a Stacks) -> FxHashMap<&'a str, f64> {

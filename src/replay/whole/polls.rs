@@ -83,7 +83,6 @@ fn loops(timeline: &Timeline, stacks: &Stacks) -> Vec<Loop> {
 /// A loop that counts its rounds is no poll.
 fn is_open_ended_sleep(stack: StackId, stacks: &Stacks) -> bool {
     const NEAREST: usize = 5;
-    let mut methods = stacks.walk(stack).take(NEAREST).map(|node| stacks.frame(node.frame).owner_and_method().1);
-    methods.next() == Some("sleep")
-        && !methods.any(|method| ["times", "upto", "map"].contains(&method) || method.starts_with("each"))
+    let mut frames = stacks.walk(stack).take(NEAREST).map(|node| stacks.frame(node.frame));
+    frames.next().is_some_and(|it| it.owner_and_method().1 == "sleep") && !frames.any(|it| it.iterates())
 }
