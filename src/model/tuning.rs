@@ -58,9 +58,9 @@ pub const FEWEST_JOBS: usize = 16;
 /// In percent: how far the unchanged replay may be from the recording.
 pub const FAITHFUL_WITHIN: f64 = 10.0;
 /// What a replay cannot see, such as caches and the machine's drift: these points of gain, and this share of the gain.
-/// They are fitted to its errors on `bench/truth`, and checked on `bench/truth/unfitted`.
-pub const MODEL_ERROR: f64 = 1.1;
-pub const MODEL_ERROR_SHARE: f64 = 0.08;
+/// That is about twice its root mean square error on `bench/truth`, and is checked on `bench/truth/unfitted`.
+pub const MODEL_ERROR: f64 = 1.5;
+pub const MODEL_ERROR_SHARE: f64 = 0.06;
 /// The same, for a whole run.
 pub const WHOLE_ERROR: f64 = 0.8;
 pub const WHOLE_ERROR_SHARE: f64 = 0.08;
