@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::model::tuning::{FEWEST_FOR_VERDICT, LEAST_PAYING, NO_GAIN_BELOW, PAYS_ABOVE};
+use crate::model::tuning::{
+    EXPERIMENT_ERROR, EXPERIMENT_ERROR_SHARE, FEWEST_FOR_VERDICT, LEAST_PAYING, NO_GAIN_BELOW, PAYS_ABOVE,
+};
 use crate::model::{Measurement, Point, Target, Trial};
 use crate::stats::{MISS, Ratio, student_t};
 
@@ -113,7 +115,14 @@ impl Estimate {
     /// about as many independent looks. So the best target's interval holds as often as any.
     pub fn among(pairs: &[Pair], targets: usize) -> Option<Self> {
         let looks = 1 + (pairs.len() / FEWEST_FOR_VERDICT).max(1).ilog2();
-        Self::missing_by_chance(pairs, MISS / targets.max(1) as f64 / f64::from(looks))
+        Self::missing_by_chance(pairs, MISS / targets.max(1) as f64 / f64::from(looks)).map(Self::with_error_of_method)
+    }
+
+    /// No number of experiments averages this error away.
+    fn with_error_of_method(self) -> Self {
+        let error = EXPERIMENT_ERROR + EXPERIMENT_ERROR_SHARE * self.gain.abs();
+        let [below, above] = [self.gain - self.low, self.high - self.gain].map(|margin| margin.hypot(error));
+        Self { low: self.gain - below, high: (self.gain + above).min(100.0), ..self }
     }
 
     pub fn missing_by_chance(pairs: &[Pair], miss: f64) -> Option<Self> {
@@ -183,5 +192,11 @@ mod tests {
         let width = |it: Option<Estimate>| it.map(|it| it.high - it.low).unwrap();
         assert!(width(Estimate::of(&pairs)) < width(Estimate::among(&pairs, 1)));
         assert!(width(Estimate::among(&pairs, 1)) < width(Estimate::among(&pairs, 12)));
+    }
+
+    #[test]
+    fn experiments_that_agree_exactly_still_have_the_error_of_their_method() {
+        let estimate = Estimate::among(&[pair((20, 100), (10, 100)); 100], 1).unwrap();
+        assert!((estimate.low - 47.3).abs() < 1e-6 && (estimate.high - 52.7).abs() < 1e-6, "{estimate:?}");
     }
 }

@@ -64,6 +64,9 @@ pub const MODEL_ERROR_SHARE: f64 = 0.06;
 /// The same, for a whole run.
 pub const WHOLE_ERROR: f64 = 0.8;
 pub const WHOLE_ERROR_SHARE: f64 = 0.08;
+/// The same, for a live experiment, whose pauses are never quite the speedup that they stand for.
+pub const EXPERIMENT_ERROR: f64 = 0.7;
+pub const EXPERIMENT_ERROR_SHARE: f64 = 0.04;
 /// CRuby's, for a thread that another queues behind.
 pub const TIME_SLICE: Nanos = 100 * MILLISECOND;
 /// A wait that burns this share of a core is work in native code.
