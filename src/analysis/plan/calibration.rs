@@ -82,6 +82,8 @@ pub(super) fn switch_costs(capacity: &Capacity, recording: &Recording, point: &P
 /// By how many percent an outside wait is longer when it begins beside another of its kind, if by much.
 pub(super) fn crowding(recording: &Recording) -> Option<f64> {
     const FEWEST: f64 = 100.0;
+    /// Of the time in turns. Calls that take microseconds overlap mostly when the machine stalls.
+    const LEAST_ADDED: f64 = 0.05;
     let (stacks, mut kinds) = (&recording.profile.stacks, FxHashMap::<_, [(f64, f64); 2]>::default());
     for process in &recording.schedule.processes {
         let (mut last_turns, mut waits) = (FxHashMap::default(), Vec::new());
@@ -102,5 +104,7 @@ pub(super) fn crowding(recording: &Recording) -> Option<f64> {
         kinds.values().filter(|[alone, _]| alone.1 >= 3.0).fold([0.0; 3], |sums, [alone, beside]| {
             [sums[0] + beside.0, sums[1] + beside.1 * alone.0 / alone.1, sums[2] + beside.1]
         });
-    Some(100.0 * (time / expected - 1.0)).filter(|percent| count >= FEWEST && *percent >= 50.0)
+    let held: Nanos = recording.schedule.processes.iter().flat_map(|it| &it.turns).map(|it| it.ended - it.began).sum();
+    let is_notable = count >= FEWEST && time - expected >= LEAST_ADDED * held as f64;
+    Some(100.0 * (time / expected - 1.0)).filter(|percent| is_notable && *percent >= 50.0)
 }
