@@ -14,7 +14,7 @@ mod target;
 mod waits;
 
 pub use basis::explain;
-pub use doubts::{busy_machine, grave, share_of_cpu};
+pub use doubts::{busy_at_times, busy_machine, grave, share_of_cpu};
 pub use path::{Path, Step};
 pub use point::PointResult;
 pub use reasons::{Part, Reasons};

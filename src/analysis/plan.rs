@@ -9,7 +9,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use super::causal::grave;
+use super::causal::{busy_at_times, grave};
 use super::units::Failures;
 use crate::Nanos;
 use crate::replay::Refusal;
@@ -83,7 +83,7 @@ impl Plan {
         let mut plan = if recording.is_suite() { suite::plan(recording, grid) } else { server::plan(recording, grid) }?;
         let failures = Failures::of(&recording.profile).map(|it| it.text);
         plan.warnings.splice(..0, failures.into_iter().chain(recording.warnings.iter().cloned()));
-        if let Some(reason) = grave(recording) {
+        if let Some(reason) = grave(recording).or_else(|| busy_at_times(recording)) {
             (plan.advice, plan.recommended, plan.worth_trying) = (Advice::Withheld, None, None);
             plan.warnings.push(reason);
         }

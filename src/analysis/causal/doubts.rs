@@ -66,16 +66,36 @@ pub fn grave(recording: &Recording) -> Option<String> {
     failing.map(String::from).or_else(|| busy_machine(recording))
 }
 
-/// Of the time in which it held the GVL. A thread that holds it and gets no CPU is waiting for other processes,
-/// unless the cores had nothing else to do: then it is in native code that blocks, which is the program's own time.
+/// Of the time in which it held the GVL.
 pub fn share_of_cpu(recording: &Recording) -> Option<f64> {
+    percentile(&shares_of_cpu(recording), 0.5)
+}
+
+/// For each half second, least first. A thread that holds the GVL and gets no CPU is waiting for other processes,
+/// unless the cores had nothing else to do: then it is in native code that blocks, which is the program's own time.
+fn shares_of_cpu(recording: &Recording) -> Vec<f64> {
     let share = |it: &Usage| {
         let (lost, others) = (it.held - it.cpu, it.machine_cpu - it.cpu);
         if it.machine_cpu == 0 || others >= lost { it.cpu as f64 / it.held as f64 } else { 1.0 }
     };
     let mut shares: Vec<_> = recording.usage.iter().filter(|it| it.is_telling()).map(share).collect();
     shares.sort_by(f64::total_cmp);
-    percentile(&shares, 0.5)
+    shares
+}
+
+/// A service on the same machine is kept waiting then too, which makes more threads look better than they are.
+pub fn busy_at_times(recording: &Recording) -> Option<String> {
+    const FEWEST: usize = 5;
+    const LEAST_PERCENT: usize = 10;
+    let shares = shares_of_cpu(recording);
+    let starved = shares.partition_point(|share| *share < FAIR_SHARE);
+    let percent = 100 * starved / shares.len().max(1);
+    (starved >= FEWEST && percent >= LEAST_PERCENT).then(|| {
+        format!(
+            "Other processes took the CPU for {percent}% of the recording, so its waits are longer than they would be. \
+             Record on a quiet machine, with no more workers than cores."
+        )
+    })
 }
 
 pub fn busy_machine(recording: &Recording) -> Option<String> {

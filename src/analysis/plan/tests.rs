@@ -80,6 +80,17 @@ fn a_neighbour_that_takes_the_cpu_widens_the_interval_and_withholds_the_advice()
 }
 
 #[test]
+fn a_neighbour_that_comes_and_goes_withholds_the_advice_but_one_stall_does_not() {
+    let advice = |starved| {
+        let mut recording = recording();
+        let usage = |cpu| Usage { held: SECOND, cpu, machine_cpu: 2 * SECOND, resident_bytes: 0 };
+        recording.usage = (0..30).map(|index| usage(if index < starved { SECOND / 2 } else { SECOND })).collect();
+        Plan::of(&recording, &Grid::default()).unwrap().advice
+    };
+    assert_eq!([advice(4), advice(5)], [Advice::Use, Advice::Withheld]);
+}
+
+#[test]
 fn random_arrivals_queue_long_before_a_setting_is_full() {
     let latencies = |rate| {
         let plan = plan(&Grid { threads: vec![1], workers: vec![1], rate: Some(rate), ..Grid::default() });
