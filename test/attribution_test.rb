@@ -74,6 +74,13 @@ class AttributionTest < CorkscrewsTest
     assert_match(/cannot group by "user".*route/, corkscrews("report", "--group-by", "user", "profile.cork").err)
   end
 
+  def test_a_collection_that_the_profiler_sets_off_loses_no_frame
+    names = Array.new(300) { |index| "make#{index}" }
+    source = [*names.map { |name| "def #{name} = Object.new" }, "GC.stress = true", *names, "GC.stress = false"]
+    rows = record("sample", source.join("\n"), "--allocations", "1")[:allocations]
+    assert_equal [*1..300], rows.select { |row| row[:class] == "Object" }.map { |row| row[:line] }.sort
+  end
+
   private
 
   def share(report, name)

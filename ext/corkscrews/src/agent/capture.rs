@@ -66,8 +66,6 @@ pub struct Capture {
     next_sweep: Nanos,
     shortest_native_work: Nanos,
     collections: Listener<Collections>,
-    /// The collector has begun to mark, and may finish in any pause.
-    is_marking: bool,
     allocations: Option<Allocations>,
     census: Option<CensusTaker>,
 }
@@ -88,7 +86,6 @@ impl Capture {
             next_sweep: os::now() + SWEEP_INTERVAL,
             shortest_native_work: SHORTEST_NATIVE_WORK[usize::from(os::is_thread_cpu_coarse())],
             collections: Collections::listen(at, Log::default(), figures, os::now),
-            is_marking: figures.marking(gvl).is_under_way,
             allocations: None,
             census: None,
         };
@@ -116,15 +113,11 @@ impl Capture {
         self.waiters.remove(gvl, thread);
     }
 
+    /// A marking may finish in any pause. The VM is asked, since one that a job began was not heard of.
     pub fn before_pause(&mut self, gvl: Gvl) {
-        if self.is_marking {
+        if self.feed.figures.marking(gvl).is_under_way {
             self.feed.pin(gvl);
         }
-    }
-
-    pub fn set_marking(&mut self, gvl: Gvl, is_marking: bool) {
-        self.is_marking = is_marking;
-        self.before_pause(gvl);
     }
 
     /// Gives `time` to the stack that the thread has now.

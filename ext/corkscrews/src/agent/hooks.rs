@@ -233,11 +233,7 @@ impl Observer for Events {
     }
 
     fn marking_began(gvl: Gvl) {
-        with_capture(gvl, |capture| capture.set_marking(gvl, true));
-    }
-
-    fn marking_ended(gvl: Gvl) {
-        with_capture(gvl, |capture| capture.set_marking(gvl, false));
+        with_capture(gvl, |capture| capture.feed.pin(gvl));
     }
 }
 

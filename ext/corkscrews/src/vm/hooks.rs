@@ -39,7 +39,6 @@ pub trait Observer: 'static {
     fn gc_exited(gvl: Gvl);
     /// A collection begins, within a pause.
     fn marking_began(gvl: Gvl);
-    fn marking_ended(gvl: Gvl);
 }
 
 pub struct Hooks<O> {
@@ -138,10 +137,7 @@ unsafe extern "C" fn on_pause<O: Observer>(event: rb_event_flag_t, _: VALUE, _: 
     contain(|| match event {
         rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER => gvl().into_iter().for_each(O::gc_entered),
         rb_sys::RUBY_INTERNAL_EVENT_GC_START => gvl().into_iter().for_each(O::marking_began),
-        rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK => {
-            compaction::marking_ended();
-            gvl().into_iter().for_each(O::marking_ended);
-        }
+        rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK => compaction::marking_ended(),
         _ => {
             compaction::pause_ended(ready::<O>);
             gvl().into_iter().for_each(O::gc_exited);

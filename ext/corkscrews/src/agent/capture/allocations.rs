@@ -90,6 +90,7 @@ impl Allocations {
         if self.waiting.is_empty() {
             return;
         }
+        feed.pin(at.gvl());
         for here in self.waiting.chunk_by(|one, next| one.serial == next.serial) {
             for Waiting { serial, class, count, .. } in here {
                 let class = labels.class(&class.name(at), &mut feed.batch.events);

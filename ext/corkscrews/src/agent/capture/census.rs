@@ -159,6 +159,7 @@ impl CensusTaker {
             uncollected_bytes: figures.malloc(gvl).0,
         };
         (self.last_at, self.last_cost) = (began, os::now() - began);
+        feed.pin(gvl);
         let classes = self.classes(at, &changed, feed, labels);
         feed.caught_up(at, |recorder| {
             // Only what outlives its youth costs a stack in the file.

@@ -87,7 +87,7 @@ impl Feed {
         }
     }
 
-    /// Before the collector marks. It allocates no Ruby object.
+    /// Before the collector marks, and before the capture allocates: no hook can reach it while it does.
     pub fn pin(&mut self, gvl: Gvl) {
         self.pipeline.add(&mut self.batch);
         self.pipeline.with_recorder(|recorder| self.stacks.vet(gvl, recorder));
