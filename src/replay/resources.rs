@@ -55,6 +55,8 @@ impl Resources {
             let held = match *step {
                 Step::Wait { place, .. } => at(place),
                 Step::Run { first_tick, ticks: 1.., .. } => at(first_tick),
+                // Or the service would work while its caller still queues for the connection.
+                Step::Send => next_wait(index).flatten(),
                 Step::Await { length, .. } => {
                     self.blocked += length;
                     continue;
@@ -104,4 +106,27 @@ pub fn most_at_once(changes: &mut [(Nanos, i32)]) -> usize {
     changes.sort_unstable();
     changes.iter().fold((0, 0), |(now, most): (i32, i32), (_, change)| (now + change, most.max(now + change))).1
         as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Frame, Node, StackId};
+    use crate::replay::Place;
+
+    #[test]
+    fn a_request_is_sent_only_once_its_connection_is_taken() {
+        let (mut stacks, mut places) = (Stacks::default(), Places::default());
+        let frames =
+            [Frame { in_scope: true, ..Frame::synthetic("App#call") }, Frame::synthetic("ConnectionPool#with")];
+        let stack = frames.into_iter().fold(StackId::EMPTY, |parent, frame| {
+            let frame = stacks.intern_frame(frame);
+            stacks.intern(Node { parent, frame, line: 1 })
+        });
+        places.0.push(Place { stack, ..Place::default() });
+        let work = Step::Run { length: 1, first_tick: 0, ticks: 0 };
+        let reply = Step::Wait { length: 8, place: 1, since_send: Some(9) };
+        let marked = Resources::of(&stacks).mark(&[work, Step::Send, work, reply, work], &[1, 1, 2, 10, 11], &places);
+        assert_eq!(marked, [work, Step::Take(1), Step::Send, work, reply, Step::Give(1), work]);
+    }
 }
