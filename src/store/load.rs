@@ -4,6 +4,7 @@ mod heap;
 mod part;
 mod process;
 mod units;
+mod wakers;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -122,6 +123,7 @@ impl Recording {
     }
 
     pub fn append(&mut self, mut input: impl BufRead, path: &Path) -> Result<()> {
+        let known_processes = self.schedule.processes.len();
         let outcome = if is_tch(&mut input, path)? {
             self.append_tch(input, path)?
         } else {
@@ -138,6 +140,9 @@ impl Recording {
             }
         };
         self.schedule.sort();
+        for process in &mut self.schedule.processes[known_processes..] {
+            wakers::pass_over_bystanders(&mut process.turns, &self.profile.stacks);
+        }
         let name = path.display();
         match outcome {
             Ok(is_whole) if is_whole || self.is_growing => {}
