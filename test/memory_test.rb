@@ -58,10 +58,10 @@ class MemoryTest < CorkscrewsTest
       [false, true].map do |collect|
         before = GC.count
         Corkscrews.memory(collect: collect) { Corkscrews.tag(route: "/a") { $kept = "a" * 1_000_000 } }
-        GC.count - before
+        [GC.count - before, GC.disable]
       end
     RUBY
-    assert_equal [0, 1], counts
+    assert_equal [[0, true], [1, true]], counts
     assert_in_epsilon 1_000_000, json[:by_tag].first[:bytes], 0.01
   end
 

@@ -114,10 +114,16 @@ impl PinnedClass {
     }
 }
 
-/// A full collection, unless the program has disabled them.
+/// A full collection. Like `GC.start`, it runs under `GC.disable`, where Ruby 3.3's `rb_gc` alone would not.
 pub fn collect(_: Safepoint) {
     // SAFETY: at a safepoint the collector may run.
-    unsafe { rb_sys::rb_gc() };
+    unsafe {
+        let was_disabled = rb_sys::TEST(rb_sys::rb_gc_enable());
+        rb_sys::rb_gc();
+        if was_disabled {
+            rb_sys::rb_gc_disable();
+        }
+    }
 }
 
 /// The collections that have ended their marking.
