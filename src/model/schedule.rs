@@ -84,6 +84,13 @@ pub struct Turn {
     pub channel: Option<Channel>,
 }
 
+/// If a peer ended the wait before turn `index`: the last turn to begin by then, and when that was.
+pub fn turn_at_wake(turns: &[Turn], index: usize) -> Option<(usize, Nanos)> {
+    let Cause::Peer { ago } = turns[index].cause else { return None };
+    let at = turns[index].ready.saturating_sub(ago.max(0));
+    Some((turns[..index].partition_point(|turn| turn.began <= at).checked_sub(1)?, at))
+}
+
 /// A sample of running time. Like a mark, it belongs to the turn that its time falls in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tick {

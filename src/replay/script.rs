@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Place;
 use super::exchanges::Exchanges;
-use crate::model::schedule::{Cause, Link, Marked, ProcessSchedule, Turn};
+use crate::model::schedule::{Cause, Link, Marked, ProcessSchedule, Turn, turn_at_wake};
 use crate::model::{Stacks, State};
 use crate::stats::percentile;
 use crate::{MICROSECOND, MILLISECOND, Nanos};
@@ -250,9 +250,7 @@ pub fn is_preemption(held: Nanos, wait: Nanos) -> bool {
 
 /// The turn that ended the wait before turn `index`, and when. That wait began at `since`.
 pub fn waker(turns: &[Turn], index: usize, since: Nanos) -> Option<(usize, Nanos)> {
-    let Cause::Peer { ago } = turns[index].cause else { return None };
-    let at = turns[index].ready.saturating_sub(ago.max(0));
-    let waking = turns[..index].partition_point(|turn| turn.began <= at).checked_sub(1)?;
+    let (waking, at) = turn_at_wake(turns, index)?;
     let turn = &turns[waking];
     (turn.actor != turns[index].actor && turn.ended >= since).then_some((waking, at.min(turn.ended)))
 }

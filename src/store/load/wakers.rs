@@ -3,7 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::schedule::{Cause, Turn};
+use crate::model::schedule::{Cause, Turn, turn_at_wake};
 use crate::model::{FrameId, Node, Stacks};
 use crate::{MILLISECOND, Nanos};
 
@@ -46,11 +46,9 @@ fn wakes_by_line(turns: &[Turn], stacks: &Stacks) -> FxHashMap<(FrameId, u32), V
     let (mut last_turns, mut wakes) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
     for (index, turn) in turns.iter().enumerate() {
         if let Some(before) = last_turns.insert(turn.actor, turn)
-            && let Cause::Peer { ago } = turn.cause
             && stacks.node(before.stack).is_some_and(&is_condition)
+            && let Some((seeming_waker, _)) = turn_at_wake(turns, index)
             && let Some(line) = stacks.walk(before.stack).find_map(line)
-            && let Some(seeming_waker) =
-                turns[..index].partition_point(|it| it.began <= turn.ready.saturating_sub(ago)).checked_sub(1)
         {
             wakes.entry(line).or_default().push(Wake { turn: index, since: before.ended, seeming_waker });
         }
