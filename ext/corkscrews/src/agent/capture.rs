@@ -115,7 +115,7 @@ impl Capture {
 
     /// A marking may finish in any pause. The VM is asked, since one that a job began was not heard of.
     pub fn before_pause(&mut self, gvl: Gvl) {
-        if self.feed.figures.marking(gvl).is_under_way {
+        if self.feed.figures.is_marking(gvl) {
             self.feed.pin(gvl);
         }
     }

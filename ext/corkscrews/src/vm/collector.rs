@@ -198,9 +198,13 @@ impl GcFigures {
         self.stat(gvl, 0)
     }
 
-    pub fn marking(&self, gvl: Gvl) -> Marking {
+    pub fn is_marking(&self, _: Gvl) -> bool {
         // SAFETY: `new` has tried the key.
-        let is_under_way = unsafe { rb_sys::rb_gc_latest_gc_info(self.facts[4]) } == self.marking;
+        unsafe { rb_sys::rb_gc_latest_gc_info(self.facts[4]) == self.marking }
+    }
+
+    pub fn marking(&self, gvl: Gvl) -> Marking {
+        let is_under_way = self.is_marking(gvl);
         let [collections, majors] = [0, 7].map(|index| self.stat(gvl, index).saturating_sub(is_under_way.into()));
         Marking { collections, majors, is_under_way }
     }
