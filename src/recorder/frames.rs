@@ -53,20 +53,15 @@ impl RawFrame {
     pub const CUT: Self = Self { code: Code { body: 0, method: 0 }, counter: 0 };
 }
 
-#[derive(Clone, Copy)]
-struct Seen {
-    words: [u64; 3],
-    /// Of a frame whose instructions do not tell its method: that method. Otherwise 0.
-    method: u64,
-    /// How many raw frames the stack has up to and with this one.
-    depth: usize,
-}
-
 /// Most of a deep stack is as it was a moment ago, so this reads only the rest.
 #[derive(Default)]
 pub struct FrameReader {
-    /// From the root.
-    seen: Vec<Seen>,
+    /// From the root: each frame's counter, instructions and receiver.
+    seen: Vec<[u64; 3]>,
+    /// The places among those of frames whose instructions do not tell their methods, and those methods.
+    methods: Vec<(usize, u64)>,
+    /// The places of those that gave no raw frame.
+    left_out: Vec<usize>,
     markings: u64,
 }
 
@@ -82,48 +77,58 @@ impl FrameReader {
         added: &mut Vec<RawFrame>,
     ) -> usize {
         let is_cut = frames.len() > DEEPEST_STACK;
-        if std::mem::replace(&mut self.markings, markings) != markings || is_cut {
-            self.seen.clear();
-        }
-        let words = |frame: &ControlFrame| [frame.counter, frame.body, frame.receiver];
-        let is_same = |(seen, frame): &(&Seen, &ControlFrame)| {
-            seen.words == words(frame)
-                && (seen.method == 0 || read(frame.environment).is_some_and(|[method, ..]| method == seen.method))
-        };
-        let same = self.seen.iter().zip(frames.iter().rev()).take_while(is_same).count();
-        self.seen.truncate(same);
-        let (shared, first) = (self.seen.last().map_or(0, |seen| seen.depth), added.len());
+        let is_stale = std::mem::replace(&mut self.markings, markings) != markings;
+        let same = if is_stale || is_cut { 0 } else { self.count_unchanged(frames, &mut read) };
+        self.truncate(same);
+        let shared = same - self.left_out.len();
         added.extend(is_cut.then_some(RawFrame::CUT));
         for frame in frames[..(frames.len() - same).min(DEEPEST_STACK)].iter().rev() {
             let Some(own @ [own_method, _, flags]) = read(frame.environment).filter(|it| is_frame_kind(it[2])) else {
                 break;
             };
             let raw = |body, method, counter| RawFrame { code: Code { body, method }, counter };
-            match flags {
+            let raw = match flags {
                 _ if flags & KIND_MASK == DUMMY_FRAME => {
-                    added.extend((frame.body != 0 && frame.counter == 0).then(|| raw(frame.body, Code::COMPILING, 0)));
+                    (frame.body != 0 && frame.counter == 0).then(|| raw(frame.body, Code::COMPILING, 0))
                 }
                 _ if flags & C_FRAME != 0 => {
-                    added.extend(Some(method_around(own, &mut read)).filter(|it| *it != 0).map(|it| raw(0, it, 0)));
+                    Some(method_around(own, &mut read)).filter(|it| *it != 0).map(|it| raw(0, it, 0))
                 }
                 _ if frame.body == 0 => break,
-                _ if flags & DEFINED_BY_BLOCK != 0 => {
-                    added.push(raw(frame.body | IS_METHOD_BODY, own_method, frame.counter))
-                }
-                _ => added.push(raw(frame.body, method_around(own, &mut read), frame.counter)),
+                _ if flags & DEFINED_BY_BLOCK != 0 => Some(raw(frame.body | IS_METHOD_BODY, own_method, frame.counter)),
+                _ => Some(raw(frame.body, method_around(own, &mut read), frame.counter)),
+            };
+            match raw {
+                Some(raw) => added.push(raw),
+                None => self.left_out.push(self.seen.len()),
             }
-            let method = if flags & (C_FRAME | DEFINED_BY_BLOCK) == 0 { 0 } else { own_method };
-            self.seen.push(Seen { words: words(frame), method, depth: shared + added.len() - first });
+            if flags & (C_FRAME | DEFINED_BY_BLOCK) != 0 && own_method != 0 {
+                self.methods.push((self.seen.len(), own_method));
+            }
+            self.seen.push([frame.counter, frame.body, frame.receiver]);
         }
         if is_cut {
-            self.seen.clear();
+            self.truncate(0);
         }
         shared
     }
 
-    /// The next stack is read whole.
-    pub fn forget(&mut self) {
-        self.seen.clear();
+    /// In two passes, since the processor could not guess which frames need their methods read.
+    fn count_unchanged(&self, frames: &[ControlFrame], read: &mut impl FnMut(u64) -> Option<Environment>) -> usize {
+        let is_same = |&(&[counter, body, receiver], frame): &(&[u64; 3], &ControlFrame)| {
+            (counter ^ frame.counter) | (body ^ frame.body) | (receiver ^ frame.receiver) == 0
+        };
+        let alike = self.seen.iter().zip(frames.iter().rev()).take_while(is_same).count();
+        let has_changed = |&&(place, method): &&(usize, u64)| {
+            place >= alike || read(frames[frames.len() - 1 - place].environment).is_none_or(|now| now[0] != method)
+        };
+        self.methods.iter().find(has_changed).map_or(alike, |&(place, _)| place.min(alike))
+    }
+
+    fn truncate(&mut self, count: usize) {
+        self.seen.truncate(count);
+        self.methods.truncate(self.methods.partition_point(|it| it.0 < count));
+        self.left_out.truncate(self.left_out.partition_point(|place| *place < count));
     }
 }
 
@@ -216,8 +221,28 @@ mod tests {
         proptest::collection::vec((0..3_u64, 0..2_u64, (0..3_u64, 0..80_u64, flags).prop_map(<[u64; 3]>::from)), 0..10)
     }
 
+    /// With no blocks, whose methods a live frame cannot change, and with a kind for each body.
+    fn any_whole_stack() -> impl Strategy<Value = Stack> {
+        let frame = prop_oneof![
+            (1..3_u64, 0..2_u64).prop_map(|(body, counter)| (8 * body, counter, [800 * body, 0, METHOD])),
+            (1..3_u64).prop_map(|method| (0, 0, [8 * method, 0, IN_C])),
+            Just((0, 1, [0, 0, DUMMY_FRAME])),
+        ];
+        proptest::collection::vec(frame, 0..6)
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn the_differences_add_up_to_the_whole_stack(stacks in proptest::collection::vec(any_whole_stack(), 1..20)) {
+            let (mut reader, mut sum) = (FrameReader::default(), Vec::new());
+            for stack in &stacks {
+                let (shared, added) = read(&mut reader, stack, 0);
+                sum.splice(shared.., added);
+                prop_assert_eq!(&sum, &read(&mut FrameReader::default(), stack, 0).1);
+            }
+        }
 
         #[test]
         fn any_words_give_no_more_frames_than_there_are(stacks in proptest::collection::vec(any_stack(), 1..6)) {
