@@ -74,6 +74,28 @@ class HostTest < CorkscrewsTest
     assert_operator alive, :<, 700
   end
 
+  def test_objects_that_only_a_method_holds_are_let_go
+    alive = evaluate(<<~RUBY)
+      Thing = Class.new
+      module Role; def run = sleep(0.0001); end
+      def extended(thing, _) = thing.extend(Role).run
+      def own(thing, name) = thing.instance_eval("def run = eval('sleep(0.0001)', nil, '\#{name}'); run")
+      def closure(thing, name)
+        send(Object.define_method(name) { 1.times { thing && sleep(0.0001) } })
+        Object.remove_method(name)
+      end
+      Corkscrews.sample(sample_period_ms: 0.1) do
+        $alive = %i[extended own closure].map do |way|
+          300.times { |n| send(way, Thing.new, "m\#{n}") }
+          2.times { GC.start || sleep(0.15) }
+          GC.start || ObjectSpace.each_object(Thing).count
+        end
+      end
+      $alive
+    RUBY
+    assert_operator alive.max, :<, 10
+  end
+
   def test_the_program_sees_the_same_methods_and_ancestors
     source = <<~RUBY
       require "minitest"

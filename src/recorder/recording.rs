@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Timed;
 use super::frames::Code;
@@ -125,13 +125,14 @@ impl Recorder {
         self.steps.is_full()
     }
 
-    /// True if it has: then no code needs its pin any more.
-    pub fn forget_codes(&mut self) -> bool {
-        let is_free = self.pending.is_empty();
-        if is_free {
-            self.steps = Steps::default();
-        }
-        is_free
+    /// It keeps only codes that last, and one for each frame, since a method can have any number.
+    /// Returns those, which still need their pins, or `None` if records are waiting.
+    pub fn forget_codes(&mut self, is_lasting: impl Fn(Code) -> bool) -> Option<Vec<Code>> {
+        self.pending.is_empty().then_some(())?;
+        let mut seen = FxHashSet::default();
+        self.steps
+            .retain(|code, name| matches!(name, &Name::Interned(place) if is_lasting(code) && seen.insert(place)));
+        Some(self.steps.codes.iter().map(|it| it.0).collect())
     }
 
     /// Writes the events of all records up to the first with a frame that has no name yet.

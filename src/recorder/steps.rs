@@ -77,17 +77,14 @@ impl Steps {
     }
 
     pub fn vet(&mut self, source: &mut impl StackSource) {
-        for place in self.unvetted.drain(..).map(|place| place as usize) {
+        for place in std::mem::take(&mut self.unvetted).into_iter().map(|place| place as usize) {
             let Step::Unvetted(raw, markings) = self.steps[place] else { continue };
             let is_known = raw == RawFrame::CUT || self.code_places.contains_key(&raw.code);
             let Some(code) = (if is_known { Some(raw.code) } else { source.vet(raw.code, markings) }) else {
                 self.steps[place] = Step::Untrusted;
                 continue;
             };
-            let index = *self.code_places.entry(code).or_insert_with(|| {
-                self.codes.push((code, Name::Unknown));
-                self.codes.len() as u32 - 1
-            });
+            let index = self.add_code(code, Name::Unknown);
             let line = if raw == RawFrame::CUT { 0 } else { source.line(code, raw.counter) };
             self.steps[place] = Step::Vetted(index, line);
             if code == raw.code {
@@ -103,6 +100,32 @@ impl Steps {
             let is_cut = *code == RawFrame::CUT.code;
             *name = Name::Described(if is_cut { Frame::synthetic(crate::model::CUT_FRAME) } else { describe(*code) });
         }
+    }
+
+    /// With only the codes that `is_kept`. No record may be waiting with a place from `place_of`.
+    pub fn retain(&mut self, mut is_kept: impl FnMut(Code, &Name) -> bool) {
+        let Self { steps, codes, lasting, .. } = std::mem::take(self);
+        self.code_places.reserve(codes.len());
+        self.lasting.reserve(lasting.len());
+        let renumber = |(code, name): (Code, Name)| is_kept(code, &name).then(|| self.add_code(code, name));
+        let places: Vec<_> = codes.into_iter().map(renumber).collect();
+        self.described = self.codes.len();
+        for (raw, place) in lasting {
+            if let Step::Vetted(code, line) = steps[place as usize]
+                && let Some(code) = places[code as usize]
+            {
+                self.lasting.insert(raw, self.steps.len() as u32);
+                self.steps.push(Step::Vetted(code, line));
+            }
+        }
+    }
+
+    /// Returns its place.
+    fn add_code(&mut self, code: Code, name: Name) -> u32 {
+        *self.code_places.entry(code).or_insert_with(|| {
+            self.codes.push((code, name));
+            self.codes.len() as u32 - 1
+        })
     }
 
     pub fn is_full(&self) -> bool {

@@ -13,7 +13,8 @@ use crate::wire::decoder::{Decoder, Item};
 use crate::wire::event::Event;
 use crate::{MILLISECOND as MS, Nanos};
 
-/// A code is a letter, and its counter is its line. `?` cannot be trusted, and `!` is the profiler's own.
+/// A code is a letter, whose two cases have one name, and its counter is its line. `?` cannot be trusted,
+/// and `!` is the profiler's own.
 #[derive(Default)]
 struct Vm {
     markings: u64,
@@ -81,7 +82,7 @@ impl<'a> Rig<'a> {
         self.recorder.take_in(&mut self.batch);
         self.recorder.vet(&mut self.vm);
         self.recorder.describe(|code| {
-            let name = char::from(code.body as u8).to_string();
+            let name = char::from(code.body as u8).to_ascii_lowercase().to_string();
             Frame { file: if name == "!" { "/own.rb" } else { "/app/a.rb" }.into(), name, ..Frame::default() }
         });
         self
@@ -143,10 +144,23 @@ fn forgotten_codes_are_asked_of_again_but_announced_only_once() {
     let shared = SharedState::default();
     let mut rig = Rig::new(&shared);
     rig.stack(0, "a1").tick(0).answer();
-    assert!(!rig.recorder.forget_codes());
-    assert!(rig.samples().len() == 1 && rig.recorder.forget_codes());
+    assert!(rig.recorder.forget_codes(|_| false).is_none());
+    assert!(rig.samples().len() == 1 && rig.recorder.forget_codes(|_| false) == Some(Vec::new()));
     assert_eq!(rig.stack(0, "a1").tick(0).stacks(), ["a1"]);
     assert_eq!((rig.vm.questions, rig.frames_announced), (2, 1));
+}
+
+#[test]
+fn one_lasting_code_is_kept_for_each_frame_with_its_lines() {
+    let shared = SharedState::default();
+    let mut rig = Rig::new(&shared);
+    let (added, named) = ("a2 b3 B4 d5 d6", ["a2 b3 b4 d5 d6"]);
+    assert_eq!(rig.stack(0, added).tick(0).stacks(), named);
+    let kept = rig.recorder.forget_codes(|code| code.body != u64::from(b'a')).unwrap();
+    assert_eq!(kept.iter().map(|it| it.body as u8).collect::<Vec<_>>(), b"bd");
+    assert_eq!(rig.stack(0, "d6 b3").tick(0).samples(), [("d6 b3".into(), 1)]);
+    assert_eq!(rig.stack(0, added).tick(0).stacks(), named);
+    assert_eq!(rig.vm.questions, 4 + 2);
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Capture {
     pub fn new(at: Safepoint, pipeline: Arc<Pipeline>, setup: &Setup, others: &[Thread]) -> Self {
         let (settings, figures, gvl) = (&setup.request.settings, setup.figures, at.gvl());
         let mut capture = Self {
-            feed: Feed::new(at, pipeline, setup.request.origin, figures),
+            feed: Feed::new(at, pipeline, setup),
             schedule: Schedule::new(settings),
             watchers: Watchers::new(),
             kind: settings.kind,

@@ -135,6 +135,8 @@ pub(super) struct Names {
     /// By a method entry's class, which cannot go while the entry is pinned. Should it move, another
     /// class could take its address, so this holds only for one count of collections.
     owners: FxHashMap<(VALUE, usize), String>,
+    /// Those that hold no closure, no single object and no class without a name.
+    pub lasting: Vec<Code>,
 }
 
 impl Names {
@@ -155,6 +157,10 @@ impl Names {
                 prefix.or_insert_with(|| owner_prefix(owner)).clone()
                     + &symbol_name(rb_sys::rb_id2sym(it.original_name))
             });
+            let is_closure = definition.is_some_and(|it| it.kind & 0xf == BY_BLOCK);
+            if !is_closure && method.as_ref().is_none_or(|name| !name.starts_with("#<")) {
+                self.lasting.push(code);
+            }
             if body == 0 {
                 return Frame::synthetic(method.unwrap_or_default());
             }

@@ -22,6 +22,7 @@ pub struct Stacks {
     meets_copies: bool,
     pins: Pins,
     pinned: FxHashSet<u64>,
+    lasting: FxHashSet<Code>,
     /// For a frame whose own method was lost: the last that ran these instructions.
     by_body: FxHashMap<u64, Code>,
 }
@@ -45,10 +46,7 @@ impl StackSource for Source<'_> {
             }
         };
         let code = vetted.ok().or_else(|| stacks.by_body.get(&raw.body).copied().filter(|_| raw.body != 0))?;
-        if stacks.by_body.insert(code.body, code) != Some(code) {
-            let objects = [code.body & !7, code.method & !7].into_iter();
-            stacks.pins.pin(*gvl, objects.filter(|object| *object != 0 && stacks.pinned.insert(*object)));
-        }
+        stacks.pin(*gvl, code);
         Some(code)
     }
 
@@ -67,6 +65,7 @@ impl Stacks {
             meets_copies: system().can_copy_stacks(),
             pins: Pins::new(at),
             pinned: FxHashSet::default(),
+            lasting: FxHashSet::default(),
             by_body: FxHashMap::default(),
         }
     }
@@ -96,17 +95,27 @@ impl Stacks {
         recorder.describe(|code| unsafe {
             self.layout.map_or_else(|| frames::describe(at, code.method), |_| names.describe(at, code))
         });
+        self.lasting.extend(names.lasting);
     }
 
-    /// Lets the collector have all code that the program has dropped. False if the recorder still needs it.
-    pub fn forget(&mut self, gvl: Gvl, recorder: &mut Recorder) -> bool {
-        let is_forgotten = recorder.forget_codes();
-        if is_forgotten {
-            self.pinned.clear();
-            self.by_body.clear();
-            self.pins.clear(gvl);
+    /// Lets the collector have code that the program has dropped. Returns how many codes it keeps, or `None`
+    /// if the recorder still needs them all.
+    pub fn forget(&mut self, gvl: Gvl, recorder: &mut Recorder, keeps_lasting: bool) -> Option<usize> {
+        let kept = recorder.forget_codes(|code| keeps_lasting && self.lasting.contains(&code))?;
+        self.pinned.clear();
+        self.lasting.clear();
+        self.by_body.clear();
+        self.pins.clear(gvl);
+        self.lasting.extend(&kept);
+        kept.iter().for_each(|code| self.pin(gvl, *code));
+        Some(kept.len())
+    }
+
+    fn pin(&mut self, gvl: Gvl, code: Code) {
+        if self.by_body.insert(code.body, code) != Some(code) {
+            let objects = [code.body & !7, code.method & !7].into_iter();
+            self.pins.pin(gvl, objects.filter(|object| *object != 0 && self.pinned.insert(*object)));
         }
-        is_forgotten
     }
 
     pub fn release(self, gvl: Gvl) {

@@ -86,7 +86,7 @@ impl CensusTaker {
         self.take(at, feed, labels);
         let is_blind = self.last.collections == self.first.collections && self.settings.may_collect;
         if is_exiting || has_exited || is_blind || self.settings.collects {
-            feed.forget_codes(at);
+            feed.forget_codes(at, false);
             vm::collect(at);
             self.take(at, feed, labels);
         }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
+use corkscrews_core::model::Kind;
 use corkscrews_core::recorder::{Batch, Record, Recorder, Slot};
+use corkscrews_core::runtime::lease::Lease;
 use corkscrews_core::wire::event::Event;
 
-use crate::agent::context::Context;
+use crate::agent::context::{Context, Setup};
 use crate::agent::globals::ENGINE;
 use crate::agent::pipeline::Pipeline;
 use crate::os;
@@ -28,17 +30,19 @@ pub struct Feed {
     stacks: Stacks,
     /// How many there had been when the codes were last forgotten.
     major_collections: u64,
+    /// A memory recording has none: what a pin holds would show as the program's.
+    lease: Option<Lease>,
     serial: u32,
 }
 
 impl Feed {
-    pub fn new(at: Safepoint, pipeline: Arc<Pipeline>, origin: Nanos, figures: GcFigures) -> Self {
+    pub fn new(at: Safepoint, pipeline: Arc<Pipeline>, &Setup { ref request, figures, .. }: &Setup) -> Self {
         let (batch, stacks, major_collections) =
             (Batch::default(), Stacks::new(at), figures.major_collections(at.gvl()));
         let (is_in_trace_point, changes, last_slot_and_depth, serial) = Default::default();
         Self {
             batch,
-            origin,
+            origin: request.origin,
             figures,
             allocated_at_start: figures.allocated(at.gvl()),
             is_in_trace_point,
@@ -47,6 +51,7 @@ impl Feed {
             last_slot_and_depth,
             stacks,
             major_collections,
+            lease: (request.settings.kind != Kind::Memory).then(|| Lease::new(os::now())),
             serial,
         }
     }
@@ -115,28 +120,28 @@ impl Feed {
 
     /// Names new frames, and leaves the rest to the monitor.
     pub fn answer(&mut self, at: Safepoint) {
-        if !self.pipeline.has_questions.load(Relaxed) {
+        let has_collected = self.figures.major_collections(at.gvl()) != self.major_collections;
+        if !has_collected && !self.pipeline.has_questions.load(Relaxed) {
             return;
         }
         let is_full = self.pipeline.try_with_recorder(|recorder| {
             self.stacks.describe(at, recorder);
             recorder.has_too_many_codes()
         });
-        // Code that comes and goes is pinned for two major collections at most.
-        if is_full.is_some_and(|is_full| is_full || self.figures.major_collections(at.gvl()) != self.major_collections)
-        {
-            self.forget_codes(at);
+        if let Some(is_full) = is_full.filter(|is_full| *is_full || has_collected) {
+            self.forget_codes(at, !is_full && self.lease.as_ref().is_some_and(|it| it.holds(os::now())));
         }
     }
 
-    pub fn forget_codes(&mut self, at: Safepoint) {
+    pub fn forget_codes(&mut self, at: Safepoint, keeps_lasting: bool) {
         self.pipeline.add(&mut self.batch);
         self.major_collections = self.figures.major_collections(at.gvl());
-        self.pipeline.with_recorder(|recorder| {
+        let kept = self.pipeline.with_recorder(|recorder| {
             self.stacks.describe(at, recorder);
             recorder.advance(&ENGINE, os::now());
-            self.stacks.forget(at.gvl(), recorder);
+            self.stacks.forget(at.gvl(), recorder, keeps_lasting)
         });
+        self.lease.iter_mut().zip(kept).for_each(|(lease, kept)| lease.note_kept(kept, os::now()));
     }
 
     pub fn release(self, gvl: Gvl) {
