@@ -26,10 +26,15 @@ impl Addresses {
         self.serials.insert(address, serial);
     }
 
+    /// It cannot panic.
     #[inline]
-    pub fn remove(&mut self, address: u64) {
+    pub fn may_have(&self, address: u64) -> bool {
         let (word, bit) = place_of(address);
-        if self.filter[word] & bit != 0 {
+        self.filter.get(word).is_some_and(|word| word & bit != 0)
+    }
+
+    pub fn remove(&mut self, address: u64) {
+        if self.may_have(address) {
             self.serials.remove(&address);
         }
     }

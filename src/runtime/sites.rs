@@ -24,34 +24,52 @@ struct Site {
     survived: f32,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Allowance {
+    /// Part of its site's hash.
+    mark: u16,
+    /// How many more of its objects may pass. Its `passed` has those already.
+    left: u16,
+    /// The slot of the site that came after it last time.
+    next: u16,
+}
+
 pub struct Sites {
     longest_gap: u64,
     random: fastrand::Rng,
     sites: FxHashMap<u64, Site>,
-    /// A large application's sites do not fit the processor's cache, so most objects are counted here:
-    /// part of a site's hash, and how many more of its objects may pass. Its `passed` has those already.
-    allowances: Vec<(u16, u16)>,
+    /// A large application's sites do not fit the processor's cache, so most objects are counted here.
+    allowances: Vec<Allowance>,
+    last_slot: u16,
     owners: Vec<u64>,
 }
 
 impl Sites {
     pub fn new(longest_gap: u32, seed: u64) -> Self {
         let (random, allowances, owners) =
-            (fastrand::Rng::with_seed(seed), vec![(0, 0); ALLOWANCES], vec![0; ALLOWANCES]);
-        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), allowances, owners }
+            (fastrand::Rng::with_seed(seed), vec![Allowance::default(); ALLOWANCES], vec![0; ALLOWANCES]);
+        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), allowances, last_slot: 0, owners }
+    }
+
+    /// Counts an allocation that is known not to be followed, and cannot panic. False if `count` has to take it.
+    #[inline]
+    pub fn try_pass(&mut self, key: u64) -> bool {
+        let (slot, mark) = place_of(key);
+        if let Some(last) = self.allowances.get_mut(usize::from(std::mem::replace(&mut self.last_slot, slot as u16))) {
+            last.next = slot as u16;
+        }
+        self.allowances.get_mut(slot).filter(|it| it.mark == mark && it.left > 0).map(|it| it.left -= 1).is_some()
+    }
+
+    /// What the next allocation is likely to need.
+    #[inline]
+    pub fn likely_next(&self) -> Option<&impl Sized> {
+        self.allowances.get(usize::from(self.allowances.get(usize::from(self.last_slot))?.next))
     }
 
     /// Counts one allocation. If it is to be followed, returns how many it stands for.
-    #[inline]
     pub fn count(&mut self, key: u64) -> Option<u32> {
-        let (slot, mark) = place_of(key);
-        match &mut self.allowances[slot] {
-            (owner, left @ 1..) if *owner == mark => {
-                *left -= 1;
-                None
-            }
-            _ => self.count_at_site(key),
-        }
+        if self.try_pass(key) { None } else { self.count_at_site(key) }
     }
 
     fn count_at_site(&mut self, key: u64) -> Option<u32> {
@@ -59,7 +77,7 @@ impl Sites {
         self.take_back(slot);
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
-            self.allowances.fill((0, 0));
+            self.allowances.fill(Allowance::default());
         }
         let site = self.sites.entry(key).or_default();
         site.passed += 1;
@@ -71,12 +89,12 @@ impl Sites {
         }
         let allowance = u16::try_from(site.gap - site.passed - 1).unwrap_or(u16::MAX);
         site.passed += u32::from(allowance);
-        (self.allowances[slot], self.owners[slot]) = ((mark, allowance), key);
+        (self.allowances[slot].mark, self.allowances[slot].left, self.owners[slot]) = (mark, allowance, key);
         weight
     }
 
     fn take_back(&mut self, slot: usize) {
-        let left = std::mem::take(&mut self.allowances[slot].1);
+        let left = std::mem::take(&mut self.allowances[slot].left);
         if left > 0
             && let Some(site) = self.sites.get_mut(&self.owners[slot])
         {

@@ -6,25 +6,15 @@ use std::num::NonZeroU64;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use corkscrews_core::model::Frame;
-use corkscrews_core::recorder::ControlFrame;
 use rb_sys::{VALUE, rb_trace_arg_t};
 
 use super::code::is_method_entry;
-use super::control::method_key;
+use super::control::{Argument, method_key};
 use super::gvl::{Gvl, Safepoint};
 use super::listener::{Listener, with_state};
 use super::names::{defining_class, method_name, text};
 use super::pins::Pins;
 use super::threads::Thread;
-
-/// The start of `rb_trace_arg_t`.
-#[repr(C)]
-struct Argument {
-    event: u32,
-    context: NonZeroU64,
-    frame: *const ControlFrame,
-    receiver: VALUE,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CallKind {

@@ -1,5 +1,6 @@
 //! The VM's own stacks. The few words used lie alike in Ruby 3.3, 3.4 and 4.0.
 
+use std::num::NonZeroU64;
 use std::sync::OnceLock;
 
 use corkscrews_core::recorder::{ControlFrame, Environment, FrameReader, RawFrame};
@@ -35,6 +36,17 @@ pub(super) struct Interrupts {
     tag: u64,
     flags: u32,
     pub mask: u32,
+}
+
+/// The start of `rb_trace_arg_t`.
+#[repr(C)]
+pub(super) struct Argument {
+    pub event: u32,
+    pub context: NonZeroU64,
+    pub frame: *const ControlFrame,
+    pub receiver: VALUE,
+    names_and_owner: [u64; 3],
+    pub object: VALUE,
 }
 
 /// The start of `rb_method_definition_t`, to which the third word of a method entry points.
@@ -119,12 +131,6 @@ impl Layout {
         reader.read(self.frames(&gvl, thread), markings, read, added)
     }
 
-    /// Where the innermost Ruby code is, which tells one site from another. 0 if there is none nearby.
-    #[inline]
-    pub(super) fn innermost_counter(self, gvl: Gvl, thread: Thread) -> u64 {
-        self.frames(&gvl, thread).iter().take(8).map(|frame| frame.counter).find(|it| *it != 0).unwrap_or(0)
-    }
-
     /// -1 for one that is closed, or not opened yet.
     ///
     /// # Safety
@@ -137,14 +143,35 @@ impl Layout {
     /// Innermost first, less the dummy at the root.
     fn frames<'a>(self, _: &'a Gvl, thread: Thread<'a>) -> &'a [ControlFrame] {
         // SAFETY: the frames stay as they are until the caller returns to Ruby.
-        unsafe {
-            let Context { stack, words, frame } = *(*native(thread)).context;
-            if frame.is_null() || stack.is_null() {
-                return &[];
-            }
-            let count = (stack.add(words) as usize).saturating_sub(frame as usize) / size_of::<ControlFrame>();
-            std::slice::from_raw_parts(frame, count.saturating_sub(1))
+        unsafe { frames_of((*native(thread)).context) }
+    }
+}
+
+impl Argument {
+    /// Where the innermost Ruby code is, which tells one site from another. 0 if there is none nearby.
+    ///
+    /// # Safety
+    /// The event is live, and there is a `Layout`.
+    #[inline(always)]
+    pub(super) unsafe fn innermost_counter(&self) -> u64 {
+        // SAFETY: it is the context of the thread that the event is on.
+        let frames = unsafe { frames_of(self.context.get() as *const Context) };
+        frames.iter().take(8).map(|frame| frame.counter).find(|it| *it != 0).unwrap_or(0)
+    }
+}
+
+/// # Safety
+/// The context is live, and its frames stay as they are during `'a`.
+#[inline(always)]
+unsafe fn frames_of<'a>(context: *const Context) -> &'a [ControlFrame] {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let Context { stack, words, frame } = *context;
+        if frame.is_null() || stack.is_null() {
+            return &[];
         }
+        let count = (stack.add(words) as usize).saturating_sub(frame as usize) / size_of::<ControlFrame>();
+        std::slice::from_raw_parts(frame, count.saturating_sub(1))
     }
 }
 

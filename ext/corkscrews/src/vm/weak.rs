@@ -5,44 +5,28 @@
 //! another tool's hook. Its own count of them shows that, and then the table is held against the heap's
 //! pages before any address is followed. Once there has been another Ractor, none is followed any more.
 
+mod table;
+
 use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use corkscrews_core::runtime::addresses::Addresses;
 use corkscrews_core::runtime::retention::Measured;
 use corkscrews_core::runtime::sites::Sites;
 use magnus::value::ReprValue;
 use magnus::{Module, RModule, Ruby};
-use rb_sys::ruby_value_type::{
-    RUBY_T_ARRAY, RUBY_T_CLASS, RUBY_T_DATA, RUBY_T_HASH, RUBY_T_MOVED, RUBY_T_NONE, RUBY_T_STRING, RUBY_T_ZOMBIE,
-};
-use rb_sys::{VALUE, rb_trace_arg_t};
+use rb_sys::VALUE;
+use rb_sys::ruby_value_type::{RUBY_T_ARRAY, RUBY_T_HASH, RUBY_T_MOVED, RUBY_T_NONE, RUBY_T_STRING, RUBY_T_ZOMBIE};
 use rustc_hash::FxHashMap;
 
 use super::collector::{Class, GcFigures, PinnedClass};
 use super::control::Layout;
-use super::guard::contain;
 use super::gvl::{Gvl, Safepoint};
-use super::listener::{Listener, with_state};
+use super::listener::Listener;
 use super::pins::Pins;
-use super::threads::Thread;
-
-static HAS_HAD_RACTORS: AtomicBool = AtomicBool::new(false);
-
-/// Takes a site's key and the object's weight, and returns a serial number if it is to be followed.
-pub type Admit = fn(Gvl, u64, u32) -> Option<u32>;
-
-struct Table {
-    serials: Addresses,
-    sites: Sites,
-    admit: Admit,
-    /// Some classes of native objects that are known to be no Ractors.
-    vetted: [VALUE; 64],
-    figures: GcFigures,
-    /// The most that the VM's count of freed objects can be, if all of them were heard of.
-    freed: i64,
-}
+pub use table::Admit;
+use table::{HAS_HAD_RACTORS, Table, on_compaction, on_event};
 
 pub struct WeakTable {
     listener: Listener<Table>,
@@ -71,7 +55,7 @@ impl WeakTable {
     pub fn new(at: Safepoint, sites: Sites, admit: Admit, figures: GcFigures) -> Option<Self> {
         let is_garbage = IsGarbage::find().filter(|_| Layout::get().is_some() && !HAS_HAD_RACTORS.load(Relaxed))?;
         let pins = has_default_collector().then(|| Pins::new(at))?;
-        let table = Table { serials: Addresses::default(), sites, admit, vetted: [0; 64], figures, freed: 0 };
+        let table = Table::new(sites, admit, figures);
         let anchor: &'static AtomicU64 = Box::leak(Box::default());
         // SAFETY: a zeroed type is valid. It and the anchor are leaked, since the object can outlive us.
         unsafe {
@@ -82,7 +66,7 @@ impl WeakTable {
             let events = rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ | rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ;
             let listener = Listener::install(at, table, events, on_event);
             anchor.store(listener.data(), Relaxed);
-            listener.with(at.gvl(), |table| table.freed = figures.freed_or_finalizing(at.gvl()));
+            listener.with(at.gvl(), |table| table.settle(at.gvl()));
             Some(Self { listener, anchor, pins, is_garbage })
         }
     }
@@ -98,9 +82,7 @@ impl WeakTable {
         if was_unhooked {
             self.listener.install_again(at);
         }
-        let settle = |table: &mut Table| {
-            table.has_heard_all(gvl).then(|| table.freed = table.figures.freed_or_finalizing(gvl)).is_some()
-        };
+        let settle = |table: &mut Table| table.has_heard_all(gvl).then(|| table.settle(gvl)).is_some();
         if HAS_HAD_RACTORS.load(Relaxed) || self.listener.with(gvl, settle) != Some(false) {
             return;
         }
@@ -116,7 +98,7 @@ impl WeakTable {
         };
         self.listener.with(gvl, |table| {
             table.serials.renew(|object, _| is_object(object).then_some(object));
-            table.freed = table.figures.freed_or_finalizing(gvl);
+            table.settle(gvl);
         });
     }
 
@@ -193,39 +175,6 @@ impl IsGarbage {
     }
 }
 
-unsafe extern "C" fn on_event(data: VALUE, argument: *mut rb_trace_arg_t) {
-    if HAS_HAD_RACTORS.load(Relaxed) {
-        return;
-    }
-    // SAFETY: there is only the main Ractor, whose thread allocates or sweeps, and the event is live.
-    contain(|| unsafe {
-        let (gvl, object) = (Gvl::assume(), rb_sys::rb_tracearg_object(argument));
-        let is_new = rb_sys::rb_tracearg_event_flag(argument) == rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ;
-        with_state(
-            data,
-            gvl,
-            |table: &mut Table| if is_new { table.on_new(gvl, object) } else { table.on_free(object) },
-        );
-    });
-}
-
-unsafe extern "C" fn on_compaction(anchor: *mut c_void) {
-    // SAFETY: the pointer is to an anchor, which is never freed.
-    let data = unsafe { AtomicU64::from_ptr(anchor.cast()) }.load(Relaxed);
-    if data == 0 {
-        return;
-    }
-    // SAFETY: every thread is stopped, the listener is installed, and a sound table holds
-    // only objects that are alive or have been moved.
-    contain(|| unsafe {
-        with_state(data, Gvl::assume(), |table: &mut Table| {
-            let is_sound = table.is_sound(Gvl::assume());
-            table.serials.renew(|object, _| is_sound.then(|| rb_sys::rb_gc_location(object)));
-            table.vetted.fill(0);
-        });
-    });
-}
-
 /// Another collector may free objects on threads of its own, or with no event.
 fn has_default_collector() -> bool {
     // SAFETY: the function has this type and returns a static string, and a null pointer becomes `None`.
@@ -233,46 +182,6 @@ fn has_default_collector() -> bool {
         let function = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_active_gc_name".as_ptr());
         let name = std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn() -> *const libc::c_char>>(function);
         name.is_none_or(|name| CStr::from_ptr(name()) == c"default")
-    }
-}
-
-impl Table {
-    fn has_heard_all(&self, gvl: Gvl) -> bool {
-        self.figures.freed(gvl) <= self.freed
-    }
-
-    fn is_sound(&self, gvl: Gvl) -> bool {
-        !HAS_HAD_RACTORS.load(Relaxed) && self.has_heard_all(gvl)
-    }
-
-    #[inline]
-    fn on_free(&mut self, object: VALUE) {
-        self.freed += 1;
-        self.serials.remove(object);
-    }
-
-    /// # Safety
-    /// `object` has just been given its type and class.
-    #[inline]
-    unsafe fn on_new(&mut self, gvl: Gvl, object: VALUE) {
-        // SAFETY: the class of a native object is 0 or a live class, and the test only walks its ancestors.
-        let kind = unsafe {
-            let (kind, class) = (rb_sys::RB_BUILTIN_TYPE(object), (*(object as *const rb_sys::RBasic)).klass);
-            if kind == RUBY_T_DATA
-                && class != 0
-                && std::mem::replace(&mut self.vetted[(class >> 5) as usize % 64], class) != class
-            {
-                let is_ractor = rb_sys::RB_TYPE_P(class, RUBY_T_CLASS)
-                    && rb_sys::TEST(rb_sys::rb_class_inherited_p(class, rb_sys::rb_cRactor));
-                HAS_HAD_RACTORS.fetch_or(is_ractor, Relaxed);
-            }
-            kind
-        };
-        let counter = Layout::get().map_or(0, |layout| layout.innermost_counter(gvl, Thread::current(&gvl)));
-        let site = counter << 5 | kind as u64;
-        if let Some(serial) = self.sites.count(site).and_then(|weight| (self.admit)(gvl, site, weight)) {
-            self.serials.insert(object, serial);
-        }
     }
 }
 
