@@ -153,6 +153,20 @@ impl Coordinator {
         Ok(self.settings.duration.is_none_or(|duration| recorded < duration))
     }
 
+    /// From one poll to the next.
+    pub fn interval(&self, shared: &SharedState) -> Nanos {
+        let causal = &self.settings.causal;
+        let has_nothing_to_time =
+            causal.is_replay_only && !causal.is_live && !causal.only_counts && shared.status() == Status::Recording;
+        match self.settings.kind {
+            _ if self.settings.periods.is_some() => 100 * MILLISECOND,
+            Kind::Trace => 2 * MILLISECOND,
+            Kind::Causal if has_nothing_to_time && self.family.is_quiet() => 20 * MILLISECOND,
+            Kind::Causal => 5 * MILLISECOND,
+            Kind::Sample | Kind::Gc | Kind::Memory => 50 * MILLISECOND,
+        }
+    }
+
     /// True during a run that is past its warm-up.
     pub fn begin_if_warm(&mut self, shared: &SharedState, now: Nanos) -> bool {
         shared.beat(now);
@@ -187,7 +201,13 @@ impl Coordinator {
         self.program
     }
 
-    pub fn see_family(&mut self, seen: Vec<Sighting>, now: Nanos) {
+    /// `look` lists the living, and is called only if there can be any.
+    pub fn follow_family(&mut self, newest_pid: Option<u32>, look: impl FnOnce() -> Vec<Sighting>, now: Nanos) {
+        let seen = if self.family.is_worth_a_look(newest_pid) { look() } else { Vec::new() };
+        self.see_family(seen, now);
+    }
+
+    fn see_family(&mut self, seen: Vec<Sighting>, now: Nanos) {
         self.pending.extend(self.family.look(seen, now - self.origin).into_iter().map(Record::Command));
     }
 

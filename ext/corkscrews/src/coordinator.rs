@@ -93,12 +93,6 @@ impl Session {
             harmless_filters: (settings.role == Role::Launcher).then(|| system().harmless_filters()).flatten(),
         };
         let farewell = if settings.kind == Kind::Memory { LONG_FAREWELL } else { FAREWELL };
-        let interval = match settings.kind {
-            _ if settings.periods.is_some() => 100 * MILLISECOND,
-            Kind::Trace => 2 * MILLISECOND,
-            Kind::Causal => 5 * MILLISECOND,
-            Kind::Sample | Kind::Gc | Kind::Memory => 50 * MILLISECOND,
-        };
         let mut coordinator = Coordinator::new(settings, writer, origin, os::unique(), os::read_source)
             .map_err(Error::file("write", output))?;
         shared.set_origin(origin);
@@ -116,7 +110,7 @@ impl Session {
         };
         let writing = Arc::new(Mutex::new(writing));
         let for_worker = Arc::clone(&writing);
-        let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, interval, &path))?;
+        let worker = Worker::start("corkscrews-plan", move |stop| work(&for_worker, &stop, &path))?;
         Ok(Self { worker, writing, shared, request, pusher })
     }
 
@@ -229,7 +223,7 @@ fn periods(settings: PeriodSettings, path: &Path, origin: Nanos, pusher: Option<
     Ok(Periods::new(settings.every, Box::new(sink)))
 }
 
-fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
+fn work(writing: &Mutex<Writing>, stop: &Stop, path: &Path) {
     let shared = Arc::clone(&writing.lock().shared);
     // A process that attaches rings the bell, and waits.
     let repeat = |step: fn(&mut Writing) -> Result<bool>| loop {
@@ -237,6 +231,7 @@ fn work(writing: &Mutex<Writing>, stop: &Stop, interval: Nanos, path: &Path) {
         if !step(&mut writing.lock())? || is_last {
             return Ok::<_, Error>(());
         }
+        let interval = writing.lock().coordinator.interval(&shared);
         system().await_bell(&shared.bell, rung, os::duration(interval));
     };
     let record = || {
@@ -303,7 +298,7 @@ impl Writing {
         if let Some(program) =
             self.coordinator.program().filter(|_| began >= self.next_look && system().lists_processes_cheaply())
         {
-            self.coordinator.see_family(os::descendants(program), began);
+            self.coordinator.follow_family(system().newest_pid(), || os::descendants(program), began);
             self.next_look = began + (os::thread_cpu() - cpu) * TIME_PER_LOOK;
         }
     }

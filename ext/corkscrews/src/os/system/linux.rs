@@ -164,6 +164,10 @@ impl System for Linux {
         true
     }
 
+    fn newest_pid(&self) -> Option<u32> {
+        read("/proc/sys/kernel/ns_last_pid")?.trim().parse().ok().filter(|pid| *pid != 0)
+    }
+
     fn children(&self, pid: u32) -> Vec<u32> {
         let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
         let lists: Vec<_> = threads.filter_map(|thread| read(thread.path().join("children").to_str()?)).collect();

@@ -125,6 +125,11 @@ pub trait System: Sync {
         false
     }
 
+    /// The last id that any process or thread was given.
+    fn newest_pid(&self) -> Option<u32> {
+        None
+    }
+
     fn children(&self, pid: u32) -> Vec<u32> {
         let table = ps(&["-A", "-o", "pid=", "-o", "ppid="]);
         let numbers: Vec<u32> = table.split_whitespace().filter_map(|word| word.parse().ok()).collect();
