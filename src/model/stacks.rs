@@ -46,7 +46,7 @@ impl Frame {
 
     /// One that stands for a part of a framework's work. `kind` is one of `SECTION_KINDS`.
     pub fn section(kind: &str, name: &str, file: &str, line: Option<u32>) -> Self {
-        let name = format!("{kind} {}", name.chars().take(200).collect::<String>());
+        let name = [kind, " ", name.char_indices().nth(200).map_or(name, |(end, _)| &name[..end])].concat();
         Self { name, file: file.into(), line: line.unwrap_or(0), in_scope: false }
     }
 

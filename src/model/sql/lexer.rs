@@ -11,9 +11,9 @@ pub enum Dialect {
 
 impl Dialect {
     /// From the name of an adapter or a connection's class.
-    pub fn named(name: &str) -> Self {
-        let name = name.to_ascii_lowercase();
-        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    pub fn named(name: &[u8]) -> Self {
+        let has_word = |word: &&str| name.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
+        let has = |words: &[&str]| words.iter().any(has_word);
         match () {
             () if has(&["mysql", "trilogy"]) => Self::MySql,
             () if has(&["sqlite"]) => Self::Sqlite,

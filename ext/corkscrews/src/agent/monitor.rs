@@ -136,7 +136,7 @@ impl Ticker {
                 ENGINE.activity.restart_ticks(last);
             }
             // An uneven period cannot fall into step with the program's own.
-            if stop.after(period + random.i64(-period / 4..=period / 4) - (os::now() - last)) {
+            if stop.after_all_of(period + random.i64(-period / 4..=period / 4) - (os::now() - last)) {
                 return;
             }
             last = os::now();

@@ -70,8 +70,7 @@ fn finish_help(ruby: &Ruby, ticket: Ticket, began: Nanos) {
 fn begin_query(ruby: &Ruby, statement: Value, kind: Value, library: Value, is_driver: bool) -> bool {
     let begin = || {
         let gvl = gvl(ruby).filter(|_| PROCESS.follows_threads())?;
-        let dialect =
-            vm::with_name(library, |name| Dialect::named(&String::from_utf8_lossy(name))).unwrap_or(Dialect::named(""));
+        let dialect = vm::with_name(library, Dialect::named).unwrap_or(Dialect::Unknown);
         let (_, kind) = vm::with_name(kind, |name| QueryKind::ALL.into_iter().find(|it| it.0.as_bytes() == name))??;
         Some(units::begin_query(
             gvl,

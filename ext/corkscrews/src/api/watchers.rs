@@ -146,7 +146,7 @@ fn is_application_file(ruby: &Ruby, file: Value) -> Result<bool, Error> {
 
 /// As a recording has it.
 fn fingerprint(statement: Value, adapter: Value) -> Option<String> {
-    let dialect = corkscrews_core::model::sql::Dialect::named(&options::text(adapter).unwrap_or_default());
+    let dialect = corkscrews_core::model::sql::Dialect::named(options::text(adapter).unwrap_or_default().as_bytes());
     crate::vm::with_name(statement, |bytes| corkscrews_core::model::sql::fingerprint(bytes, dialect))
 }
 

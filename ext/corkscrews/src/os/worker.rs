@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Builder, JoinHandle};
 
-use corkscrews_core::{MICROSECOND, Nanos, SECOND};
+use corkscrews_core::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{Parker, Unparker};
 
@@ -14,6 +14,7 @@ use super::clocks::{duration, now};
 use super::file::warn;
 
 const PATIENCE: Nanos = 10 * SECOND;
+const SHORT_SLEEP: Nanos = 2 * MILLISECOND;
 
 /// Dropping it stops the thread and waits for it, except in a forked child, which has no such thread.
 pub struct Worker {
@@ -39,6 +40,15 @@ impl Stop {
         if !self.is_due() {
             self.parker.park_timeout(duration(time));
         }
+        self.is_due()
+    }
+
+    /// As `after`, but a short sleep is never cut short, which makes it cheaper.
+    pub fn after_all_of(&self, time: Nanos) -> bool {
+        if time > SHORT_SLEEP {
+            return self.after(time);
+        }
+        thread::sleep(duration(time));
         self.is_due()
     }
 }
