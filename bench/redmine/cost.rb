@@ -8,18 +8,40 @@ require "vernier" if ENV["PEER_PATH"]
 require "/opt/corkscrews/bench/support/turns"
 Dir.mktmpdir { |folder| Harness.build_floors(folder).then { require "#{folder}/floors" } }
 
-# Each with the most percent that it may cost. A bare ticker and an empty hook on objects are floors.
+# What a recording listens to, with hooks that do nothing.
+module Stripped
+  TEMPLATES = ActionView::Template.instance_method(:render)
+  ASSOCIATIONS = ActiveRecord::Associations::Association.instance_method(:find_target)
+
+  module_function
+
+  def start(_name, _id, _payload) = nil
+
+  def finish(_name, _id, _payload) = nil
+
+  # Nothing is undone, since the fork ends with it.
+  def record(period_ms, *methods)
+    ActiveSupport::Notifications.subscribe("sql.active_record", self)
+    methods.each { |target| TracePoint.new(:call, :return) { nil }.enable(target:) }
+    with_ticker(period_ms, true) { with_wait_hooks { yield } } # rubocop:disable Style/ExplicitBlockArgument
+  end
+end
+
+# Each with the most percent that it may cost once steady.
 RECORDINGS = {
   "periods" => [1, ->(&work) { Corkscrews.sample(every: 60, allocations: 1000, output: "/tmp/periods", &work) }],
+  "periods_floor" => [nil, ->(&work) { Stripped.record(10, Stripped::TEMPLATES, &work) }],
   "replay" => [2, ->(&work) { Corkscrews.run(output: File::NULL, replay_only: true, &work) }],
+  "replay_floor" => [nil, ->(&work) { Stripped.record(1, Stripped::TEMPLATES, Stripped::ASSOCIATIONS, &work) }],
   "memory" => [5, ->(&work) { Corkscrews.memory(output: File::NULL, &work) }],
+  "memory_floor" => [nil, ->(&work) { with_object_hook(&work) }],
   "sample" => [nil, ->(&work) { Corkscrews.sample(output: File::NULL, &work) }],
-  "ticker" => [nil, ->(&work) { with_bare_ticker(&work) }],
-  "object_hook" => [nil, ->(&work) { with_object_hook(&work) }],
   "vernier" => ([nil, ->(&work) { Vernier.trace_retained(gc: false, &work) }] if ENV["PEER_PATH"])
 }.compact.select { |name, _| Harness.chosen?(name) }
-# A recording names all frames afresh as it starts, which a long one does once.
-STEADY = (10...40)
+# In requests. All frames and lines are new to a recording as it starts.
+PARTS = { "first seconds" => 0...30, "steady" => 30...130 }.freeze
+# Minor ones, and major ones.
+REQUESTS_PER_COLLECTION = [5, 80].freeze
 
 # As mix.lua has them.
 def path(number)
@@ -35,10 +57,17 @@ end
 ActionController::Base.allow_forgery_protection = false
 browser = ActionDispatch::Integration::Session.new(Corkscrews::Rack.new(Rails.application))
 browser.post("/login", params: { username: "user1", password: "password1" })
-work = ->(number) { browser.get(path(number)) == 200 or abort "#{path(number)} failed" }
+# Left alone, twin forks grow their heaps differently, and one can collect ten times as often as the other.
+GC.disable
+work = lambda do |number|
+  browser.get(path(number)) == 200 or abort "#{path(number)} failed"
+  is_due, is_full = REQUESTS_PER_COLLECTION.map { |count| ((number + 1) % count).zero? }
+  GC.start(full_mark: is_full, immediate_sweep: false) if is_due
+end
 30.times(&work)
-Turns.slowdowns(RECORDINGS.transform_values(&:last), Integer(ENV.fetch("ROUNDS", "12")), { steady: STEADY }, &work)
-     .each do |(name, _), percents|
-  text = "#{name}: #{Harness.median_with_range(percents)}, percent slower"
-  RECORDINGS[name].first ? Harness.target(text, Harness.median(percents), ..RECORDINGS[name].first) : puts(text)
+Turns.slowdowns(RECORDINGS.transform_values(&:last), Integer(ENV.fetch("ROUNDS", "12")), PARTS, &work)
+     .each do |(name, part), percents|
+  text = "#{name}, #{part}: #{Harness.median_with_range(percents)}, percent slower"
+  bound = RECORDINGS[name].first if part == "steady"
+  bound ? Harness.target(text, Harness.median(percents), ..bound) : puts(text)
 end

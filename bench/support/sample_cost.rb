@@ -7,8 +7,9 @@ require_relative "library_work"
 require_relative "samplers"
 require_relative "turns"
 
-# The least that any sampler with no signals costs here: a thread that ticks, and asks for nothing.
-TICKER = { "bare ticker" => ->(&work) { with_bare_ticker(&work) } }.freeze
+# The least that any sampler with no signals costs here, and the least for one that reads stacks and times waits.
+FLOORS = { "bare ticker" => ->(&work) { with_ticker(1, false, &work) },
+           "stripped" => ->(&work) { with_ticker(1, true) { with_wait_hooks(&work) } } }.freeze
 OURS = { "Corkscrews" => ->(&work) { Corkscrews.sample(output: File::NULL, &work) } }.freeze
 
 # Each of the other threads waits 150 frames deep, and wakes once a second.
@@ -18,11 +19,12 @@ among_threads = lambda do |&rest|
 end
 
 work = ->(turn) { LibraryWork.beneath(150) { turn.even? ? LibraryWork.rexml : LibraryWork.rdoc } }
-100.times(&work)
+# In a heap with no room to spare, a few more objects make it grow or collect in full, which moves the time either way.
+Array.new(20_000) { |size| "x" * (size % 600) }.tap { 100.times(&work) }
 rounds = Integer(ENV.fetch("ROUNDS", "50"))
 parts = { "first second" => 0...60, "steady" => 60...160 }
 bounds = ENV["ONE_CORE"] ? {} : { "first second" => 2, "steady" => 0.5 }
-Turns.print_slowdowns(OURS.merge(TICKER), rounds:, parts:, bounds:, setting: among_threads, &work)
+Turns.print_slowdowns(OURS.merge(FLOORS), rounds:, parts:, bounds:, setting: among_threads, &work)
 if Samplers::PEERS.any?
   Turns.print_slowdowns(Samplers::PEERS, rounds: rounds / 4, parts:, setting: among_threads,
                         &work)

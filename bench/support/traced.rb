@@ -13,14 +13,14 @@ work = name == "fib" ? ->(_turn) { fib(24) } : ->(_turn) { LibraryWork.public_se
 tch = ->(&block) { Tacho::Profile.new.tap { |profile| profile.start("#{folder}/a.tch", "", :wall) }.tap(&block).stop }
 tools = if side == "corkscrews"
           require "corkscrews"
-          { "clock alone" => ->(&block) { with_hook(true, &block) }, ".tch" => tch,
+          { "times alone" => ->(&block) { with_call_hook(true, &block) }, ".tch" => tch,
             ".cork" => ->(&block) { Corkscrews.trace(output: "#{folder}/a.cork", &block) } }
         else
           { "tacho/tacho" => tch, "ruby-prof" => ->(&block) { RubyProf::Profile.profile(&block) } }
             .select { |library, _| Harness.loadable?(library) && require(library) }
         end
 exit if tools.empty?
-tools = { "empty hook" => ->(&block) { with_hook(false, &block) }, **tools }
+tools = { "empty hook" => ->(&block) { with_call_hook(false, &block) }, **tools }
 
 turns, rounds = side == "corkscrews" ? [60, Integer(ENV.fetch("ROUNDS", "15"))] : [20, 5]
 20.times(&work)

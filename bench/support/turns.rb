@@ -19,17 +19,19 @@ module Turns
     forks = { unprofiled: PLAINLY, **tools }.to_a.shuffle.to_h.transform_values do |tool|
       begin_fork { setting.call { take_turns(tool, turns, ends, work) } }
     end
-    (turns + 1).times { |turn| forks.values.rotate(turn).each { |pid, _| give_turn(pid) } }
+    forks.each_value { |pid, _| give_turn(pid) && keep_to_one_core(pid) }
+    turns.times { forks.values.shuffle.each { |pid, _| give_turn(pid) } }
     times = forks.transform_values { |pid, result| give_turn(pid) && JSON.parse(result.read).tap { result.close } }
     tools.to_h { |name, _| [name, times[name].zip(times[:unprofiled])] }
   end
 
-  # For each tool and part, how many percent slower the work is in each round. A fork can be a percent faster or
+  # For each tool and part, how many percent slower the work is in each round. A fork can be a little faster or
   # slower than its twin for good, so each round is a new set of forks. `parts` names ranges of turns.
+  # Their times are added up, since a median would hide a cost that falls in few of them.
   def slowdowns(tools, rounds, parts, **options, &)
     results = Array.new(rounds) { pairs(tools, turns: parts.values.map(&:max).max + 1, **options, &) }
     tools.keys.product(parts.keys).to_h do |name, part|
-      ratios = results.map { |round| Harness.median(round[name][parts[part]].map { |with, without| with / without }) }
+      ratios = results.map { |round| round[name][parts[part]].transpose.map(&:sum).reduce(:/) }
       [[name, part], ratios.map { |ratio| 100 * (ratio - 1) }]
     end
   end
@@ -83,6 +85,8 @@ module Turns
     # The first write to each page that a fork shares is slow.
     GC.start
     4.times(&work)
+    # Otherwise one tool could have one more collection in its turns than another, in every round.
+    rand(100_000).times { Object.new }
     end_turn
     times = inside = nil
     whole = Harness.seconds do
@@ -92,6 +96,12 @@ module Turns
     end
     end_turn
     times.map { |time| ends ? time + ((whole - inside) / turns) : time }
+  end
+
+  # Two cores do not drift alike. This binds the thread that works, once the tool has started its own, which stay free.
+  def keep_to_one_core(pid)
+    core = File.read("/proc/self/status")[/Cpus_allowed_list:.*?(\d+)$/, 1]
+    Harness.output("taskset", "-pc", core, pid.to_s)
   end
 
   def end_turn = Process.kill("STOP", Process.pid)
