@@ -1,6 +1,7 @@
 //! When experiments cannot know: the program's pace is set by something that pauses do not reach.
 
 use super::Gvl;
+use crate::Nanos;
 use crate::analysis::units::Failures;
 use crate::experiment::estimate::{Estimate, Measure, Pairs, add_pairs};
 use crate::model::schedule::Usage;
@@ -29,7 +30,7 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
     let throughput = Point { name: point.name.clone(), kind: PointType::Throughput };
     let spans = recording.visits.get(&Point { name: point.name.clone(), kind: PointType::Latency });
     let in_flight =
-        spans.zip(recording.visits.get(&throughput)).map(|(spans, all)| spans.time as f64 / all.time as f64);
+        spans.zip(recording.visits.get(&throughput)).and_then(|(spans, all)| in_flight(spans.time, all.time));
     if let Some((in_flight, gvl)) = in_flight.zip(gvl)
         && (in_flight / gvl.processes as f64).max(gvl.busy) < IDLE_BELOW
     {
@@ -43,7 +44,7 @@ pub fn of(recording: &Recording, point: &Point, gvl: Option<&Gvl>, load: Option<
     add_pairs(
         &mut pairs,
         &recording.trials,
-        if spans.is_some() && in_flight.is_none() { point } else { &throughput },
+        if spans.is_some() && !recording.visits.contains_key(&throughput) { point } else { &throughput },
         Measure::WorkOrVisits,
     );
     let control = Estimate::of(pairs.get(&Target::Control)?.get(&CONTROL_PAUSE)?)?;
@@ -104,4 +105,17 @@ pub fn busy_machine(recording: &Recording) -> Option<String> {
         "Other processes took the CPU: the program got it for only {share:.0}% of the time in which it held the GVL. \
          Gains would come out wrong, so nothing gets a verdict. Run it on a quiet machine, with no more workers than cores."
     ))
+}
+
+/// How many spans were open on average. A single visit has no time between it and another.
+fn in_flight(in_spans: Nanos, between_visits: Nanos) -> Option<f64> {
+    (between_visits > 0).then(|| in_spans as f64 / between_visits as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn one_visit_tells_nothing_of_how_many_are_at_work() {
+        assert_eq!([super::in_flight(0, 0), super::in_flight(30, 10)], [None, Some(3.0)]);
+    }
 }
