@@ -40,7 +40,7 @@ pub struct Steps {
     pub steps: Vec<Step>,
     pub codes: Vec<(Code, Name)>,
     /// Those whose code is pinned.
-    lasting: FxHashMap<RawFrame, u32>,
+    pinned: FxHashMap<RawFrame, u32>,
     /// The others, which mean something only until the next marking.
     passing: FxHashMap<(RawFrame, u64), u32>,
     code_places: FxHashMap<Code, u32>,
@@ -52,7 +52,7 @@ pub struct Steps {
 impl Steps {
     #[inline]
     pub fn place_of(&mut self, raw: RawFrame, markings: u64) -> u32 {
-        self.lasting.get(&raw).copied().unwrap_or_else(|| {
+        self.pinned.get(&raw).copied().unwrap_or_else(|| {
             *self.passing.entry((raw, markings)).or_insert_with(|| {
                 let place = self.free.pop().unwrap_or_else(|| {
                     self.steps.push(Step::Untrusted);
@@ -77,7 +77,8 @@ impl Steps {
     }
 
     pub fn vet(&mut self, source: &mut impl StackSource) {
-        for place in std::mem::take(&mut self.unvetted).into_iter().map(|place| place as usize) {
+        for next in 0..self.unvetted.len() {
+            let place = self.unvetted[next] as usize;
             let Step::Unvetted(raw, markings) = self.steps[place] else { continue };
             let is_known = raw == RawFrame::CUT || self.code_places.contains_key(&raw.code);
             let Some(code) = (if is_known { Some(raw.code) } else { source.vet(raw.code, markings) }) else {
@@ -89,9 +90,10 @@ impl Steps {
             self.steps[place] = Step::Vetted(index, line);
             if code == raw.code {
                 self.passing.remove(&(raw, markings));
-                self.lasting.insert(raw, place as u32);
+                self.pinned.insert(raw, place as u32);
             }
         }
+        self.unvetted.clear();
     }
 
     pub fn describe(&mut self, mut describe: impl FnMut(Code) -> Frame) {
@@ -104,17 +106,17 @@ impl Steps {
 
     /// With only the codes that `is_kept`. No record may be waiting with a place from `place_of`.
     pub fn retain(&mut self, mut is_kept: impl FnMut(Code, &Name) -> bool) {
-        let Self { steps, codes, lasting, .. } = std::mem::take(self);
+        let Self { steps, codes, pinned, .. } = std::mem::take(self);
         self.code_places.reserve(codes.len());
-        self.lasting.reserve(lasting.len());
+        self.pinned.reserve(pinned.len());
         let renumber = |(code, name): (Code, Name)| is_kept(code, &name).then(|| self.add_code(code, name));
         let places: Vec<_> = codes.into_iter().map(renumber).collect();
         self.described = self.codes.len();
-        for (raw, place) in lasting {
+        for (raw, place) in pinned {
             if let Step::Vetted(code, line) = steps[place as usize]
                 && let Some(code) = places[code as usize]
             {
-                self.lasting.insert(raw, self.steps.len() as u32);
+                self.pinned.insert(raw, self.steps.len() as u32);
                 self.steps.push(Step::Vetted(code, line));
             }
         }

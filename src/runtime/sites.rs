@@ -69,10 +69,6 @@ impl Sites {
 
     /// Counts one allocation. If it is to be followed, returns how many it stands for.
     pub fn count(&mut self, key: u64) -> Option<u32> {
-        if self.try_pass(key) { None } else { self.count_at_site(key) }
-    }
-
-    fn count_at_site(&mut self, key: u64) -> Option<u32> {
         let (slot, mark) = place_of(key);
         self.take_back(slot);
         if self.sites.len() > MOST_SITES {
@@ -139,20 +135,25 @@ impl Site {
 mod tests {
     use super::*;
 
+    /// As the hook does.
+    fn count(sites: &mut Sites, key: u64) -> Option<u32> {
+        if sites.try_pass(key) { None } else { sites.count(key) }
+    }
+
     #[test]
     fn weights_add_up_and_a_busy_site_is_sampled_thinly() {
         let mut sites = Sites::new(1000, 1);
-        let weights: Vec<_> = (0..1_000_000).filter_map(|_| sites.count(7)).collect();
+        let weights: Vec<_> = (0..1_000_000).filter_map(|_| count(&mut sites, 7)).collect();
         assert!((998_000..=1_000_000).contains(&weights.iter().sum::<u32>()));
         assert!((900..1200).contains(&weights.len()), "{}", weights.len());
-        assert_eq!([sites.count(8), sites.count(8)], [Some(1); 2]);
+        assert_eq!([count(&mut sites, 8), count(&mut sites, 8)], [Some(1); 2]);
     }
 
     #[test]
     fn sites_that_share_an_allowance_lose_no_object() {
         let other = (8..).find(|key| place_of(*key).0 == place_of(7).0).unwrap();
         let mut sites = Sites::new(10, 1);
-        let counted: u32 = (0..1000).filter_map(|_| (sites.count(other), sites.count(7)).1).sum();
+        let counted: u32 = (0..1000).filter_map(|_| (count(&mut sites, other), count(&mut sites, 7)).1).sum();
         assert!((980..=1000).contains(&counted), "{counted}");
     }
 
@@ -160,7 +161,7 @@ mod tests {
     fn a_site_whose_large_objects_stay_is_followed_whole() {
         let mut sites = Sites::new(1000, 1);
         for _ in 0..500 {
-            assert_eq!(sites.count(7), Some(1));
+            assert_eq!(count(&mut sites, 7), Some(1));
             sites.judge(7, 1.0, true);
             sites.note_size(7, 1e6);
         }
