@@ -16,6 +16,13 @@ impl Tally {
         self.0.fetch_add(amount, Relaxed).wrapping_add(amount)
     }
 
+    /// Cheaper, where no two threads add at once, as under the GVL.
+    pub fn add_alone(&self, amount: i64) -> i64 {
+        let sum = self.get().wrapping_add(amount);
+        self.set(sum);
+        sum
+    }
+
     pub fn get(&self) -> i64 {
         self.0.load(Relaxed)
     }

@@ -52,19 +52,19 @@ module Corkscrews
 
     def initialize
       @points = {}
-      @handlers = {}
+      # By the trace point itself, since hashing its key would take most of an event's time.
+      @handlers = {}.compare_by_identity
     end
 
     # Calls the block for these events, on every thread: of `target` alone, if one is given. False if
     # that is watched already, or is not written in Ruby.
     def on(*events, target: nil, key: events, &handler)
       key = [key, target && code_of(target)]
-      return false if @handlers.key?(key) || (target && !key.last)
+      return false if @handlers.key?(@points[key]) || (target && !key.last)
 
-      @handlers[key] = handler
-      @points[key] ||= TracePoint.new(*events) { |event| guard(event, @handlers[key]) }.tap do |point|
-        point.enable(target:, target_thread: nil)
-      end
+      point = @points[key] ||= TracePoint.new(*events) { |event| guard(event) }
+      @handlers[point] = handler
+      point.enable(target:, target_thread: nil) unless point.enabled?
       true
     rescue ArgumentError
       false
@@ -75,9 +75,8 @@ module Corkscrews
 
     # Of the trace point whose event this is. Switching it off again would cost JIT code.
     def off(event, at_once: !Watch.jitted?)
-      key = @points.key(event)
-      @handlers.delete(key)
-      @points.delete(key)&.disable if at_once
+      @handlers.delete(event)
+      @points.delete(@points.key(event))&.disable if at_once
     end
 
     # For good, under a JIT too.
@@ -99,8 +98,8 @@ module Corkscrews
 
     # A framework that has changed its insides must not take the program down. An interrupt is no
     # such error, and goes on its way.
-    def guard(event, handler)
-      handler&.call(event)
+    def guard(event)
+      @handlers[event]&.call(event)
     rescue NameError, TypeError, ArgumentError, EncodingError, FrozenError, RangeError => e
       raise unless e.backtrace_locations&.first(2)&.any? { |place| place.path&.start_with?(__dir__) }
 

@@ -49,7 +49,8 @@ impl ThreadActivity {
 
 #[derive(Default)]
 pub struct ProcessActivity {
-    phases: [Tally; 4],
+    /// How many threads are in each state, as two parts: the changes made with the GVL, and those made without.
+    phases: [[Tally; 4]; 2],
     pub live: Tally,
     pub most_live: Tally,
     /// Waits shorter than this are sampled, on a grid of this step.
@@ -66,8 +67,8 @@ pub struct ProcessActivity {
 }
 
 impl ProcessActivity {
-    pub fn in_state(&self, phase: ThreadState) -> &Tally {
-        &self.phases[phase as usize]
+    pub fn in_state(&self, phase: ThreadState) -> i64 {
+        self.phases.iter().map(|part| part[phase as usize].get()).sum()
     }
 
     /// Forgets all threads, for a new recording.
@@ -75,7 +76,7 @@ impl ProcessActivity {
         self.last_tick.set(now);
         let others = [&self.live, &self.working_since, &self.collecting_since];
         let unsampled = [&self.collecting, &self.running];
-        self.phases.iter().chain(others).chain(unsampled).for_each(|tally| tally.set(0));
+        self.phases.iter().flatten().chain(others).chain(unsampled).for_each(|tally| tally.set(0));
     }
 
     pub fn admit(&self, thread: &ThreadActivity, phase: ThreadState, now: Nanos) {
@@ -84,7 +85,7 @@ impl ProcessActivity {
         }
         thread.phase.store(phase as u8, Relaxed);
         thread.since.set(now);
-        self.in_state(phase).add(1);
+        self.phases[0][phase as usize].add_alone(1);
         self.most_live.raise_to(self.live.add(1));
         if phase == ThreadState::Running {
             self.working_since.set(now);
@@ -178,14 +179,21 @@ impl ProcessActivity {
         (weight, if length < SHORTEST_COUNTED_WAIT { 0 } else { (weight + length / 2) / length })
     }
 
-    /// Returns when the phase that ends began.
+    /// Returns when the phase that ends began. A thread gets ready without the GVL, and has it for each other change.
+    #[inline(always)]
     fn shift(&self, thread: &ThreadActivity, phase: ThreadState, now: Nanos) -> Nanos {
-        let (left, since) = (thread.phase(), thread.since.swap(now));
+        let (left, has_gvl) = (thread.phase(), phase != ThreadState::Ready);
+        let since = if has_gvl { (thread.since.get(), thread.since.set(now)).0 } else { thread.since.swap(now) };
         if left != ThreadState::Running {
             thread.cpu.add_time_away(now - since);
         }
-        self.in_state(left).add(-1);
-        self.in_state(phase).add(1);
+        for (phase, change) in [(left as usize, -1), (phase as usize, 1)] {
+            if has_gvl {
+                self.phases[0][phase].add_alone(change)
+            } else {
+                self.phases[1][phase].add(change)
+            };
+        }
         thread.phase.store(phase as u8, Relaxed);
         since
     }
@@ -194,7 +202,7 @@ impl ProcessActivity {
     /// is right on average and spares most of them a stack walk.
     fn weigh(&self, from: Nanos, to: Nanos) -> Nanos {
         let grid = self.wait_grid.get().max(1);
-        if to - from >= grid { to - from } else { (to / grid - from / grid).max(0) * grid }
+        if to - from >= grid { to - from } else { grid * Nanos::from(to.rem_euclid(grid) < to - from) }
     }
 }
 

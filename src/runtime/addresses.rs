@@ -10,12 +10,12 @@ pub struct Addresses {
     serials: FxHashMap<u64, u32>,
     /// A bit is set for each key, and for some that have gone. Nearly every freed object is unknown, and
     /// a sweep reads these bits in order, where it would miss the cache in the map each time.
-    filter: Vec<u64>,
+    filter: Box<[u64; FILTER_WORDS]>,
 }
 
 impl Default for Addresses {
     fn default() -> Self {
-        Self { serials: FxHashMap::default(), filter: vec![0; FILTER_WORDS] }
+        Self { serials: FxHashMap::default(), filter: vec![0; FILTER_WORDS].try_into().expect("it has that length") }
     }
 }
 
@@ -30,7 +30,7 @@ impl Addresses {
     #[inline]
     pub fn may_have(&self, address: u64) -> bool {
         let (word, bit) = place_of(address);
-        self.filter.get(word).is_some_and(|word| word & bit != 0)
+        self.filter[word] & bit != 0
     }
 
     pub fn remove(&mut self, address: u64) {

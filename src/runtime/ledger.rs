@@ -82,6 +82,11 @@ impl<'a> Ledger<'a> {
         self.experiment.treatment.is_active()
     }
 
+    /// Until the first experiment, nobody owes anything, and turns need no books.
+    pub fn has_begun(&self) -> bool {
+        self.experiment.id != 0
+    }
+
     /// Whether the delay grows with no thread running.
     pub fn has_target_waiters(&self) -> bool {
         self.is_active() && self.target_waiters(self.books.target_waiters.load(Acquire)) > 0

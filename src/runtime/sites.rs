@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 /// Past this many, all counts start afresh.
 const MOST_SITES: usize = 1 << 18;
-const ALLOWANCES: usize = 1 << 15;
+const PAIRS: usize = 1 << 13;
 /// A sample stands for at most one in this many of its site's objects so far.
 const RAMP: u64 = 4;
 /// And for about this many bytes that stay.
@@ -24,13 +24,14 @@ struct Site {
     survived: f32,
 }
 
+/// The allowances of two sites.
 #[derive(Clone, Copy, Default)]
-struct Allowance {
-    /// Part of its site's hash.
-    mark: u16,
+struct Pair {
+    /// Part of each site's hash.
+    marks: [u16; 2],
     /// How many more of its objects may pass. Its `passed` has those already.
-    left: u16,
-    /// The slot of the site that came after it last time.
+    left: [u16; 2],
+    /// The pair that was needed after this one last time.
     next: u16,
 }
 
@@ -39,41 +40,49 @@ pub struct Sites {
     random: fastrand::Rng,
     sites: FxHashMap<u64, Site>,
     /// A large application's sites do not fit the processor's cache, so most objects are counted here.
-    allowances: Vec<Allowance>,
-    last_slot: u16,
-    owners: Vec<u64>,
+    pairs: Box<[Pair; PAIRS]>,
+    last_pair: u16,
+    owners: Vec<[u64; 2]>,
 }
 
 impl Sites {
     pub fn new(longest_gap: u32, seed: u64) -> Self {
-        let (random, allowances, owners) =
-            (fastrand::Rng::with_seed(seed), vec![Allowance::default(); ALLOWANCES], vec![0; ALLOWANCES]);
-        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), allowances, last_slot: 0, owners }
+        let pairs = vec![Pair::default(); PAIRS].try_into().ok().expect("it has that length");
+        let (random, owners) = (fastrand::Rng::with_seed(seed), vec![[0; 2]; PAIRS]);
+        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), pairs, last_pair: 0, owners }
     }
 
     /// Counts an allocation that is known not to be followed, and cannot panic. False if `count` has to take it.
     #[inline]
     pub fn try_pass(&mut self, key: u64) -> bool {
-        let (slot, mark) = place_of(key);
-        if let Some(last) = self.allowances.get_mut(usize::from(std::mem::replace(&mut self.last_slot, slot as u16))) {
-            last.next = slot as u16;
-        }
-        self.allowances.get_mut(slot).filter(|it| it.mark == mark && it.left > 0).map(|it| it.left -= 1).is_some()
+        let (pair, mark) = place_of(key);
+        let last = std::mem::replace(&mut self.last_pair, pair as u16);
+        self.pairs[usize::from(last) % PAIRS].next = pair as u16;
+        let Pair { marks, left, .. } = &mut self.pairs[pair];
+        let side = usize::from(marks[1] == mark);
+        let may_pass = marks[side] == mark && left[side] > 0;
+        left[side] -= u16::from(may_pass);
+        may_pass
     }
 
     /// What the next allocation is likely to need.
     #[inline]
-    pub fn likely_next(&self) -> Option<&impl Sized> {
-        self.allowances.get(usize::from(self.allowances.get(usize::from(self.last_slot))?.next))
+    pub fn likely_next(&self) -> &impl Sized {
+        &self.pairs[usize::from(self.pairs[usize::from(self.last_pair) % PAIRS].next) % PAIRS]
     }
 
     /// Counts one allocation. If it is to be followed, returns how many it stands for.
     pub fn count(&mut self, key: u64) -> Option<u32> {
-        let (slot, mark) = place_of(key);
-        self.take_back(slot);
+        let (pair, mark) = place_of(key);
+        let side = self.side_of(key).unwrap_or_else(|| match self.pairs[pair].marks {
+            [_, 0] => 1,
+            [0, _] => 0,
+            _ => self.random.usize(..2),
+        });
+        self.take_back(pair, side);
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
-            self.allowances.fill(Allowance::default());
+            self.pairs.fill(Pair::default());
         }
         let site = self.sites.entry(key).or_default();
         site.passed += 1;
@@ -85,14 +94,19 @@ impl Sites {
         }
         let allowance = u16::try_from(site.gap - site.passed - 1).unwrap_or(u16::MAX);
         site.passed += u32::from(allowance);
-        (self.allowances[slot].mark, self.allowances[slot].left, self.owners[slot]) = (mark, allowance, key);
+        (self.pairs[pair].marks[side], self.pairs[pair].left[side], self.owners[pair][side]) = (mark, allowance, key);
         weight
     }
 
-    fn take_back(&mut self, slot: usize) {
-        let left = std::mem::take(&mut self.allowances[slot].left);
+    fn side_of(&self, key: u64) -> Option<usize> {
+        let (pair, mark) = place_of(key);
+        self.pairs[pair].marks.iter().rposition(|it| *it == mark)
+    }
+
+    fn take_back(&mut self, pair: usize, side: usize) {
+        let left = std::mem::take(&mut self.pairs[pair].left[side]);
         if left > 0
-            && let Some(site) = self.sites.get_mut(&self.owners[slot])
+            && let Some(site) = self.sites.get_mut(&self.owners[pair][side])
         {
             site.passed -= u32::from(left);
         }
@@ -111,7 +125,7 @@ impl Sites {
     }
 
     pub fn note_size(&mut self, key: u64, size: f32) {
-        self.take_back(place_of(key).0);
+        self.side_of(key).into_iter().for_each(|side| self.take_back(place_of(key).0, side));
         if let Some(site) = self.sites.get_mut(&key) {
             site.size = size;
             site.gap = site.gap.min(2 * site.mean_gap(self.longest_gap));
@@ -121,7 +135,7 @@ impl Sites {
 
 fn place_of(key: u64) -> (usize, u16) {
     let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((hash >> 48) as usize % ALLOWANCES, (hash >> 32) as u16)
+    ((hash >> 48) as usize % PAIRS, (hash >> 32) as u16)
 }
 
 impl Site {
@@ -150,11 +164,11 @@ mod tests {
     }
 
     #[test]
-    fn sites_that_share_an_allowance_lose_no_object() {
-        let other = (8..).find(|key| place_of(*key).0 == place_of(7).0).unwrap();
-        let mut sites = Sites::new(10, 1);
-        let counted: u32 = (0..1000).filter_map(|_| (count(&mut sites, other), count(&mut sites, 7)).1).sum();
-        assert!((980..=1000).contains(&counted), "{counted}");
+    fn sites_that_crowd_a_pair_lose_no_object() {
+        let keys: Vec<_> = (7..).filter(|key| place_of(*key).0 == place_of(7).0).take(3).collect();
+        let (mut sites, mut counted) = (Sites::new(10, 1), [0; 3]);
+        (0..3000).for_each(|turn| counted[turn % 3] += count(&mut sites, keys[turn % 3]).unwrap_or(0));
+        assert!(counted.iter().all(|it| (980..=1000).contains(it)), "{counted:?}");
     }
 
     #[test]

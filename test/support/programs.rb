@@ -39,7 +39,7 @@ module Programs
   SERVING = <<~RUBY
     APP = Corkscrews::Rack.new(->(env) { serve(env["PATH_INFO"]).then { [200, {}, []] } })
     def get(path) = APP.call({ "PATH_INFO" => path, "REQUEST_METHOD" => "GET" }).last.then { _1.close if _1.respond_to?(:close) }
-    def query(sql) = [Corkscrews::Native.begin_query(sql, :sent, nil, false), sleep(0.001), Corkscrews::Native.end_query]
+    def query(sql) = [Corkscrews::Native.begin_record_query(sql, nil, nil, nil), sleep(0.001), Corkscrews::Native.end_query]
   RUBY
 
   PROGRESSING = <<~RUBY

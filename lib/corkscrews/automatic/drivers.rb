@@ -68,7 +68,7 @@ module Corkscrews
         # A block that takes the rows of one statement can send others. One wrapper can also call another.
         def start(sql, kind, connection, values)
           is_new = !sendings.last&.first.equal?(sql) && !Explainer.asking?
-          began = Native.now if is_new && Native.begin_query(sql, kind, Native.name_of_class(connection), true)
+          began = Native.now if is_new && Native.begin_driver_query(sql, kind == :continued, connection)
           sendings << [sql, connection, values, began]
         end
 

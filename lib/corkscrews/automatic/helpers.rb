@@ -46,7 +46,7 @@ module Corkscrews
           return [Native.end_query, finish_help] if event.event == :return
 
           begin_help(event.self)
-          Native.begin_query(Native.variable(event.self, :@args).first, :sent, Native.name_of_class(connection), false)
+          Native.begin_record_query(Native.variable(event.self, :@args).first, nil, false, connection)
         end
 
         def begin_help(task)

@@ -8,7 +8,6 @@ module Corkscrews
       # By the end of its body, the notifications are loaded.
       NOTIFIER = "ActiveRecord::LogSubscriber"
       EVENT = "sql.active_record"
-      KINDS = { "SCHEMA" => :schema, "TRANSACTION" => :transaction }.freeze
 
       class << self
         attr_accessor :explainer
@@ -27,21 +26,19 @@ module Corkscrews
         end
 
         def start(_name, _id, payload)
-          Native.begin_query(payload[:sql], kind(payload), Native.name_of_class(payload[:connection]), false)
-          Thread.current[:corkscrews_query] = Native.now if explainer
+          Native.begin_record_query(payload[:sql], payload[:name], payload[:cached], payload[:connection])
+          Thread.current[:corkscrews_query] = Native.now if @explainer
         end
 
         def finish(_name, _id, payload)
           Native.end_query
-          explain(payload) if explainer && !payload[:exception]
+          explain(payload) if @explainer && !payload[:exception]
         end
 
         # A query that ran in the background is published later, with no work inside.
         def publish(*) = nil
 
         private
-
-        def kind(payload) = payload[:cached] ? :cached : KINDS.fetch(payload[:name], :sent)
 
         def explain(payload)
           adapter = payload[:connection]

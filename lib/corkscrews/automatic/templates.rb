@@ -11,11 +11,12 @@ module Corkscrews
         def names = PATHS.keys
 
         def watch(watch, name, owner)
+          path = PATHS[name]
           watch.on_method(owner, :render, :call, :return) do |event|
             open = Thread.current[:corkscrews_templates] ||= []
             next open << Native.begin_template if event.event == :call
 
-            open.pop&.then { |began| Native.end_template(Native.variable(event.self, PATHS[name]), began) }
+            Native.end_template(Native.variable(event.self, path), open.pop) unless open.empty?
           end
         end
       end

@@ -12,6 +12,7 @@ pub enum Dialect {
 impl Dialect {
     /// From the name of an adapter or a connection's class.
     pub fn named(name: &[u8]) -> Self {
+        let name = name.strip_prefix(b"ActiveRecord::ConnectionAdapters::").unwrap_or(name);
         let has_word = |word: &&str| name.windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
         let has = |words: &[&str]| words.iter().any(has_word);
         match () {

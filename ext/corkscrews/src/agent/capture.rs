@@ -5,6 +5,7 @@ mod allocations;
 mod census;
 mod channels;
 mod feed;
+mod objects;
 mod pauses;
 mod schedule;
 mod waiters;
@@ -34,6 +35,7 @@ use crate::vm::{Admit, Class, Gvl, Listener, Safepoint, Thread};
 use allocations::{Allocations, Listen};
 use census::CensusTaker;
 use feed::Feed;
+use objects::Objects;
 use pauses::Pauses;
 use schedule::Schedule;
 use waiters::Waiters;
@@ -55,6 +57,7 @@ pub struct Inherited {
 pub struct Capture {
     pub feed: Feed,
     pub schedule: Schedule,
+    pub objects: Objects,
     pub watchers: Watchers,
     kind: Kind,
     /// A comparison wants each request's CPU time, and none of its intervals.
@@ -76,6 +79,7 @@ impl Capture {
         let mut capture = Self {
             feed: Feed::new(at, pipeline, setup),
             schedule: Schedule::new(settings),
+            objects: Objects::default(),
             watchers: Watchers::new(),
             kind: settings.kind,
             only_counts: settings.causal.only_counts,
@@ -156,6 +160,9 @@ impl Capture {
     pub fn add_own_time(&mut self, gvl: Gvl, context: &Context, now: Nanos) {
         let mut time = ENGINE.activity.take_unsampled(&context.activity);
         (time.running, time.collecting) = (ENGINE.activity.running.take(), ENGINE.activity.collecting.take());
+        if time.total() == 0 {
+            return;
+        }
         time.cpu_with_gvl = time.with_gvl();
         if time.waiting >= self.shortest_native_work && self.kind.takes_samples() {
             time.cpu_without_gvl = context.activity.cpu.without_gvl(os::thread_cpu(), now);
@@ -190,6 +197,7 @@ impl Capture {
         }
         self.add_own_time(gvl, context, now);
         let is_counting = self.is_counting();
+        self.count_own_objects(gvl, context);
         self.schedule.poll(gvl, context, now, is_counting, &mut self.feed);
         self.name_now_and_then(gvl, context);
         if now >= self.next_sweep {
@@ -209,9 +217,15 @@ impl Capture {
         self.feed.pipeline.job_time.add(os::now() - now);
     }
 
+    pub fn count_own_objects(&mut self, gvl: Gvl, context: &Context) {
+        if context.units.get() > 0 {
+            self.objects.count(gvl, Some(context), &self.feed);
+        }
+    }
+
     /// A thread mostly gets its name just after it begins.
     pub fn name_now_and_then(&mut self, gvl: Gvl, context: &Context) {
-        if (context.namings.add(1) as u64).is_power_of_two() {
+        if (context.namings.add_alone(1) as u64).is_power_of_two() {
             self.name_thread(context, &Thread::current(&gvl).short_name());
         }
     }

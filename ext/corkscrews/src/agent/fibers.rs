@@ -47,7 +47,10 @@ impl FiberWait {
         let in_target = hooks::waits_in_target(gvl, context, &ledger);
         let began = os::now();
         let turn = context.turn.end(began, || Some(PROCESS.next_number()))?;
-        with_capture(gvl, |capture| capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed));
+        with_capture(gvl, |capture| {
+            capture.schedule.end_turn(gvl, context, turn, None, &mut capture.feed);
+            capture.count_own_objects(gvl, context);
+        });
         context.turn.leave_actor();
         context.turn.begin(began);
         let (queries, counts) = (context.open_queries.take(), context.counts().map(Tally::take));

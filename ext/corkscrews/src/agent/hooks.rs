@@ -1,10 +1,10 @@
 //! Thread, GC and allocation events, and the job: booked in the ledger, the activity and the sampler.
 
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use corkscrews_core::Nanos;
 use corkscrews_core::model::schedule::{Cause, Channel, Link};
+use corkscrews_core::model::tuning::SHORTEST_INTERVAL;
 use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::model::{State, TargetKind};
 use corkscrews_core::recorder::Timed;
@@ -50,7 +50,10 @@ impl Observer for Events {
             let thread = Thread::current(&gvl);
             with_capture(gvl, |capture| {
                 capture.enrol(gvl, thread);
-                PROCESS.current(&gvl).inspect(|context| capture.schedule.note_beginning(thread.address(), context));
+                if let Some(context) = PROCESS.current(&gvl) {
+                    capture.schedule.note_beginning(thread.address(), context);
+                    capture.objects.begin_turn(gvl, context, &capture.feed);
+                }
             });
             wake_monitor(gvl);
         }
@@ -72,8 +75,8 @@ impl Observer for Events {
         if !PROCESS.follows(context) {
             return;
         }
-        ENGINE.counters.threads_suspended.add(1);
-        let (ledger, receiver, began) = (ENGINE.ledger(), vm::receiver(gvl), os::now());
+        ENGINE.counters.threads_suspended.add_alone(1);
+        let (ledger, receiver, began) = (ENGINE.ledger(), vm::receiver(gvl, thread), os::now());
         // THREAD_END would not do: a thread can still wait after it, and Ruby may have dropped that hook.
         let is_ending = receiver == Receiver::None && !thread.is_main();
         let is_polling = !is_ending && context.fibers.has_fibers() && vm::is_between_fibers(gvl);
@@ -83,22 +86,24 @@ impl Observer for Events {
             capture.name_now_and_then(gvl, context);
             if is_ending {
                 capture.dismiss(gvl, thread);
+            } else {
+                capture.objects.end_turn(context);
             }
             let (schedule, feed) = (&mut capture.schedule, &mut capture.feed);
             let channel = is_a_wait.then(|| schedule.channels.of(receiver, began)).flatten();
-            schedule.note_reaped(gvl, context, feed);
+            let mut has_link = schedule.note_reaped(gvl, context, feed);
             if is_ending || !is_a_wait {
+                has_link = true;
                 schedule.link(if is_ending { Link::Ended } else { Link::SteppedAside }, feed);
             }
-            let turn = context.turn.end(os::now(), || (!is_polling).then(|| PROCESS.next_number()));
+            // A link has to lie within its turn.
+            let ended = if has_link { os::now() } else { began };
+            let turn = context.turn.end(ended, || (!is_polling).then(|| PROCESS.next_number()));
             turn.into_iter().for_each(|turn| schedule.end_turn(gvl, context, turn, channel, feed));
-            if context.units.get() > 0 {
-                schedule.count_objects(gvl, Some(context), feed);
-            }
             channel
         });
         let in_target = !is_ending && !is_polling && waits_in_target(gvl, context, &ledger);
-        let now = os::now();
+        let now = if ledger.is_active() { os::now() } else { began };
         context.early.store(false, Relaxed);
         context.suspended_at.set(began);
         context.fibers.set_polling(is_polling);
@@ -111,7 +116,9 @@ impl Observer for Events {
             let may_be_preempted = !is_ending && !matches!(receiver, Receiver::Io { .. });
             ENGINE.timeslice.suspend(context.turn(&ledger, now), ledger.experiment.floor, may_be_preempted);
         }
-        ledger.suspend(&context.account, now, in_target);
+        if ledger.has_begun() {
+            ledger.suspend(&context.account, now, in_target);
+        }
         ENGINE.activity.suspend(&context.activity, now);
         PROCESS.running.thread.clear();
         if is_ending {
@@ -144,22 +151,24 @@ impl Observer for Events {
         let is_own_pause = is_polling || context.account.is_stepping_aside();
         ENGINE.activity.ready(&context.activity, now, waker != Waker::Outside, is_own_pause);
         context.turn.ready(now, cause);
-        ledger.ready(&context.account, now, waker);
-        ENGINE.timeslice.ready(context.turn(&ledger, now));
+        if ledger.has_begun() {
+            ledger.ready(&context.account, now, waker);
+            ENGINE.timeslice.ready(context.turn(&ledger, now));
+        }
     }
 
     fn resumed(gvl: Gvl, thread: Thread, context: &Context) {
         if !PROCESS.follows(context) {
             return;
         }
-        ENGINE.counters.threads_resumed.add(1);
+        ENGINE.counters.threads_resumed.add_alone(1);
         let (now, ledger) = (os::now(), ENGINE.ledger());
-        let early = ledger.resume(&context.account, now) && !context.fibers.is_polling();
-        let out_of_turn = ENGINE.timeslice.resume(context.turn(&ledger, now));
+        let early = ledger.has_begun() && ledger.resume(&context.account, now) && !context.fibers.is_polling();
+        let out_of_turn = ledger.has_begun() && ENGINE.timeslice.resume(context.turn(&ledger, now));
         context.early.store(early, Relaxed);
         context.out_of_turn.store(out_of_turn, Relaxed);
         context.turn.begin(now);
-        context.held_up.add(now - context.turn.ready_at().clamp(context.suspended_at.get().min(now), now));
+        context.held_up.add_alone(now - context.turn.ready_at().clamp(context.suspended_at.get().min(now), now));
         PROCESS.running.set(thread, context);
         let has_waited = ENGINE.activity.resume(&context.activity, now);
         // The stack of the wait is still in place.
@@ -167,8 +176,8 @@ impl Observer for Events {
             if has_waited {
                 capture.add_own_time(gvl, context, now);
             }
-            if context.units.get() > 0 {
-                capture.schedule.count_objects(gvl, None, &capture.feed);
+            capture.objects.begin_turn(gvl, context, &capture.feed);
+            if context.units.get() > 0 && now - context.suspended_at.get() >= SHORTEST_INTERVAL {
                 let (ready, actor) = (context.turn.ready_at(), context.number());
                 let waits =
                     [(IntervalKind::Wait, context.suspended_at.get(), ready), (IntervalKind::GvlWait, ready, now)];
@@ -192,7 +201,7 @@ impl Observer for Events {
 
     fn gc_entered(gvl: Gvl) {
         if PROCESS.follows_threads() {
-            ENGINE.counters.gc_enters.add(1);
+            ENGINE.counters.gc_enters.add_alone(1);
             with_capture(gvl, |capture| {
                 capture.before_pause(gvl);
                 PROCESS
@@ -210,10 +219,10 @@ impl Observer for Events {
             return;
         }
         let (now, ledger) = (os::now(), ENGINE.ledger());
-        ENGINE.counters.gc_exits.add(1);
-        ENGINE.counters.gc_pause.add(now - since);
+        ENGINE.counters.gc_exits.add_alone(1);
+        ENGINE.counters.gc_pause.add_alone(now - since);
         let Some(context) = PROCESS.current(&gvl) else { return };
-        context.held_up.add(now - since);
+        context.held_up.add_alone(now - since);
         // The stack that set the collector off is still in place.
         with_capture(gvl, |capture| {
             context.gc_cpu.add(if capture.only_counts { os::thread_cpu() } else { 0 });
@@ -311,7 +320,6 @@ pub fn waits_in_target(gvl: Gvl, context: &Context, ledger: &Ledger) -> bool {
 }
 
 fn wake_monitor(gvl: Gvl) {
-    fence(SeqCst);
     if PROCESS.is_monitor_asleep.load(Relaxed) && PROCESS.is_monitor_asleep.swap(false, Relaxed) {
         with_attachment(gvl, |attachment| attachment.monitor.wake());
         // A burst may be over before the first tick, and what it gathered must not wait for the next.

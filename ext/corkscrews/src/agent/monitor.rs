@@ -3,8 +3,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::model::Kind;
 use corkscrews_core::model::settings::AttachRequest;
@@ -25,10 +24,12 @@ use crate::vm::{self, Copier, Layout, Top};
 /// The recorder's code and tables go cold between its turns, so those are few.
 const ADVANCE_INTERVAL: Nanos = 12 * MILLISECOND;
 /// Under YJIT a job costs the program some 20 µs. One comes this often while there is something to
-/// name, and while a schedule is recorded, whose long turns it splits.
+/// name in a young process, and while a schedule is recorded, whose long turns it splits.
 const JOB_INTERVAL: Nanos = 30 * MILLISECOND;
 /// Otherwise this often.
 const CHORE_INTERVAL: Nanos = 100 * MILLISECOND;
+/// What has no name yet is lost at an `exit!`, so it waits for at most one part in this many of the process's life.
+const LIFE_PER_JOB: Nanos = 10;
 const URGENT_CHORE_INTERVAL: Nanos = 10 * MILLISECOND;
 /// Ticks in a loop of JIT code share the line that one job finds in this time.
 const LOOP_JOB_INTERVAL: Nanos = 8 * MILLISECOND;
@@ -124,7 +125,7 @@ impl Ticker {
 
     fn tick_until(mut self, stop: &Stop, chores: &mut Chores) {
         let mut random = fastrand::Rng::with_seed(os::now() as u64);
-        let [mut last, mut last_busy, mut last_job, mut last_advance] = [os::now(); 4];
+        let [began, mut last, mut last_busy, mut last_job, mut last_advance] = [os::now(); 5];
         loop {
             let period = ENGINE.sample_period.get().max(SHORTEST_SAMPLE_PERIOD);
             if last - last_busy > IDLE_BEFORE_SLEEP && !ENGINE.ledger().has_target_waiters() {
@@ -150,8 +151,7 @@ impl Ticker {
             if !ENGINE.activity.is_idle() {
                 last_busy = last;
             }
-            let is_needed = self.kind == Kind::Causal || self.pipeline.has_questions.load(Relaxed);
-            if is_urgent || last - last_job >= if is_needed { JOB_INTERVAL } else { CHORE_INTERVAL } {
+            if is_urgent || last - last_job >= self.job_interval(last - began) {
                 last_job = last;
                 PROCESS.request_job();
             }
@@ -163,6 +163,14 @@ impl Ticker {
                     return;
                 }
             }
+        }
+    }
+
+    fn job_interval(&self, age: Nanos) -> Nanos {
+        match () {
+            () if self.kind == Kind::Causal => JOB_INTERVAL,
+            () if self.pipeline.has_questions.load(Relaxed) => (age / LIFE_PER_JOB).clamp(JOB_INTERVAL, CHORE_INTERVAL),
+            () => CHORE_INTERVAL,
         }
     }
 
@@ -221,7 +229,8 @@ impl Ticker {
 /// True if the monitor should end. The thread that next takes the GVL wakes it.
 fn sleep_while_idle(stop: &Stop, chores: &mut Chores) -> bool {
     PROCESS.is_monitor_asleep.store(true, Relaxed);
-    fence(SeqCst);
+    // A thread that has just missed that shows by the end of this, which spares every turn a fence.
+    os::nap();
     while ENGINE.activity.is_idle() && PROCESS.is_monitor_asleep.load(Relaxed) {
         // A thread may be running unannounced.
         PROCESS.job.trigger();

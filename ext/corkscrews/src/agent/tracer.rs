@@ -176,8 +176,8 @@ impl Tracer {
         if thread.address() != self.thread {
             now = self.change_thread(thread, now);
         }
-        let is_new =
-            event.is(CallKind::ThreadBegin) || (event.is(CallKind::FiberSwitch) && vm::receiver(gvl) == Receiver::None);
+        let is_new = event.is(CallKind::ThreadBegin)
+            || (event.is(CallKind::FiberSwitch) && vm::receiver(gvl, thread) == Receiver::None);
         self.shadow.switch(event.fiber().address(), self.threads[&self.thread].number, is_new, now);
         self.fiber = Some(event.fiber());
         true

@@ -26,13 +26,7 @@ pub enum QueryKind {
 }
 
 impl QueryKind {
-    pub const ALL: [(&str, Self); 5] = [
-        ("sent", Self::Sent),
-        ("cached", Self::Cached),
-        ("schema", Self::Schema),
-        ("transaction", Self::Transaction),
-        ("continued", Self::Continued),
-    ];
+    const ALL: [Self; 5] = [Self::Sent, Self::Cached, Self::Schema, Self::Transaction, Self::Continued];
 }
 
 /// A thread, and when it asked for help.
@@ -113,9 +107,9 @@ pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKi
     else {
         return false;
     };
-    context.queries.add(matches!(kind, QueryKind::Sent | QueryKind::Transaction).into());
-    context.cached.add((kind == QueryKind::Cached).into());
-    context.transactions.add((kind == QueryKind::Transaction).into());
+    context.queries.add_alone(matches!(kind, QueryKind::Sent | QueryKind::Transaction).into());
+    context.cached.add_alone((kind == QueryKind::Cached).into());
+    context.transactions.add_alone((kind == QueryKind::Transaction).into());
     let begin = |capture: &mut super::capture::Capture| {
         let serial = capture.feed.next_serial();
         capture.feed.record(Record::Statement { serial, sql, dialect, yields: is_driver });
@@ -128,7 +122,7 @@ pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKi
 pub fn end_query(gvl: Gvl) {
     let Some(context) = PROCESS.current(&gvl) else { return };
     let [serial, began, kind] = context.open_queries.first();
-    let kind = match QueryKind::ALL[kind as usize].1 {
+    let kind = match QueryKind::ALL[kind as usize] {
         QueryKind::Sent | QueryKind::Transaction => Some(IntervalKind::Query),
         QueryKind::Cached => Some(IntervalKind::CachedQuery),
         QueryKind::Schema => Some(IntervalKind::SchemaQuery),
@@ -174,7 +168,7 @@ fn enter(gvl: Gvl, context: &Context) {
     if context.units.add(1) == 1 {
         context.clear_counts();
         with_capture(gvl, |capture| {
-            capture.schedule.count_objects(gvl, None, &capture.feed);
+            capture.objects.count(gvl, None, &capture.feed);
             context.cpu_at_start.set(if capture.only_counts { os::thread_cpu() } else { 0 });
         });
         PROCESS.running.relabel(context);
@@ -183,7 +177,7 @@ fn enter(gvl: Gvl, context: &Context) {
 
 /// Returns its queries and objects, and the rest of what was counted.
 fn leave(gvl: Gvl, context: &Context, detail: UnitDetail) -> (u32, u64, UnitDetail) {
-    with_capture(gvl, |capture| capture.schedule.count_objects(gvl, Some(context), &capture.feed));
+    with_capture(gvl, |capture| capture.objects.count(gvl, Some(context), &capture.feed));
     context.units.set((context.units.get() - 1).max(0));
     context.unit_since.set(os::now());
     PROCESS.running.relabel(context);

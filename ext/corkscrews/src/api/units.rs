@@ -27,7 +27,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         native
             .define_singleton_method("begin_help", function!(|ruby: &Ruby| gvl(ruby).and_then(units::begin_help), 0))?;
         native.define_singleton_method("finish_help", function!(finish_help, 2))?;
-        native.define_singleton_method("begin_query", function!(begin_query, 4))?;
+        native.define_singleton_method("begin_record_query", function!(begin_record_query, 4))?;
+        native.define_singleton_method("begin_driver_query", function!(begin_driver_query, 3))?;
         native.define_singleton_method("end_query", function!(|ruby: &Ruby| _ = gvl(ruby).map(units::end_query), 0))?;
         native.define_singleton_method("begin_template", function!(os::now, 0))?;
         native.define_singleton_method("end_template", function!(end_template, 2))?;
@@ -66,20 +67,26 @@ fn finish_help(ruby: &Ruby, ticket: Ticket, began: Nanos) {
     gvl(ruby).into_iter().for_each(|gvl| units::finish_help(gvl, ticket, began));
 }
 
-/// `library` is the name of the class that sends it, and `kind` that of a `QueryKind`.
-fn begin_query(ruby: &Ruby, statement: Value, kind: Value, library: Value, is_driver: bool) -> bool {
-    let begin = || {
-        let gvl = gvl(ruby).filter(|_| PROCESS.follows_threads())?;
-        let dialect = vm::with_name(library, Dialect::named).unwrap_or(Dialect::Unknown);
-        let (_, kind) = vm::with_name(kind, |name| QueryKind::ALL.into_iter().find(|it| it.0.as_bytes() == name))??;
-        Some(units::begin_query(
-            gvl,
-            (vm::with_name(statement, |bytes| sql::abridged(bytes, dialect))?, dialect),
-            kind,
-            is_driver,
-        ))
+/// `name` is what Active Record calls the query.
+fn begin_record_query(ruby: &Ruby, statement: Value, name: Value, is_cached: bool, adapter: Value) -> bool {
+    let named = |name: &[u8]| match name {
+        b"SCHEMA" => QueryKind::Schema,
+        b"TRANSACTION" => QueryKind::Transaction,
+        _ => QueryKind::Sent,
     };
-    begin() == Some(true)
+    let kind = if is_cached { QueryKind::Cached } else { vm::with_name(name, named).unwrap_or(QueryKind::Sent) };
+    begin_query(ruby, statement, kind, adapter, false)
+}
+
+fn begin_driver_query(ruby: &Ruby, statement: Value, is_continued: bool, connection: Value) -> bool {
+    begin_query(ruby, statement, if is_continued { QueryKind::Continued } else { QueryKind::Sent }, connection, true)
+}
+
+fn begin_query(ruby: &Ruby, statement: Value, kind: QueryKind, sender: Value, is_driver: bool) -> bool {
+    let Some(gvl) = gvl(ruby).filter(|_| PROCESS.follows_threads()) else { return false };
+    let dialect = vm::with_name(vm::name_of_class(sender), Dialect::named).unwrap_or(Dialect::Unknown);
+    vm::with_name(statement, |bytes| sql::abridged(bytes, dialect))
+        .is_some_and(|sql| units::begin_query(gvl, (sql, dialect), kind, is_driver))
 }
 
 fn end_template(ruby: &Ruby, file: Value, began: Nanos) {

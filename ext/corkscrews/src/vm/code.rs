@@ -1,5 +1,7 @@
 //! Checks and names the code of a raw frame, from the VM's own tables. It calls no Ruby method.
 
+use std::mem::offset_of;
+
 use corkscrews_core::model::Frame;
 use corkscrews_core::model::naming::{COMPILING, split_block};
 use corkscrews_core::recorder::{Code, ControlFrame, IS_METHOD_BODY};
@@ -127,6 +129,16 @@ pub(super) unsafe fn line(code: Code, counter: u64) -> u32 {
         let line = if position < length.into() { rb_iseq_line_no(body, position as usize) } else { 0 };
         if line as i32 > 0 { line } else { first_line(body) }
     }
+}
+
+/// Whether the instructions have a jump back, whose operand is a small negative number. A literal can look the same.
+pub(super) fn may_loop(instructions: u64, mut read: impl FnMut(u64) -> Option<u64>) -> Option<bool> {
+    const LONGEST_SEARCHED: u64 = 2000;
+    let body = read(instructions.wrapping_add(16))?;
+    let mut field = |offset: usize| read(body.wrapping_add(offset as u64));
+    let (length, first) = (field(offset_of!(Body, kind))? >> 32, field(offset_of!(Body, first))?);
+    let jumps_back = |place: u64| read(first.wrapping_add(8 * place)).is_some_and(|word| word > !length);
+    Some(length > LONGEST_SEARCHED || (0..length).any(jumps_back))
 }
 
 /// Names a batch of codes, many of which share their owners.

@@ -141,7 +141,7 @@ impl Layout {
     }
 
     /// Innermost first, less the dummy at the root.
-    fn frames<'a>(self, _: &'a Gvl, thread: Thread<'a>) -> &'a [ControlFrame] {
+    pub(super) fn frames<'a>(self, _: &'a Gvl, thread: Thread<'a>) -> &'a [ControlFrame] {
         // SAFETY: the frames stay as they are until the caller returns to Ruby.
         unsafe { frames_of((*native(thread)).context) }
     }
@@ -154,9 +154,21 @@ impl Argument {
     /// The event is live, and there is a `Layout`.
     #[inline(always)]
     pub(super) unsafe fn innermost_counter(&self) -> u64 {
-        // SAFETY: it is the context of the thread that the event is on.
-        let frames = unsafe { frames_of(self.context.get() as *const Context) };
-        frames.iter().take(8).map(|frame| frame.counter).find(|it| *it != 0).unwrap_or(0)
+        const NEARBY: usize = 8;
+        // SAFETY: it is the context of the thread that the event is on, and frames are read within its stack.
+        unsafe {
+            let Context { stack, words, frame } = *(self.context.get() as *const Context);
+            let last = stack.wrapping_add(words) as usize;
+            let last = last.min((frame as usize).wrapping_add(NEARBY * size_of::<ControlFrame>()));
+            let mut frame = frame;
+            while !frame.is_null() && (frame as usize) < last {
+                if (*frame).counter != 0 {
+                    return (*frame).counter;
+                }
+                frame = frame.add(1);
+            }
+            0
+        }
     }
 }
 

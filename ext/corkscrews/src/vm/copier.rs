@@ -13,6 +13,7 @@ use corkscrews_core::model::DEEPEST_STACK;
 use corkscrews_core::recorder::{Batch, ControlFrame, Environment, FrameReader, Slot};
 use corkscrews_core::{MICROSECOND, Nanos};
 
+use super::code;
 use super::control::{self, Context, Layout, NativeThread};
 use super::pins::{self, Copying};
 use super::threads::Thread;
@@ -133,7 +134,8 @@ impl Copier {
             let is_in_loop = copied.body != 0 && copied.jit_return != 0 && {
                 let deadline = os::now() + SHORTEST_LOOP;
                 while is_unmoved() && os::now() < deadline {}
-                is_unmoved()
+                // Most are in a slow instruction, which has saved its counter.
+                is_unmoved() && code::may_loop(copied.body, |at| self.pages.words(at).map(|[word]| word)) == Some(true)
             };
             Some(if is_in_loop { Top::InLoop } else { Top::Known })
         }

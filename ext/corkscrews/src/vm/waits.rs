@@ -2,6 +2,7 @@
 
 use super::control::Layout;
 use super::gvl::Gvl;
+use super::threads::Thread;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Receiver {
@@ -17,11 +18,15 @@ pub enum Receiver {
     Other,
 }
 
-/// The receiver of the innermost method.
-pub fn receiver(_: Gvl) -> Receiver {
+/// The receiver of the innermost method of the thread, which is the calling one.
+pub fn receiver(gvl: Gvl, thread: Thread) -> Receiver {
     // SAFETY: the holder of a GVL is a running thread, and a frame keeps its receiver alive.
     unsafe {
-        let Some(object) = innermost_receiver() else { return Receiver::None };
+        let object = match Layout::get() {
+            Some(layout) => layout.frames(&gvl, thread).first().map(|frame| frame.receiver),
+            None => innermost_receiver(),
+        };
+        let Some(object) = object else { return Receiver::None };
         match object {
             object if rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_FILE) => {
                 Receiver::Io { object, descriptor: Layout::get().map_or(-1, |layout| layout.descriptor(object)) }

@@ -17,8 +17,11 @@ use crate::vm::{self, Admit, Gvl, Marking, Pins, Safepoint, WeakTable};
 
 const SHORTEST_INTERVAL: Nanos = 200 * MILLISECOND;
 const LONGEST_INTERVAL: Nanos = 10 * SECOND;
-/// A census may take one part in this many of the time. A long recording has about as many in its last doubling.
-const TIME_PER_COST: Nanos = 100;
+/// A long recording has about this many in its last doubling.
+const MOST_IN_DOUBLING: Nanos = 100;
+/// A census may take one part in this many of the time: the first while they are too few for a trend, then the second.
+const TIME_PER_COST: [Nanos; 2] = [100, 500];
+const ENOUGH_IN_DOUBLING: Nanos = 8;
 const SIZES_PER_EVENT: usize = 1000;
 /// With so few objects made since the program's last census, the recording's end needs none.
 const FEW_OBJECTS: u64 = 10_000;
@@ -107,11 +110,13 @@ impl CensusTaker {
 
     /// Just after a collection, where one comes soon enough, since garbage is least then.
     fn is_due(&self, marking: Marking, now: Nanos) -> bool {
-        let interval = ((now - self.began) / TIME_PER_COST).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        let (age, [shortest, longest]) = (now - self.began, TIME_PER_COST.map(|times| times * self.last_cost));
+        let interval = (age / MOST_IN_DOUBLING).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        let affordable = (age / ENOUGH_IN_DOUBLING).clamp(shortest, longest);
         let wait = match () {
-            () if marking.majors > self.last.majors => self.last_cost * TIME_PER_COST / 4,
-            () if marking.collections > self.last.collections => interval.max(self.last_cost * TIME_PER_COST),
-            () => 2 * interval.max(self.last_cost * TIME_PER_COST),
+            () if marking.majors > self.last.majors => shortest / 4,
+            () if marking.collections > self.last.collections => interval.max(affordable),
+            () => (2 * interval.max(shortest)).max(affordable),
         };
         !marking.is_under_way && now - self.last_at >= wait.max(SHORTEST_INTERVAL / 2)
     }

@@ -51,8 +51,6 @@ pub struct Schedule {
     points: FxHashMap<u64, Point>,
     /// When each thread was made that has not begun yet.
     unborn: FxHashMap<u64, Nanos>,
-    /// The count of objects when the GVL's holder was last given its own.
-    allocated: u64,
     /// The time with the GVL since the last report of it, and the CPU clocks then.
     held: Nanos,
     cpu: Nanos,
@@ -73,7 +71,6 @@ impl Schedule {
     }
 
     pub fn poll(&mut self, gvl: Gvl, context: &Context, now: Nanos, is_counting: bool, feed: &mut Feed) {
-        self.count_objects(gvl, Some(context).filter(|it| it.units.get() > 0), feed);
         self.note_reaped(gvl, context, feed);
         if let Some(turn) = context.turn.split(now, LONGEST_TURN).filter(|_| is_counting && self.admits(feed)) {
             self.held += turn.ended - turn.began;
@@ -133,13 +130,13 @@ impl Schedule {
         }
     }
 
-    /// A wait for a process shows in `$?` soon after it has ended.
-    pub fn note_reaped(&mut self, gvl: Gvl, context: &Context, feed: &mut Feed) {
-        if let Some(pid) = (self.events_left > 0).then(|| vm::last_reaped(gvl)).flatten()
-            && context.reaped.swap(pid, Relaxed) != pid
-        {
-            self.link(Link::Reaped { pid }, feed);
-        }
+    /// A wait for a process shows in `$?` soon after it has ended. True if one does.
+    pub fn note_reaped(&mut self, gvl: Gvl, context: &Context, feed: &mut Feed) -> bool {
+        let reaped = (self.events_left > 0).then(|| vm::last_reaped(gvl)).flatten();
+        let Some(pid) = reaped.filter(|pid| *pid != context.reaped.load(Relaxed)) else { return false };
+        context.reaped.store(pid, Relaxed);
+        self.link(Link::Reaped { pid }, feed);
+        true
     }
 
     pub fn link(&mut self, link: Link, feed: &mut Feed) {
@@ -173,16 +170,6 @@ impl Schedule {
         let is_admitted = !ENGINE.ledger().is_active() && self.admits(feed);
         if let Some(point) = is_admitted.then(|| self.point(counter, feed)).flatten() {
             feed.event(&Event::Span { point: point.number, at: os::now() - feed.origin, length: length.max(0) });
-        }
-    }
-
-    /// Gives the objects made since the last call to `context`, or with none to nobody.
-    pub fn count_objects(&mut self, gvl: Gvl, context: Option<&Context>, feed: &Feed) {
-        let allocated = feed.figures.allocated(gvl);
-        let made = allocated.saturating_sub(std::mem::replace(&mut self.allocated, allocated));
-        if let Some(context) = context {
-            context.objects.add(made as i64);
-            ENGINE.shared.objects.add(made as i64);
         }
     }
 

@@ -116,7 +116,7 @@ impl Table {
         }
         // SAFETY: the object has just been given its type and class.
         let has_passed = unsafe { self.unvetted_class(event.object).is_none() && self.sites.try_pass(site_of(event)) };
-        self.sites.likely_next().into_iter().for_each(prefetch);
+        prefetch(self.sites.likely_next());
         has_passed
     }
 
