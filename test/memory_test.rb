@@ -52,6 +52,22 @@ class MemoryTest < CorkscrewsTest
     assert_operator objects.fetch("Dropped", 0), :<, 5
   end
 
+  def test_the_young_and_the_old_go_with_the_collection_that_frees_them
+    memory = record("memory", <<~RUBY, "--allocations", "1")
+      Young, Old, Kept = Array.new(3) { Class.new(String) }
+      make = ->(kind) { Array.new(5000) { kind.new.tap(&:object_id) } }
+      $old = make[Old]
+      4.times { GC.start(full_mark: false) }
+      $old = nil
+      Thread.new { make[Young] && nil }.join
+      GC.start(full_mark: false, immediate_sweep: false)
+      GC.start(immediate_mark: false, immediate_sweep: false)
+      # These take the places of the dead.
+      $kept = Array.new(4) { make[Kept] }
+    RUBY
+    assert_equal({ "Kept" => 20_000 }, memory[:retained].to_h { _1.values_at(:class, :objects) }.slice("Young", "Old", "Kept"))
+  end
+
   def test_a_block_forces_no_collection_unless_asked
     counts = evaluate(<<~RUBY)
       GC.disable

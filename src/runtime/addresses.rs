@@ -1,59 +1,49 @@
-//! The serial numbers of followed objects, by address.
+//! The addresses and serial numbers of followed objects, by generation.
 
-use rustc_hash::FxHashMap;
-
-const FILTER_WORDS: usize = 1 << 16;
-/// No object is smaller.
-const BYTES_PER_BIT: u64 = 32;
-
-pub struct Addresses {
-    serials: FxHashMap<u64, u32>,
-    /// A bit is set for each key, and for some that have gone. Nearly every freed object is unknown, and
-    /// a sweep reads these bits in order, where it would miss the cache in the map each time.
-    filter: Box<[u64; FILTER_WORDS]>,
+/// What a marking leaves of an object.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Dead,
+    Young,
+    /// Only a major collection can free it.
+    Old,
 }
 
-impl Default for Addresses {
-    fn default() -> Self {
-        Self { serials: FxHashMap::default(), filter: vec![0; FILTER_WORDS].try_into().expect("it has that length") }
-    }
+#[derive(Default)]
+pub struct Addresses {
+    young: Vec<(u64, u32)>,
+    old: Vec<(u64, u32)>,
 }
 
 impl Addresses {
     pub fn insert(&mut self, address: u64, serial: u32) {
-        let (word, bit) = place_of(address);
-        self.filter[word] |= bit;
-        self.serials.insert(address, serial);
-    }
-
-    /// It cannot panic.
-    #[inline]
-    pub fn may_have(&self, address: u64) -> bool {
-        let (word, bit) = place_of(address);
-        self.filter[word] & bit != 0
-    }
-
-    pub fn remove(&mut self, address: u64) {
-        if self.may_have(address) {
-            self.serials.remove(&address);
-        }
+        self.young.push((address, serial));
     }
 
     pub fn each(&self) -> impl Iterator<Item = (u64, u32)> {
-        self.serials.iter().map(|(address, serial)| (*address, *serial))
+        self.old.iter().chain(&self.young).copied()
+    }
+
+    /// The next `sift` then asks about all of them.
+    pub fn forget_ages(&mut self) {
+        self.young.append(&mut self.old);
+    }
+
+    /// Asks about the young, and lets go of the dead.
+    pub fn sift(&mut self, mut fate: impl FnMut(u64) -> Fate) {
+        self.young.retain(|object| {
+            let fate = fate(object.0);
+            self.old.extend(matches!(fate, Fate::Old).then_some(*object));
+            matches!(fate, Fate::Young)
+        });
     }
 
     /// `place` gives each object's address from now on, or `None` to let go of it.
     pub fn renew(&mut self, mut place: impl FnMut(u64, u32) -> Option<u64>) {
-        self.filter.fill(0);
-        let kept: Vec<_> = self.serials.drain().filter_map(|(at, serial)| Some((place(at, serial)?, serial))).collect();
-        kept.into_iter().for_each(|(address, serial)| self.insert(address, serial));
+        for objects in [&mut self.young, &mut self.old] {
+            objects.retain_mut(|(address, serial)| place(*address, *serial).map(|new| *address = new).is_some());
+        }
     }
-}
-
-fn place_of(address: u64) -> (usize, u64) {
-    let index = address / BYTES_PER_BIT;
-    ((index / 64) as usize % FILTER_WORDS, 1 << (index % 64))
 }
 
 #[cfg(test)]
@@ -61,23 +51,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_holds_what_a_plain_map_would_though_addresses_share_bits_and_move() {
-        let (mut addresses, mut plain, mut random) =
-            (Addresses::default(), FxHashMap::default(), fastrand::Rng::with_seed(1));
-        for serial in 0..3000 {
-            let address = 40 * random.u64(..100) + random.u64(..3) * FILTER_WORDS as u64 * 64 * BYTES_PER_BIT;
-            if serial % 100 == 0 {
-                let place = |address: u64, serial: u32| (!serial.is_multiple_of(7)).then_some(address + 40);
-                addresses.renew(place);
-                plain = plain.into_iter().filter_map(|(at, serial)| Some((place(at, serial)?, serial))).collect();
-            } else if random.bool() {
-                addresses.insert(address, serial);
-                plain.insert(address, serial);
-            } else {
-                addresses.remove(address);
-                plain.remove(&address);
-            }
-            assert_eq!(addresses.each().collect::<FxHashMap<_, _>>(), plain);
-        }
+    fn the_old_move_with_the_rest_and_are_asked_about_only_once_ages_are_forgotten() {
+        let mut addresses = Addresses::default();
+        (0..4).for_each(|serial| addresses.insert(40 * u64::from(serial), serial));
+        addresses.sift(|address| [Fate::Dead, Fate::Young, Fate::Old, Fate::Old][address as usize / 40]);
+        addresses.renew(|address, serial| (serial != 3).then_some(address + 400));
+        assert_eq!(addresses.each().collect::<Vec<_>>(), [(480, 2), (440, 1)]);
+        addresses.sift(|_| Fate::Dead);
+        assert_eq!(addresses.each().collect::<Vec<_>>(), [(480, 2)]);
+        addresses.forget_ages();
+        addresses.sift(|_| Fate::Dead);
+        assert_eq!(addresses.each().count(), 0);
     }
 }

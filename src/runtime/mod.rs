@@ -13,6 +13,7 @@ pub mod gc_log;
 pub mod gc_tracker;
 pub mod lease;
 pub mod ledger;
+pub mod loops;
 pub mod points;
 pub mod repetitions;
 pub mod retention;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 /// Past this many, all counts start afresh.
 const MOST_SITES: usize = 1 << 18;
-const PAIRS: usize = 1 << 13;
+const PAIRS: usize = 1 << 14;
 /// A sample stands for at most one in this many of its site's objects so far.
 const RAMP: u64 = 4;
 /// And for about this many bytes that stay.

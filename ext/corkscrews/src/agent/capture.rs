@@ -31,7 +31,7 @@ use super::context::{Context, Setup};
 use super::globals::{ENGINE, PROCESS, RACTOR_WARNING};
 use super::pipeline::Pipeline;
 use crate::os;
-use crate::vm::{Admit, Class, Gvl, Listener, Safepoint, Thread};
+use crate::vm::{Admit, Class, Gvl, Layout, Listener, Safepoint, Thread};
 use allocations::{Allocations, Listen};
 use census::CensusTaker;
 use feed::Feed;
@@ -193,6 +193,7 @@ impl Capture {
     pub fn poll(&mut self, at: Safepoint, context: &Context) {
         let (gvl, now, ledger) = (at.gvl(), os::now(), ENGINE.ledger());
         if now - PROCESS.loop_tick_at.take() < PROMPT_JOB {
+            PROCESS.loop_body.set(Layout::get().map_or(0, |it| it.innermost_body(gvl)) as i64);
             self.feed.record_here(gvl, context, Record::LoopLine { label: context.label() });
         }
         self.add_own_time(gvl, context, now);

@@ -45,6 +45,7 @@ pub static PROCESS: Process = Process {
     saw_ractor: AtomicBool::new(false),
     until_next_allocation: Tally::new(0),
     loop_tick_at: Tally::new(0),
+    loop_body: Tally::new(0),
     forked_at: Tally::new(0),
 };
 
@@ -70,6 +71,8 @@ pub struct Process {
     pub(super) until_next_allocation: Tally,
     /// When the monitor asked for the line of a loop, or 0.
     pub(super) loop_tick_at: Tally,
+    /// The instructions that the job then came in, or 0.
+    pub(super) loop_body: Tally,
     /// When the last fork began, which a child finds here too.
     pub(super) forked_at: Tally,
 }

@@ -11,6 +11,7 @@ use corkscrews_core::model::tuning::SHORTEST_SAMPLE_PERIOD;
 use corkscrews_core::recorder::{Batch, Record, Slot};
 use corkscrews_core::runtime::backoff::Backoff;
 use corkscrews_core::runtime::budget::Budget;
+use corkscrews_core::runtime::loops::LoopJobs;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::unsampled::Unsampled;
 use corkscrews_core::{MILLISECOND, Nanos};
@@ -31,8 +32,6 @@ const CHORE_INTERVAL: Nanos = 100 * MILLISECOND;
 /// What has no name yet is lost at an `exit!`, so it waits for at most one part in this many of the process's life.
 const LIFE_PER_JOB: Nanos = 10;
 const URGENT_CHORE_INTERVAL: Nanos = 10 * MILLISECOND;
-/// Ticks in a loop of JIT code share the line that one job finds in this time.
-const LOOP_JOB_INTERVAL: Nanos = 8 * MILLISECOND;
 /// With no thread running for this long, the ticks stop until one runs.
 const IDLE_BEFORE_SLEEP: Nanos = 30 * MILLISECOND;
 
@@ -102,7 +101,7 @@ struct Ticker {
     /// When the turn of the last tick began, and its thread's CPU clock at that tick.
     last_turn: (Nanos, Option<Nanos>),
     has_fine_cpu_clock: bool,
-    last_loop_job: Nanos,
+    loop_jobs: LoopJobs,
     backoff: Backoff,
     /// With the monitor's CPU time at the last look.
     budget: Option<(Budget, Nanos)>,
@@ -117,7 +116,7 @@ impl Ticker {
             copier: Layout::get().and_then(Copier::new),
             last_turn: (0, None),
             has_fine_cpu_clock: !os::is_thread_cpu_coarse(),
-            last_loop_job: 0,
+            loop_jobs: LoopJobs::default(),
             backoff: Backoff::new(settings.sample_period, settings.kind == Kind::Causal),
             budget: settings.periods.map(|it| (Budget::new(it.budget, settings.sample_period, os::now()), 0)),
         }
@@ -198,7 +197,7 @@ impl Ticker {
         let time = Unsampled { running: weight, cpu_with_gvl, ..Unsampled::default() };
         self.batch.records.push(match top {
             Top::Known => Record::Time { label, time, at, is_uncredited: false },
-            Top::InLoop => Record::LoopTick { label, time, at },
+            Top::InLoop(_) => Record::LoopTick { label, time, at },
         });
         if let Some(period) = self
             .budget
@@ -209,9 +208,10 @@ impl Ticker {
             ENGINE.set_rate(period, self.kind);
         }
         self.pipeline.add(&mut self.batch);
-        let asks_for_line = top == Top::InLoop && (is_experiment || at - self.last_loop_job >= LOOP_JOB_INTERVAL);
+        let found = PROCESS.loop_body.get() as u64;
+        let asks_for_line = matches!(top, Top::InLoop(frame) if is_experiment || self.loop_jobs.asks(at, frame.counter, frame.body, found));
         if asks_for_line {
-            self.last_loop_job = at;
+            PROCESS.loop_body.set(0);
             PROCESS.loop_tick_at.set(os::now());
         }
         !asks_for_line && !is_experiment

@@ -139,7 +139,7 @@ pub struct Marking {
 /// first look at each, so both happen before any event.
 #[derive(Clone, Copy)]
 pub struct GcFigures {
-    stats: [VALUE; 9],
+    stats: [VALUE; 8],
     facts: [VALUE; 5],
     marking: VALUE,
     triggers: [VALUE; Trigger::ALL.len()],
@@ -158,7 +158,6 @@ impl GcFigures {
             "malloc_increase_bytes",
             "malloc_increase_bytes_limit",
             "major_gc_count",
-            "heap_final_slots",
         ];
         let figures = Self {
             stats: stats.map(symbol),
@@ -181,16 +180,6 @@ impl GcFigures {
 
     pub fn allocated(&self, gvl: Gvl) -> u64 {
         self.stat(gvl, 2)
-    }
-
-    /// The VM counts the old place of a moved object as freed too.
-    pub fn freed(&self, gvl: Gvl) -> i64 {
-        self.stat(gvl, 3) as i64 - self.stat(gvl, 4) as i64
-    }
-
-    /// Those that wait for a finalizer have had their event, and are counted as freed only later.
-    pub fn freed_or_finalizing(&self, gvl: Gvl) -> i64 {
-        self.freed(gvl) + self.stat(gvl, 8) as i64
     }
 
     /// Those that have begun.

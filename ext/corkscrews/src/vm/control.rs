@@ -131,6 +131,11 @@ impl Layout {
         reader.read(self.frames(&gvl, thread), markings, read, added)
     }
 
+    /// The address of the instructions that the calling thread is in, or 0.
+    pub fn innermost_body(self, gvl: Gvl) -> u64 {
+        self.frames(&gvl, Thread::current(&gvl)).first().map_or(0, |frame| frame.body)
+    }
+
     /// -1 for one that is closed, or not opened yet.
     ///
     /// # Safety

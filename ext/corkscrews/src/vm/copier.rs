@@ -83,11 +83,10 @@ pub struct Copier {
 }
 
 /// What a copy found at the top.
-#[derive(PartialEq, Eq)]
 pub enum Top {
     Known,
-    /// A loop of JIT code, which keeps no counter.
-    InLoop,
+    /// Perhaps a loop of JIT code, which keeps no counter.
+    InLoop(ControlFrame),
 }
 
 impl Copier {
@@ -137,7 +136,7 @@ impl Copier {
                 // Most are in a slow instruction, which has saved its counter.
                 is_unmoved() && code::may_loop(copied.body, |at| self.pages.words(at).map(|[word]| word)) == Some(true)
             };
-            Some(if is_in_loop { Top::InLoop } else { Top::Known })
+            Some(if is_in_loop { Top::InLoop(copied) } else { Top::Known })
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Follows objects by address, without keeping them alive or changing them.
 //!
-//! An address in the table is that of an object that has not been freed: FREEOBJ removes it, and
-//! compaction renames it. Ruby does free objects unheard: after the last exit handler, and inside
-//! another tool's hook. Its own count of them shows that, and then the table is held against the heap's
+//! An address in the table is that of a living object: each marking's end removes the dead, and
+//! compaction renames the rest. Ruby does collect unheard: after the last exit handler, and inside
+//! another tool's hook. Its own count of collections shows that, and then the table is held against the heap's
 //! pages before any address is followed. Once there has been another Ractor, none is followed any more.
 
+mod marks;
 mod table;
 
 use std::ffi::{CStr, c_void};
@@ -25,6 +26,7 @@ use super::control::Layout;
 use super::gvl::{Gvl, Safepoint};
 use super::listener::Listener;
 use super::pins::Pins;
+use marks::Marks;
 pub use table::Admit;
 use table::{HAS_HAD_RACTORS, Table, on_compaction, on_event};
 
@@ -54,8 +56,8 @@ impl WeakTable {
     /// `None` where that would not be safe. `look_for_ractors` finds those from before the first table.
     pub fn new(at: Safepoint, sites: Sites, admit: Admit, figures: GcFigures) -> Option<Self> {
         let is_garbage = IsGarbage::find().filter(|_| Layout::get().is_some() && !HAS_HAD_RACTORS.load(Relaxed))?;
-        let pins = has_default_collector().then(|| Pins::new(at))?;
-        let table = Table::new(sites, admit, figures);
+        let marks = has_default_collector().then(|| Marks::new(at))??;
+        let (pins, table) = (Pins::new(at), Table::new(sites, admit, figures, marks));
         let anchor: &'static AtomicU64 = Box::leak(Box::default());
         // SAFETY: a zeroed type is valid. It and the anchor are leaked, since the object can outlive us.
         unsafe {
@@ -63,7 +65,7 @@ impl WeakTable {
             kind.wrap_struct_name = c"corkscrews".as_ptr();
             kind.function.dcompact = Some(on_compaction);
             pins.pin(at.gvl(), [rb_sys::rb_data_typed_object_wrap(0, anchor.as_ptr().cast(), kind)]);
-            let events = rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ | rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ;
+            let events = rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ | rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK;
             let listener = Listener::install(at, table, events, on_event);
             anchor.store(listener.data(), Relaxed);
             listener.with(at.gvl(), |table| table.settle(at.gvl()));
@@ -71,7 +73,7 @@ impl WeakTable {
         }
     }
 
-    /// Makes the table sound again, if objects were freed unheard. With `was_unhooked` it listens again first.
+    /// Makes the table sound again, if a marking went unheard. With `was_unhooked` it listens again first.
     pub fn recover(&self, at: Safepoint, was_unhooked: bool) {
         unsafe extern "C" fn note_page(start: *mut c_void, end: *mut c_void, stride: usize, pages: *mut c_void) -> i32 {
             // SAFETY: it is the list below.
@@ -82,8 +84,7 @@ impl WeakTable {
         if was_unhooked {
             self.listener.install_again(at);
         }
-        let settle = |table: &mut Table| table.has_heard_all(gvl).then(|| table.settle(gvl)).is_some();
-        if HAS_HAD_RACTORS.load(Relaxed) || self.listener.with(gvl, settle) != Some(false) {
+        if HAS_HAD_RACTORS.load(Relaxed) || self.listener.with(gvl, |table| table.has_heard_all(gvl)) != Some(false) {
             return;
         }
         let mut pages = Vec::<[u64; 3]>::new();
@@ -105,11 +106,10 @@ impl WeakTable {
     /// Measures the living objects for which `is_followed` holds, and lets go of the others. Being
     /// `Send`, the closure cannot allocate, which could free an object while the table is borrowed.
     pub fn measure(&self, at: Safepoint, is_followed: impl Fn(u32) -> bool + Send) -> Option<Vec<Measured>> {
-        self.with_living(at.gvl(), |serials, is_alive| {
+        self.with_living(at.gvl(), |serials| {
             serials.renew(|object, serial| is_followed(serial).then_some(object));
-            let living = serials.each().filter(|(object, _)| is_alive(*object));
             // SAFETY: the object is alive, and at a safepoint it is whole.
-            living.map(|(object, serial)| unsafe { measure(object, serial) }).collect()
+            serials.each().map(|(object, serial)| unsafe { measure(object, serial) }).collect()
         })
     }
 
@@ -132,10 +132,7 @@ impl WeakTable {
 
     /// They stay alive, and in their places, until something allocates.
     pub(super) fn living(&self, gvl: Gvl, is_wanted: impl Fn(u32) -> bool) -> Vec<(VALUE, u32)> {
-        let chosen = |serials: &mut Addresses, is_alive: &dyn Fn(VALUE) -> bool| {
-            serials.each().filter(|it| is_wanted(it.1) && is_alive(it.0)).collect()
-        };
-        self.with_living(gvl, chosen).unwrap_or_default()
+        self.with_living(gvl, |serials| serials.each().filter(|it| is_wanted(it.1)).collect()).unwrap_or_default()
     }
 
     pub fn release(self, at: Safepoint) {
@@ -144,10 +141,8 @@ impl WeakTable {
         self.listener.remove(at);
     }
 
-    fn with_living<R>(&self, gvl: Gvl, work: impl FnOnce(&mut Addresses, &dyn Fn(VALUE) -> bool) -> R) -> Option<R> {
-        // SAFETY: it is given only addresses from a sound table.
-        let is_alive = |object| !unsafe { self.is_garbage.test(object) };
-        self.listener.with(gvl, |table| table.is_sound(gvl).then(|| work(&mut table.serials, &is_alive)))?
+    fn with_living<R>(&self, gvl: Gvl, work: impl FnOnce(&mut Addresses) -> R) -> Option<R> {
+        self.listener.with(gvl, |table| table.is_sound(gvl).then(|| work(&mut table.serials)))?
     }
 }
 
@@ -175,7 +170,7 @@ impl IsGarbage {
     }
 }
 
-/// Another collector may free objects on threads of its own, or with no event.
+/// Another collector has other pages, and may mark with no event.
 fn has_default_collector() -> bool {
     // SAFETY: the function has this type and returns a static string, and a null pointer becomes `None`.
     unsafe {

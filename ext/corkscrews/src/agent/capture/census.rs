@@ -74,6 +74,8 @@ impl CensusTaker {
     }
 
     pub fn take_if_due(&mut self, at: Safepoint, feed: &mut Feed, labels: &mut Labels) {
+        // Soon, since other objects are taking the places of any that died unheard.
+        self.table.recover(at, false);
         if self.goes_on(feed.figures.allocated(at.gvl())) && self.is_due(feed.figures.marking(at.gvl()), os::now()) {
             self.take(at, feed, labels);
         }

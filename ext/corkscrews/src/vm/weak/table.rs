@@ -1,4 +1,4 @@
-//! The table of followed objects, and the hooks that keep it true as objects are made, freed and moved.
+//! The table of followed objects, and the hooks that keep it true as objects are made, marked and moved.
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +9,7 @@ use corkscrews_core::runtime::sites::Sites;
 use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_DATA};
 use rb_sys::{VALUE, rb_trace_arg_t};
 
+use super::marks::Marks;
 use crate::vm::collector::GcFigures;
 use crate::vm::control::Argument;
 use crate::vm::guard::contain;
@@ -27,8 +28,10 @@ pub(super) struct Table {
     /// Some classes of native objects that are known to be no Ractors.
     vetted: [VALUE; 64],
     figures: GcFigures,
-    /// The most that the VM's count of freed objects can be, if all of them were heard of.
-    freed: i64,
+    marks: Marks,
+    /// The collections whose dead it has let go of, and the major ones among them.
+    collections: u64,
+    majors: u64,
     /// An event has been held against the API.
     is_layout_checked: bool,
 }
@@ -37,7 +40,7 @@ pub(super) unsafe extern "C" fn on_event(data: VALUE, argument: *mut rb_trace_ar
     if HAS_HAD_RACTORS.load(Relaxed) {
         return;
     }
-    // SAFETY: there is only the main Ractor, whose thread allocates or sweeps, and the event is live.
+    // SAFETY: there is only the main Ractor, whose thread allocates or marks, and the event is live.
     unsafe {
         if with_state(data, Gvl::assume(), |table: &mut Table| table.try_pass(&*argument.cast())) == Some(false) {
             on_unusual_event(data, argument);
@@ -52,14 +55,16 @@ unsafe extern "C" fn on_unusual_event(data: VALUE, argument: *mut rb_trace_arg_t
     // SAFETY: passed on to the caller. The API vouches for the words on both sides of the context's.
     contain(|| unsafe {
         let (gvl, event) = (Gvl::assume(), &*argument.cast::<Argument>());
-        let told = (rb_sys::rb_tracearg_event_flag(argument), rb_sys::rb_tracearg_object(argument));
+        let kind = rb_sys::rb_tracearg_event_flag(argument);
+        if kind == rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK {
+            with_state(data, gvl, |table: &mut Table| table.on_marked(gvl));
+            return;
+        }
+        let told = (kind, rb_sys::rb_tracearg_object(argument));
         assert!((event.event, event.object) == told, "this Ruby lays out its object events in an unknown way");
         with_state(data, gvl, |table: &mut Table| {
             table.is_layout_checked = true;
-            match event.event {
-                rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ => table.on_new(gvl, event),
-                _ => table.on_free(event.object),
-            }
+            table.on_new(gvl, event);
         });
     });
 }
@@ -82,18 +87,19 @@ pub(super) unsafe extern "C" fn on_compaction(anchor: *mut c_void) {
 }
 
 impl Table {
-    pub fn new(sites: Sites, admit: Admit, figures: GcFigures) -> Self {
-        let (serials, freed, is_layout_checked) = Default::default();
-        Self { serials, sites, admit, vetted: [0; 64], figures, freed, is_layout_checked }
+    pub fn new(sites: Sites, admit: Admit, figures: GcFigures, marks: Marks) -> Self {
+        let (serials, collections, majors, is_layout_checked) = Default::default();
+        Self { serials, sites, admit, vetted: [0; 64], figures, marks, collections, majors, is_layout_checked }
     }
 
-    /// Every address in it is that of an object, as of now.
+    /// Every address in it is that of an object which the last marking has not found dead.
     pub fn settle(&mut self, gvl: Gvl) {
-        self.freed = self.figures.freed_or_finalizing(gvl);
+        self.collections = self.figures.marking(gvl).collections;
+        self.serials.forget_ages();
     }
 
     pub fn has_heard_all(&self, gvl: Gvl) -> bool {
-        self.figures.freed(gvl) <= self.freed
+        self.figures.marking(gvl).collections == self.collections
     }
 
     pub fn is_sound(&self, gvl: Gvl) -> bool {
@@ -106,13 +112,8 @@ impl Table {
     /// The event is live.
     #[inline(always)]
     unsafe fn try_pass(&mut self, event: &Argument) -> bool {
-        if !self.is_layout_checked {
+        if !self.is_layout_checked || event.event != rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ {
             return false;
-        }
-        if event.event != rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ {
-            let is_unknown = !self.serials.may_have(event.object);
-            self.freed += i64::from(is_unknown);
-            return is_unknown;
         }
         // SAFETY: the object has just been given its type and class.
         let has_passed = unsafe { self.unvetted_class(event.object).is_none() && self.sites.try_pass(site_of(event)) };
@@ -120,9 +121,19 @@ impl Table {
         has_passed
     }
 
-    fn on_free(&mut self, object: VALUE) {
-        self.freed += 1;
-        self.serials.remove(object);
+    /// # Safety
+    /// A marking is ending, and nothing has been swept since.
+    unsafe fn on_marked(&mut self, gvl: Gvl) {
+        if self.figures.collections(gvl) != self.collections + 1 {
+            return;
+        }
+        let majors = self.figures.major_collections(gvl);
+        if std::mem::replace(&mut self.majors, majors) != majors {
+            self.serials.forget_ages();
+        }
+        // SAFETY: no marking before this one has found the object dead.
+        self.serials.sift(|object| unsafe { self.marks.fate(object) });
+        self.collections += 1;
     }
 
     /// # Safety

@@ -1,0 +1,88 @@
+//! Asks the collector what its marking has left of an object.
+
+use std::ffi::{CStr, c_void};
+
+use corkscrews_core::runtime::addresses::Fate;
+use magnus::rb_sys::{AsRawValue, protect};
+use magnus::{Module, RHash, Ruby};
+use rb_sys::{ID, VALUE};
+
+use crate::vm::gvl::Safepoint;
+
+const PAGE: u64 = 1 << 16;
+const MOST_FLAGS: usize = 16;
+
+/// A page of the heap begins with a pointer to its bitmaps, which go by an object's place in the page.
+#[repr(C, align(65536))]
+struct Page([u64; PAGE as usize / 8]);
+
+/// Ruby 4.0 replaced the first with the second, whose list of names and values ends with the name 0.
+enum Ask {
+    Flags(unsafe extern "C" fn(VALUE, *mut ID, usize) -> usize),
+    Metadata(unsafe extern "C" fn(VALUE) -> *const [u64; 2]),
+}
+
+pub(super) struct Marks {
+    ask: Ask,
+    marked: ID,
+    uncollectible: ID,
+    /// An empty page, for the VM to be asked about in the place of the real one. Given a dead object
+    /// itself, Ruby 4.0 would look up its id, and keep it in a cache.
+    stand_in: Box<Page>,
+}
+
+impl Marks {
+    /// `None` where the pages are not as expected. The collector must be the default one.
+    pub fn new(_: Safepoint) -> Option<Self> {
+        let ruby = Ruby::get().ok()?;
+        let constants: RHash = ruby.module_gc().const_get("INTERNAL_CONSTANTS").ok()?;
+        let is_page_size = |size: magnus::Value| size.as_raw() == ruby.integer_from_u64(PAGE).as_raw();
+        constants.get(ruby.sym_new("HEAP_PAGE_SIZE")).filter(|size| is_page_size(*size))?;
+        // SAFETY: the functions have these types, a null pointer becomes `None`, and zeroes are a page. The
+        // VM allocates names when it is first asked, so that happens here, about a live object.
+        unsafe {
+            let find = |name: &CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+            let flags = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_obj_gc_flags"));
+            let metadata = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_gc_object_metadata"));
+            let ask = flags.map(Ask::Flags).or(metadata.map(Ask::Metadata))?;
+            let stand_in = Box::from_raw(
+                std::ptr::NonNull::new(std::alloc::alloc_zeroed(std::alloc::Layout::new::<Page>()))?.as_ptr().cast(),
+            );
+            let mut marks = Self { ask, marked: 0, uncollectible: 0, stand_in };
+            protect(|| {
+                [marks.marked, marks.uncollectible] =
+                    [c"marked", c"uncollectible"].map(|name| rb_sys::rb_intern(name.as_ptr()));
+                marks.fate(rb_sys::rb_cObject);
+                rb_sys::Qnil.into()
+            })
+            .ok()?;
+            Some(marks)
+        }
+    }
+
+    /// It means something only as a marking ends.
+    ///
+    /// # Safety
+    /// `object` has not been freed, and the caller holds the only Ractor's GVL.
+    pub unsafe fn fate(&mut self, object: VALUE) -> Fate {
+        let mut names = [0; MOST_FLAGS];
+        // SAFETY: the object's page is mapped. The VM reads its bitmaps, and a slot of zeroes, which has no id.
+        unsafe {
+            self.stand_in.0[0] = *((object - object % PAGE) as *const u64);
+            let slot = self.stand_in.0.as_ptr() as u64 + object % PAGE;
+            match self.ask {
+                Ask::Flags(ask) => _ = ask(slot, names.as_mut_ptr(), MOST_FLAGS),
+                Ask::Metadata(ask) => {
+                    let entries = ask(slot);
+                    let listed = (0..).map(|place| (*entries.add(place))[0]).take_while(|name| *name != 0);
+                    names.iter_mut().zip(listed).for_each(|(place, name)| *place = name);
+                }
+            }
+        }
+        match (names.contains(&self.marked), names.contains(&self.uncollectible)) {
+            (false, _) => Fate::Dead,
+            (true, false) => Fate::Young,
+            (true, true) => Fate::Old,
+        }
+    }
+}
