@@ -16,11 +16,17 @@ impl Tally {
         self.0.fetch_add(amount, Relaxed).wrapping_add(amount)
     }
 
-    /// Cheaper, where no two threads add at once, as under the GVL.
+    /// These two are cheaper, where no two threads change it at once, as under the GVL.
     pub fn add_alone(&self, amount: i64) -> i64 {
         let sum = self.get().wrapping_add(amount);
         self.set(sum);
         sum
+    }
+
+    pub fn swap_alone(&self, value: i64) -> i64 {
+        let old = self.get();
+        self.set(value);
+        old
     }
 
     pub fn get(&self) -> i64 {

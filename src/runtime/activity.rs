@@ -183,7 +183,7 @@ impl ProcessActivity {
     #[inline(always)]
     fn shift(&self, thread: &ThreadActivity, phase: ThreadState, now: Nanos) -> Nanos {
         let (left, has_gvl) = (thread.phase(), phase != ThreadState::Ready);
-        let since = if has_gvl { (thread.since.get(), thread.since.set(now)).0 } else { thread.since.swap(now) };
+        let since = if has_gvl { thread.since.swap_alone(now) } else { thread.since.swap(now) };
         if left != ThreadState::Running {
             thread.cpu.add_time_away(now - since);
         }

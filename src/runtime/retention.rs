@@ -29,29 +29,38 @@ pub struct Measured {
 
 pub struct Retention {
     followed: FxHashMap<u32, Followed>,
-    next_serial: u32,
+    /// Those since the books were settled, up to `last_serial`. Most die young, and never enter the map.
+    recent: Vec<Followed>,
+    last_serial: u32,
     announced: u32,
     random: fastrand::Rng,
 }
 
 impl Retention {
     pub fn new(seed: u64) -> Self {
-        Self { followed: FxHashMap::default(), next_serial: 0, announced: 0, random: fastrand::Rng::with_seed(seed) }
+        let (followed, recent) = Default::default();
+        Self { followed, recent, last_serial: 0, announced: 0, random: fastrand::Rng::with_seed(seed) }
     }
 
     /// Returns the object's serial number.
     pub fn follow(&mut self, site: u64, weight: u32, collections: u64) -> u32 {
-        self.next_serial = self.next_serial.wrapping_add(1);
-        let weight = weight as f32;
-        let followed = Followed { site, weight, born: collections, is_judged: false, announced: None };
-        self.followed.insert(self.next_serial, followed);
-        self.next_serial
+        self.recent.push(Followed {
+            site,
+            weight: weight as f32,
+            born: collections,
+            is_judged: false,
+            announced: None,
+        });
+        self.last_serial = self.last_serial.wrapping_add(1);
+        self.last_serial
     }
 
     pub fn get(&self, serial: u32) -> Option<&Followed> {
-        self.followed.get(&serial)
+        let recent = self.recent.iter().nth_back(self.last_serial.wrapping_sub(serial) as usize);
+        recent.or_else(|| self.followed.get(&serial))
     }
 
+    /// As of the last settling.
     pub fn each(&self) -> impl Iterator<Item = (u32, &Followed)> {
         self.followed.iter().map(|(serial, it)| (*serial, it))
     }
@@ -60,6 +69,14 @@ impl Retention {
     /// the serial number and new size of each living one that changed, and the numbers of the dead.
     pub fn settle(&mut self, alive: &[Measured], collections: u64, sites: &mut Sites) -> (Vec<(u32, Size)>, Vec<u32>) {
         let mut alive: FxHashMap<_, _> = alive.iter().map(|it| (it.serial, *it)).collect();
+        for (newer, it) in (0..).zip(self.recent.drain(..).rev()) {
+            let serial = self.last_serial.wrapping_sub(newer);
+            if alive.contains_key(&serial) {
+                self.followed.insert(serial, it);
+            } else if it.born < collections {
+                sites.judge(it.site, it.weight, false);
+            }
+        }
         let mut staying = FxHashMap::<u64, (f32, f32)>::default();
         for (serial, it) in &mut self.followed {
             let measured = alive.get(serial);

@@ -183,8 +183,9 @@ impl GcFigures {
     }
 
     /// Those that have begun.
-    pub fn collections(&self, gvl: Gvl) -> u64 {
-        self.stat(gvl, 0)
+    pub fn collections(&self, _: Gvl) -> u64 {
+        // SAFETY: it reads a count of the VM's.
+        unsafe { rb_sys::rb_gc_count() }
     }
 
     pub fn is_marking(&self, _: Gvl) -> bool {

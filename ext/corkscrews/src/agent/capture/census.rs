@@ -20,7 +20,7 @@ const LONGEST_INTERVAL: Nanos = 10 * SECOND;
 /// A long recording has about this many in its last doubling.
 const MOST_IN_DOUBLING: Nanos = 100;
 /// A census may take one part in this many of the time: the first while they are too few for a trend, then the second.
-const TIME_PER_COST: [Nanos; 2] = [100, 500];
+const TIME_PER_COST: [Nanos; 2] = [100, 1000];
 const ENOUGH_IN_DOUBLING: Nanos = 8;
 const SIZES_PER_EVENT: usize = 1000;
 /// With so few objects made since the program's last census, the recording's end needs none.

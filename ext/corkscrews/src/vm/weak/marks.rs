@@ -1,9 +1,11 @@
 //! Asks the collector what its marking has left of an object.
 
+use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
 
 use corkscrews_core::runtime::addresses::Fate;
-use magnus::rb_sys::{AsRawValue, protect};
+use magnus::rb_sys::protect;
 use magnus::{Module, RHash, Ruby};
 use rb_sys::{ID, VALUE};
 
@@ -36,8 +38,7 @@ impl Marks {
     pub fn new(_: Safepoint) -> Option<Self> {
         let ruby = Ruby::get().ok()?;
         let constants: RHash = ruby.module_gc().const_get("INTERNAL_CONSTANTS").ok()?;
-        let is_page_size = |size: magnus::Value| size.as_raw() == ruby.integer_from_u64(PAGE).as_raw();
-        constants.get(ruby.sym_new("HEAP_PAGE_SIZE")).filter(|size| is_page_size(*size))?;
+        constants.lookup::<_, u64>(ruby.sym_new("HEAP_PAGE_SIZE")).ok().filter(|size| *size == PAGE)?;
         // SAFETY: the functions have these types, a null pointer becomes `None`, and zeroes are a page. The
         // VM allocates names when it is first asked, so that happens here, about a live object.
         unsafe {
@@ -45,9 +46,7 @@ impl Marks {
             let flags = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_obj_gc_flags"));
             let metadata = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_gc_object_metadata"));
             let ask = flags.map(Ask::Flags).or(metadata.map(Ask::Metadata))?;
-            let stand_in = Box::from_raw(
-                std::ptr::NonNull::new(std::alloc::alloc_zeroed(std::alloc::Layout::new::<Page>()))?.as_ptr().cast(),
-            );
+            let stand_in = Box::from_raw(NonNull::new(alloc_zeroed(Layout::new::<Page>()))?.as_ptr().cast());
             let mut marks = Self { ask, marked: 0, uncollectible: 0, stand_in };
             protect(|| {
                 [marks.marked, marks.uncollectible] =
