@@ -39,7 +39,7 @@ class AlwaysOnTest < CorkscrewsTest
 
   def test_any_recording_can_leave_out_the_source
     record("sample", "#{BUSY}work_for(0.2)", "--no-source")
-    refute_includes File.binread(path("profile.cork")), "def work"
+    refute_includes contents, "def work"
   end
 
   def test_periods_wait_for_a_disk_that_refuses_them

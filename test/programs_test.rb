@@ -37,7 +37,7 @@ class ProgramsTest < CorkscrewsTest
     RUBY
     targets = point[:targets].select { _1[:kind] == "wait" }.to_h { [_1[:line], _1] }
     [[1, 0], [2, 0.4], [3, 0.2]].each { |line, seconds| assert_saves seconds, point, targets.fetch(line) }
-    refute_includes File.binread(path("profile.cork")), "0.401"
+    refute_includes contents, "0.401"
   end
 
   def test_a_suite_names_its_slowest_test_and_hook_and_no_experiment_hides_a_helper

@@ -44,7 +44,7 @@ class RailsTest < CorkscrewsTest
                  repeated.values_at(:name, :per_request)
     assert_empty ["requests: orders#index", "requests: orders#index.json"] - report[:points].map { _1[:name] }
     assert_equal "query", json("profile.cork", "--query", "COUNT").dig(:points, 0, :targets, 0, :kind)
-    refute_includes File.binread(path("profile.cork")), "secret'"
+    refute_includes contents, "secret'"
   end
 
   def test_samples_give_figures_for_each_request

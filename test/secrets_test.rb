@@ -44,7 +44,7 @@ class SecretsTest < CorkscrewsTest
     assert_match(/MailJob/, report("-f", "json", "run.cork"))
     assert_match(/FROM \\"people/, report("-f", "json", "run.cork"))
     refute_empty @server.pushes
-    [*Dir.glob(path("{run,periods/*}.cork")).map { [_1, File.binread(_1)] }, *exports, *pushes].each do |name, bytes|
+    [*Dir.glob(path("{run,periods/*}.cork")).map { [_1, contents(_1)] }, *exports, *pushes].each do |name, bytes|
       assert_empty bytes.b.scan(/marmot-\w+/n).uniq, name
     end
   end

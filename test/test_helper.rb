@@ -6,6 +6,7 @@ require "minitest/autorun"
 require "open3"
 require "rbconfig"
 require "tmpdir"
+require "zlib"
 require_relative "../rakelib/tools"
 
 # A script's `command &` starts it with INT ignored, which every program of a test would inherit.
@@ -35,6 +36,20 @@ class CorkscrewsTest < Minitest::Test
     FileUtils.mkdir_p(File.dirname(path(name)))
     File.binwrite(path(name), text)
     path(name)
+  end
+
+  # All that a recording of one part holds, with its chunks inflated.
+  def contents(file = path("profile.cork"))
+    File.open(file, "rb") do |input|
+      text = input.read(12)
+      text << payload(input) until input.eof?
+      text
+    end
+  end
+
+  def payload(input)
+    is_deflated, length = input.read(12).unpack1("V").divmod(2**31)
+    is_deflated.zero? ? input.read(length) : Zlib::Inflate.new(-Zlib::MAX_WBITS).inflate(input.read(length))
   end
 
   # A command that hangs is killed with its whole group, which the test itself started.

@@ -3,6 +3,10 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::bufread::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+
 use crate::wire::record::Record;
 use crate::{Error, Result};
 
@@ -10,6 +14,11 @@ pub const SIGNATURE: &[u8; 8] = b"\x89CORK\r\n\x1a";
 pub const VERSION: u32 = 3;
 const BUFFERED: usize = 1 << 16;
 const LARGEST_CHUNK: usize = 64 << 20;
+/// Set in the length of a chunk whose payload is deflated.
+const DEFLATED: u32 = 1 << 31;
+const SMALLEST_DEFLATED: usize = 512;
+/// So that a small file cannot take much memory, no payload inflates to more than this many times its length.
+const MOST_GROWTH: usize = 16;
 /// The source of the coordinator's own chunks. Any other source is a process's number.
 const COORDINATOR: u32 = u32::MAX;
 
@@ -19,15 +28,29 @@ pub struct Writer<W> {
     out: W,
     buffer: Vec<u8>,
     written: u64,
+    deflater: Option<DeflateEncoder<Vec<u8>>>,
+    /// A source, and its latest events. Deflating is dear to begin, so they are gathered first.
+    gathered: (u32, Vec<u8>),
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> Self {
-        Self { out, buffer: [&SIGNATURE[..], &VERSION.to_le_bytes()].concat(), written: 0 }
+        Self {
+            out,
+            buffer: [&SIGNATURE[..], &VERSION.to_le_bytes()].concat(),
+            written: 0,
+            deflater: None,
+            gathered: Default::default(),
+        }
+    }
+
+    /// For a schedule, which is large, and yet comes slowly enough.
+    pub fn deflating(self) -> Self {
+        Self { deflater: Some(DeflateEncoder::new(Vec::new(), Compression::fast())), ..self }
     }
 
     pub fn length(&self) -> u64 {
-        self.written + self.buffer.len() as u64
+        self.written + (self.buffer.len() + self.gathered.1.len()) as u64
     }
 
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
@@ -35,12 +58,17 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn events(&mut self, source: u32, payload: &[u8]) -> io::Result<()> {
-        if self.buffer.len() >= BUFFERED {
+        if self.buffer.len() + self.gathered.1.len() >= BUFFERED {
             self.flush()?;
         }
-        let head = [payload.len() as u32, source, checksum(source, payload)];
-        self.buffer.extend_from_slice(head.map(u32::to_le_bytes).as_flattened());
-        self.buffer.extend_from_slice(payload);
+        if source != self.gathered.0 {
+            self.end_gathering()?;
+        }
+        if self.deflater.is_none() || source == COORDINATOR {
+            return self.add_chunk(source, payload);
+        }
+        self.gathered.0 = source;
+        self.gathered.1.extend_from_slice(payload);
         Ok(())
     }
 
@@ -49,10 +77,33 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
+        self.end_gathering()?;
         self.out.write_all(&self.buffer)?;
         self.written += self.buffer.len() as u64;
         self.buffer.clear();
         Ok(())
+    }
+
+    fn end_gathering(&mut self) -> io::Result<()> {
+        let (source, events) = std::mem::take(&mut self.gathered);
+        if events.is_empty() { Ok(()) } else { self.add_chunk(source, &events) }
+    }
+
+    fn add_chunk(&mut self, source: u32, payload: &[u8]) -> io::Result<()> {
+        let deflated = self.deflate(payload)?;
+        let (payload, flag) = deflated.as_deref().map_or((payload, 0), |deflated| (deflated, DEFLATED));
+        let head = [payload.len() as u32 | flag, source, checksum(source, payload)];
+        self.buffer.extend_from_slice(head.map(u32::to_le_bytes).as_flattened());
+        self.buffer.extend_from_slice(payload);
+        Ok(())
+    }
+
+    fn deflate(&mut self, payload: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        let Some(deflater) = self.deflater.as_mut().filter(|_| payload.len() >= SMALLEST_DEFLATED) else {
+            return Ok(None);
+        };
+        deflater.write_all(payload)?;
+        Ok(Some(deflater.reset(Vec::new())?).filter(|it| (it.len()..=MOST_GROWTH * it.len()).contains(&payload.len())))
     }
 }
 
@@ -61,6 +112,12 @@ fn checksum(source: u32, payload: &[u8]) -> u32 {
     hasher.update(&source.to_le_bytes());
     hasher.update(payload);
     hasher.finalize()
+}
+
+fn inflate(payload: &[u8]) -> Result<Vec<u8>> {
+    let (most, mut bytes) = (MOST_GROWTH * payload.len(), Vec::new());
+    DeflateDecoder::new(payload).take(most as u64 + 1).read_to_end(&mut bytes).map_err(Error::damaged)?;
+    if bytes.len() > most { Err(Error::damaged("a chunk inflates too far")) } else { Ok(bytes) }
 }
 
 pub enum Chunk<'a> {
@@ -98,6 +155,7 @@ impl<R: Read> Reader<R> {
         }
         let &[length, source, sum] = head.as_chunks::<4>().0 else { return Ok(None) };
         let [length, source, sum] = [length, source, sum].map(u32::from_le_bytes);
+        let (length, is_deflated) = (length & !DEFLATED, length & DEFLATED != 0);
         if length as usize > LARGEST_CHUNK {
             return Err(Error::damaged("a chunk claims to be over 64 MB"));
         }
@@ -108,6 +166,10 @@ impl<R: Read> Reader<R> {
         if checksum(source, bytes) != sum && !cfg!(fuzzing) {
             return Err(Error::damaged("a chunk fails its checksum"));
         }
+        if is_deflated {
+            self.buffer = inflate(&self.buffer)?;
+        }
+        let bytes = &self.buffer;
         Ok(Some(match source {
             COORDINATOR => Chunk::Record(serde_json::from_slice(bytes).map_err(Error::damaged)?),
             process => Chunk::Events { process, bytes },
@@ -118,5 +180,33 @@ impl<R: Read> Reader<R> {
         self.buffer.clear();
         self.input.by_ref().take(length as u64).read_to_end(&mut self.buffer)?;
         Ok(&self.buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_events_of_each_source_are_gathered_and_deflated_within_bounds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (highest, sizes) in [(0, 4000..4100), (3, 1000..2000), (255, 4000..4100)] {
+            let payload: Vec<_> = (0..4000).map(|_| random.u8(..=highest)).collect();
+            let mut writer = Writer::new(Vec::new()).deflating();
+            (0..2).for_each(|source| payload.chunks(1000).for_each(|part| writer.events(source, part).unwrap()));
+            let file = writer.into_inner().unwrap();
+            assert!(sizes.contains(&(file.len() / 2)), "{}", file.len());
+            let mut reader = Reader::new(&file[..], Path::new("a.cork")).unwrap();
+            (0..2).for_each(|_| {
+                assert!(matches!(reader.chunk(), Ok(Some(Chunk::Events { bytes, .. })) if bytes == payload))
+            });
+        }
+    }
+
+    #[test]
+    fn a_payload_that_inflates_too_far_is_damage() {
+        let mut deflater = DeflateEncoder::new(Vec::new(), Compression::fast());
+        deflater.write_all(&[0; 4000]).unwrap();
+        assert!(inflate(&deflater.finish().unwrap()).is_err());
     }
 }

@@ -39,7 +39,7 @@ class LibraryCase < CorkscrewsTest
     assert_equal 0, result.ending, result.out + result.err
     @report = json
     assert_empty @report[:warnings].grep(/hook|damaged/)
-    refute File.binread(path("profile.cork")).include?("hunter2"), "a secret is in the recording"
+    refute contents.include?("hunter2"), "a secret is in the recording"
   end
 
   def rows(of) = @report[:per_request].select { |row| row[:of] == of && row[:name] }.to_h { |row| [row[:name], row] }

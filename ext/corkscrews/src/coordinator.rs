@@ -73,7 +73,7 @@ impl Session {
                 }?;
                 let file = OwnFile::new(file, destination.path()).map_err(Error::file("write", output))?;
                 let writer = Writer::new(file.also_at(destination.draft()));
-                (Some(destination), Box::new(writer))
+                (Some(destination), Box::new(if settings.keeps_schedule() { writer.deflating() } else { writer }))
             }
         };
         let folders = system().shared_folders();
