@@ -19,6 +19,17 @@ module Stripped
 
   def finish(_name, _id, _payload) = nil
 
+  # As often, and for as many objects, as a recording that stays on has its hook.
+  def open_windows
+    due = 0
+    ActiveSupport::Notifications.subscribe("start_processing.action_controller") do
+      next if Harness.now < due
+
+      open_object_window(4000)
+      due = [due + 0.5, Harness.now - 0.5].max
+    end
+  end
+
   # Nothing is undone, since the fork ends with it.
   def record(period_ms, *methods)
     ActiveSupport::Notifications.subscribe("sql.active_record", self)
@@ -30,7 +41,7 @@ end
 # Each with the most percent that it may cost once steady.
 RECORDINGS = {
   "periods" => [1, ->(&work) { Corkscrews.sample(every: 60, allocations: 1000, output: "/tmp/periods", &work) }],
-  "periods_floor" => [nil, ->(&work) { Stripped.record(10, Stripped::TEMPLATES, &work) }],
+  "periods_floor" => [nil, ->(&work) { Stripped.open_windows && Stripped.record(10, Stripped::TEMPLATES, &work) }],
   "replay" => [2, ->(&work) { Corkscrews.run(output: File::NULL, replay_only: true, &work) }],
   "replay_floor" => [nil, ->(&work) { Stripped.record(1, Stripped::TEMPLATES, Stripped::ASSOCIATIONS, &work) }],
   "memory" => [5, ->(&work) { Corkscrews.memory(output: File::NULL, &work) }],
@@ -39,9 +50,10 @@ RECORDINGS = {
   "vernier" => ([nil, ->(&work) { Vernier.trace_retained(gc: false, &work) }] if ENV["PEER_PATH"])
 }.compact.select { |name, _| Harness.chosen?(name) }
 # In requests. All frames and lines are new to a recording as it starts.
-PARTS = { "first seconds" => 0...30, "steady" => 30...130 }.freeze
+PARTS = { "first seconds" => 0...30, "steady" => 30...90 }.freeze
 # Minor ones, and major ones.
-REQUESTS_PER_COLLECTION = [5, 80].freeze
+REQUESTS_PER_COLLECTION = [5, 60].freeze
+QUERIES_PER_TURN = 10
 
 # As mix.lua has them.
 def path(number)
@@ -57,12 +69,19 @@ end
 ActionController::Base.allow_forgery_protection = false
 browser = ActionDispatch::Integration::Session.new(Corkscrews::Rack.new(Rails.application))
 browser.post("/login", params: { username: "user1", password: "password1" })
+queries = 0
+# A fork that stopped inside a transaction would lock the other out.
+ActiveSupport::Notifications.subscribe("sql.active_record") do |*, payload|
+  next if payload[:name] == "TRANSACTION" || payload[:connection].transaction_open?
+
+  Turns.rest if ((queries += 1) % QUERIES_PER_TURN).zero?
+end
 # Left alone, twin forks grow their heaps differently, and one can collect ten times as often as the other.
 GC.disable
 work = lambda do |number|
   browser.get(path(number)) == 200 or abort "#{path(number)} failed"
   is_due, is_full = REQUESTS_PER_COLLECTION.map { |count| ((number + 1) % count).zero? }
-  GC.start(full_mark: is_full, immediate_sweep: false) if is_due
+  GC.start(full_mark: is_full, immediate_mark: false, immediate_sweep: false) if is_due
 end
 30.times(&work)
 Turns.slowdowns(RECORDINGS.transform_values(&:last), Integer(ENV.fetch("ROUNDS", "12")), PARTS, &work)

@@ -36,7 +36,24 @@ static VALUE with_call_hook(VALUE self, VALUE keeps_time) {
 }
 
 static VALUE with_object_hook(VALUE self) {
-    return with_hook(nothing, RUBY_INTERNAL_EVENT_NEWOBJ | RUBY_INTERNAL_EVENT_FREEOBJ);
+    return with_hook(nothing, RUBY_INTERNAL_EVENT_NEWOBJ);
+}
+
+static rb_postponed_job_handle_t window_job;
+static long left_in_window;
+
+static void count_down(VALUE data, rb_trace_arg_t *event) {
+    if (--left_in_window == 0) rb_postponed_job_trigger(window_job);
+}
+
+static void close_window(void *data) { rb_remove_event_hook((rb_event_hook_func_t)count_down); }
+
+/* Has a hook on for the next so many objects. */
+static VALUE open_object_window(VALUE self, VALUE objects) {
+    left_in_window = NUM2LONG(objects);
+    window_job = rb_postponed_job_preregister(0, close_window, NULL);
+    rb_add_event_hook2((rb_event_hook_func_t)count_down, RUBY_INTERNAL_EVENT_NEWOBJ, Qnil, PLAIN_HOOK);
+    return Qnil;
 }
 
 /* They only read a clock, as a thread gives up the GVL, gets ready and takes it, and around each pause of the collector. */
@@ -88,6 +105,7 @@ static VALUE with_ticker(VALUE self, VALUE milliseconds, VALUE copies) {
 void Init_floors(void) {
     rb_define_global_function("with_call_hook", with_call_hook, 1);
     rb_define_global_function("with_object_hook", with_object_hook, 0);
+    rb_define_global_function("open_object_window", open_object_window, 1);
     rb_define_global_function("with_wait_hooks", with_wait_hooks, 0);
     rb_define_global_function("with_ticker", with_ticker, 2);
 }

@@ -21,8 +21,9 @@ end
 work = ->(turn) { LibraryWork.beneath(150) { turn.even? ? LibraryWork.rexml : LibraryWork.rdoc } }
 # In a heap with no room to spare, a few more objects make it grow or collect in full, which moves the time either way.
 Array.new(20_000) { |size| "x" * (size % 600) }.tap { 100.times(&work) }
-rounds = Integer(ENV.fetch("ROUNDS", "50"))
-parts = { "first second" => 0...60, "steady" => 60...160 }
+rounds = Integer(ENV.fetch("ROUNDS", "24"))
+second = (100 / Harness.seconds { 100.times(&work) }).round
+parts = { "first second" => 0...second, "steady" => second...(2 * second) }
 bounds = ENV["ONE_CORE"] ? {} : { "first second" => 2, "steady" => 0.5 }
 Turns.print_slowdowns(OURS.merge(FLOORS), rounds:, parts:, bounds:, setting: among_threads, &work)
 if Samplers::PEERS.any?

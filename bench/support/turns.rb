@@ -19,17 +19,24 @@ module Turns
     forks = { unprofiled: PLAINLY, **tools }.to_a.shuffle.to_h.transform_values do |tool|
       begin_fork { setting.call { take_turns(tool, turns, ends, work) } }
     end
+    # They warm up at once, so that neither gets the better pages of memory.
+    forks.each_value { |pid, _| await(pid) }
     forks.each_value { |pid, _| give_turn(pid) && keep_to_one_core(pid) }
-    turns.times { forks.values.shuffle.each { |pid, _| give_turn(pid) } }
-    times = forks.transform_values { |pid, result| give_turn(pid) && JSON.parse(result.read).tap { result.close } }
+    running = forks.values.map(&:first)
+    running = running.shuffle.select { |pid| give_turn(pid).stopped? } until running.empty?
+    times = forks.transform_values { |_, result| JSON.parse(result.read).tap { result.close } }
     tools.to_h { |name, _| [name, times[name].zip(times[:unprofiled])] }
   end
 
   # For each tool and part, how many percent slower the work is in each round. A fork can be a little faster or
-  # slower than its twin for good, so each round is a new set of forks. `parts` names ranges of turns.
-  # Their times are added up, since a median would hide a cost that falls in few of them.
-  def slowdowns(tools, rounds, parts, **options, &)
-    results = Array.new(rounds) { pairs(tools, turns: parts.values.map(&:max).max + 1, **options, &) }
+  # slower than its twin for good, so each round has new forks. There are two at a time, because a tool's timers run
+  # on while it is stopped. `parts` names ranges of turns. Their times are added up, since a median would hide a cost
+  # that falls in few of them.
+  def slowdowns(tools, rounds, parts, **options, &work)
+    turns = parts.values.map(&:max).max + 1
+    results = Array.new(rounds) do
+      tools.map { |name, tool| pairs({ name => tool }, turns:, **options, &work) }.reduce(:merge)
+    end
     tools.keys.product(parts.keys).to_h do |name, part|
       ratios = results.map { |round| round[name][parts[part]].transpose.map(&:sum).reduce(:/) }
       [[name, part], ratios.map { |ratio| 100 * (ratio - 1) }]
@@ -42,6 +49,11 @@ module Turns
       puts format("  %-11s %-13s %s", name, part, Harness.median_with_range(percents))
       Harness.target("  #{name}", Harness.median(percents), ..bounds[part]) if bounds[part] && name == tools.keys.first
     end
+  end
+
+  # Lets the others run in the middle of long work, whose time leaves this out. The shorter the turns, the less drift.
+  def rest
+    @rested += Harness.seconds { end_turn } if @rested
   end
 
   # Runs the commands at once, each as an environment and its words, and returns what each printed. One has the
@@ -77,7 +89,6 @@ module Turns
       exit!(0)
     end
     writer.close
-    await(pid)
     [pid, reader]
   end
 
@@ -85,17 +96,20 @@ module Turns
     # The first write to each page that a fork shares is slow.
     GC.start
     4.times(&work)
-    # Otherwise one tool could have one more collection in its turns than another, in every round.
-    rand(100_000).times { Object.new }
     end_turn
     times = inside = nil
     whole = Harness.seconds do
       tool.call do
-        inside = Harness.seconds { times = Array.new(turns) { |turn| end_turn && Harness.seconds { work.call(turn) } } }
+        inside = Harness.seconds { times = Array.new(turns) { |turn| end_turn && time_turn { work.call(turn) } } }
       end
     end
     end_turn
     times.map { |time| ends ? time + ((whole - inside) / turns) : time }
+  end
+
+  def time_turn(&)
+    @rested = 0
+    Harness.seconds(&) - @rested
   end
 
   # Two cores do not drift alike. This binds the thread that works, once the tool has started its own, which stay free.
@@ -113,6 +127,6 @@ module Turns
 
   def await(pid)
     status = Process.wait2(pid, Process::WUNTRACED).last
-    status.stopped? || status.success? or abort "a fork failed: #{status}"
+    status.stopped? || status.success? ? status : abort("a fork failed: #{status}")
   end
 end
