@@ -65,7 +65,8 @@ class MemoryTest < CorkscrewsTest
       # These take the places of the dead.
       $kept = Array.new(4) { make[Kept] }
     RUBY
-    assert_equal({ "Kept" => 20_000 }, memory[:retained].to_h { _1.values_at(:class, :objects) }.slice("Young", "Old", "Kept"))
+    objects = memory[:retained].to_h { |row| row.values_at(:class, :objects) }
+    assert_equal({ "Kept" => 20_000 }, objects.slice("Young", "Old", "Kept"))
   end
 
   def test_a_block_forces_no_collection_unless_asked

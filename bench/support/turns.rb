@@ -19,11 +19,7 @@ module Turns
     forks = { unprofiled: PLAINLY, **tools }.to_a.shuffle.to_h.transform_values do |tool|
       begin_fork { setting.call { take_turns(tool, turns, ends, work) } }
     end
-    # They warm up at once, so that neither gets the better pages of memory.
-    forks.each_value { |pid, _| await(pid) }
-    forks.each_value { |pid, _| give_turn(pid) && keep_to_one_core(pid) }
-    running = forks.values.map(&:first)
-    running = running.shuffle.select { |pid| give_turn(pid).stopped? } until running.empty?
+    alternate(forks.values.map(&:first))
     times = forks.transform_values { |_, result| JSON.parse(result.read).tap { result.close } }
     tools.to_h { |name, _| [name, times[name].zip(times[:unprofiled])] }
   end
@@ -35,7 +31,7 @@ module Turns
   def slowdowns(tools, rounds, parts, **options, &work)
     turns = parts.values.map(&:max).max + 1
     results = Array.new(rounds) do
-      tools.map { |name, tool| pairs({ name => tool }, turns:, **options, &work) }.reduce(:merge)
+      tools.map { |name, tool| pairs({ name => tool }, turns:, **options) { work.call(_1) } }.reduce(:merge)
     end
     tools.keys.product(parts.keys).to_h do |name, part|
       ratios = results.map { |round| round[name][parts[part]].transpose.map(&:sum).reduce(:/) }
@@ -80,6 +76,12 @@ module Turns
     Process.kill(signal, -leader)
   rescue Errno::ESRCH
     nil
+  end
+
+  # Until all have ended. They warm up at once, so that none gets the better pages of memory.
+  def alternate(pids)
+    pids.map { |pid| await(pid).pid }.each { |pid| give_turn(pid) && keep_to_one_core(pid) }
+    pids = pids.shuffle.select { |pid| give_turn(pid).stopped? } until pids.empty?
   end
 
   def begin_fork

@@ -217,6 +217,11 @@ mod tests {
         (process, thread)
     }
 
+    fn counts(process: &ProcessActivity) -> [i64; 4] {
+        [ThreadState::Running, ThreadState::Ready, ThreadState::Suspended, ThreadState::Dead]
+            .map(|it| process.in_state(it))
+    }
+
     #[test]
     fn a_long_c_call_gets_every_tick_and_a_wait_none() {
         let (process, thread) = one_thread(10);
@@ -246,9 +251,9 @@ mod tests {
         let (process, thread) = one_thread(10);
         process.suspend(&thread, 5);
         process.suspend(&thread, 6);
-        assert_eq!(process.phases.each_ref().map(Tally::get), [0, 0, 1, 0]);
+        assert_eq!(counts(&process), [0, 0, 1, 0]);
         process.exit(&thread, 7);
-        assert_eq!(process.phases.each_ref().map(Tally::get), [0, 0, 0, 1]);
+        assert_eq!(counts(&process), [0, 0, 0, 1]);
         assert_eq!((process.live.get(), process.most_live.get()), (0, 1));
     }
 }

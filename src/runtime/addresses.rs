@@ -1,5 +1,7 @@
 //! The addresses and serial numbers of followed objects, by generation.
 
+use rustc_hash::FxHashMap;
+
 /// What a marking leaves of an object.
 #[derive(Clone, Copy)]
 pub enum Fate {
@@ -27,6 +29,12 @@ impl Addresses {
     /// The next `sift` then asks about all of them.
     pub fn forget_ages(&mut self) {
         self.young.append(&mut self.old);
+    }
+
+    /// After deaths that `sift` was not told of: of those with one address, only the last can be alive.
+    pub fn drop_replaced(&mut self) {
+        self.old.append(&mut self.young);
+        self.young = self.old.drain(..).collect::<FxHashMap<_, _>>().into_iter().collect();
     }
 
     /// Asks about the young, and lets go of the dead.
@@ -62,5 +70,15 @@ mod tests {
         addresses.forget_ages();
         addresses.sift(|_| Fate::Dead);
         assert_eq!(addresses.each().count(), 0);
+    }
+
+    #[test]
+    fn the_newest_object_at_an_address_replaces_the_others() {
+        let mut addresses = Addresses::default();
+        addresses.insert(40, 1);
+        addresses.sift(|_| Fate::Old);
+        (2..4).for_each(|serial| addresses.insert(40, serial));
+        addresses.drop_replaced();
+        assert_eq!(addresses.each().collect::<Vec<_>>(), [(40, 3)]);
     }
 }

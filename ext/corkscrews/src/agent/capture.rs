@@ -206,6 +206,7 @@ impl Capture {
             self.schedule.report_usage(gvl, &mut self.feed);
             self.watchers.report(&mut self.feed);
         }
+        self.census.iter().for_each(|census| census.recover(at));
         if let Some(census) = self.census.as_mut().filter(|_| is_counting) {
             census.take_if_due(at, &mut self.feed, &mut self.labels);
         }

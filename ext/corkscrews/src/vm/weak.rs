@@ -99,6 +99,7 @@ impl WeakTable {
         };
         self.listener.with(gvl, |table| {
             table.serials.renew(|object, _| is_object(object).then_some(object));
+            table.serials.drop_replaced();
             table.settle(gvl);
         });
     }

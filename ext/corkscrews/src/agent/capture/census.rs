@@ -73,9 +73,12 @@ impl CensusTaker {
         serial
     }
 
-    pub fn take_if_due(&mut self, at: Safepoint, feed: &mut Feed, labels: &mut Labels) {
-        // Soon, since other objects are taking the places of any that died unheard.
+    /// At every job, paused or not, since other objects soon take the places of any that died unheard.
+    pub fn recover(&self, at: Safepoint) {
         self.table.recover(at, false);
+    }
+
+    pub fn take_if_due(&mut self, at: Safepoint, feed: &mut Feed, labels: &mut Labels) {
         if self.goes_on(feed.figures.allocated(at.gvl())) && self.is_due(feed.figures.marking(at.gvl()), os::now()) {
             self.take(at, feed, labels);
         }

@@ -21,7 +21,7 @@ struct Page([u64; PAGE as usize / 8]);
 /// Ruby 4.0 replaced the first with the second, whose list of names and values ends with the name 0.
 enum Ask {
     Flags(unsafe extern "C" fn(VALUE, *mut ID, usize) -> usize),
-    Metadata(unsafe extern "C" fn(VALUE) -> *const [u64; 2]),
+    Metadata(unsafe extern "C" fn(VALUE) -> *mut [u64; 2]),
 }
 
 pub(super) struct Marks {
@@ -31,6 +31,8 @@ pub(super) struct Marks {
     /// An empty page, for the VM to be asked about in the place of the real one. Given a dead object
     /// itself, Ruby 4.0 would look up its id, and keep it in a cache.
     stand_in: Box<Page>,
+    /// The address of the VM's one list of metadata, or 0. `ObjectSpace.dump` can collect while it reads that.
+    list: u64,
 }
 
 impl Marks {
@@ -47,7 +49,7 @@ impl Marks {
             let metadata = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_gc_object_metadata"));
             let ask = flags.map(Ask::Flags).or(metadata.map(Ask::Metadata))?;
             let stand_in = Box::from_raw(NonNull::new(alloc_zeroed(Layout::new::<Page>()))?.as_ptr().cast());
-            let mut marks = Self { ask, marked: 0, uncollectible: 0, stand_in };
+            let mut marks = Self { ask, marked: 0, uncollectible: 0, stand_in, list: 0 };
             protect(|| {
                 [marks.marked, marks.uncollectible] =
                     [c"marked", c"uncollectible"].map(|name| rb_sys::rb_intern(name.as_ptr()));
@@ -72,9 +74,11 @@ impl Marks {
             match self.ask {
                 Ask::Flags(ask) => _ = ask(slot, names.as_mut_ptr(), MOST_FLAGS),
                 Ask::Metadata(ask) => {
-                    let entries = ask(slot);
-                    let listed = (0..).map(|place| (*entries.add(place))[0]).take_while(|name| *name != 0);
-                    names.iter_mut().zip(listed).for_each(|(place, name)| *place = name);
+                    let before = entries(self.list as *const _);
+                    let list = ask(slot);
+                    names.iter_mut().zip(entries(list)).for_each(|(place, [name, _])| *place = name);
+                    list.copy_from(before.as_ptr(), before.len());
+                    self.list = list as u64;
                 }
             }
         }
@@ -84,4 +88,17 @@ impl Marks {
             (true, true) => Fate::Old,
         }
     }
+}
+
+/// With the one that ends it.
+///
+/// # Safety
+/// `list` is null, or the VM's.
+unsafe fn entries(list: *const [u64; 2]) -> Vec<[u64; 2]> {
+    let mut entries = Vec::<[u64; 2]>::new();
+    while !list.is_null() && !matches!(entries.last(), Some([0, _])) {
+        // SAFETY: no entry so far has ended the list.
+        entries.push(unsafe { *list.add(entries.len()) });
+    }
+    entries
 }
