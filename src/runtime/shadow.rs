@@ -4,11 +4,10 @@
 //! calls that began before the trace. So events are matched by where their frame is on the VM's
 //! stack, which grows downwards, and a return needs no identity.
 
-use std::sync::atomic::AtomicU64;
-
 use rustc_hash::FxHashMap;
 
 use crate::wire::event::{Event, EventBuffer};
+use crate::wire::mailbox::Words;
 use crate::wire::patient::PatientSender;
 use crate::wire::step::Step;
 
@@ -16,17 +15,13 @@ use crate::wire::step::Step;
 const BELOW_FOR_C: u64 = 1;
 const BELOW_FOR_SECTION: u64 = 2;
 
-#[derive(Clone, Copy)]
-struct Open {
-    address: u64,
-    frame: u32,
-}
-
 #[derive(Default)]
 struct Fiber {
     thread: u32,
     number: u32,
-    open: Vec<Open>,
+    /// The addresses of its open calls, and the frames of those in C.
+    open: Vec<u64>,
+    in_c: Vec<u32>,
 }
 
 pub struct Shadow<M> {
@@ -40,7 +35,7 @@ pub struct Shadow<M> {
     fibers: u32,
 }
 
-impl<M: AsRef<[AtomicU64]>> Shadow<M> {
+impl<M: Words> Shadow<M> {
     pub fn new(sender: PatientSender<M>, now: u64) -> Self {
         let (current, others) = Default::default();
         Self { sender, last: now, current, context: 0, others, fibers: 0 }
@@ -55,32 +50,34 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
     /// For the usual call, with no function call and no panic. False if `call` has to take it.
     #[inline(always)]
     pub fn try_call(&mut self, address: u64, frame: u32, now: u64) -> bool {
-        let open = &mut self.current.open;
-        let is_usual = open.len() != open.capacity() && open.last().is_some_and(|top| top.address > address);
-        let is_sent = is_usual && self.sender.try_step(now.wrapping_sub(self.last), Some(frame));
-        // Asked again after the mailbox's stores, so that the compiler sees that `push` cannot grow.
-        if is_sent && open.len() != open.capacity() {
-            open.push(Open { address, frame });
-            self.last = now;
-        }
-        is_sent
+        let (open, ticks) = (&mut self.current.open, now.wrapping_sub(self.last));
+        let is_usual = open.last().is_some_and(|top| *top > address) && open.len() != open.capacity();
+        is_usual
+            && self.sender.try_step(
+                ticks,
+                Some(frame),
+                #[inline(always)]
+                || {
+                    open.push(address);
+                    self.last = now;
+                },
+            )
     }
 
     /// Likewise, before `leave`.
     #[inline(always)]
     pub fn try_leave(&mut self, address: u64, now: u64) -> bool {
-        let is_usual = self.current.open.last().is_some_and(|top| top.address == address);
-        let is_sent = is_usual && self.sender.try_step(now.wrapping_sub(self.last), None);
-        if is_sent {
-            self.current.open.pop();
-            self.last = now;
-        }
-        is_sent
+        let (open, ticks) = (&mut self.current.open, now.wrapping_sub(self.last));
+        open.last().is_some_and(|top| *top == address)
+            && self.sender.try_step(ticks, None, || {
+                open.pop();
+                self.last = now;
+            })
     }
 
     pub fn call(&mut self, address: u64, frame: u32, now: u64) {
         self.leave(address, now);
-        self.current.open.push(Open { address, frame });
+        self.current.open.push(address);
         self.send(now, Step::Call(frame));
     }
 
@@ -90,27 +87,28 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
 
     pub fn call_c(&mut self, caller: u64, frame: u32, now: u64) {
         self.call(caller - BELOW_FOR_C, frame, now);
+        self.current.in_c.push(frame);
     }
 
     /// `address` is the caller's or, when an exception passes through, the C frame's own.
     pub fn leave_c(&mut self, address: u64, frame: u32, now: u64) {
         self.unwind_to(address - BELOW_FOR_C, now);
-        if self.current.open.last().is_some_and(|top| top.frame == frame) {
+        if self.current.open.last().is_some_and(is_in_c) && self.current.in_c.last() == Some(&frame) {
             self.pop(now);
         }
     }
 
     /// A section ends with the method that it began in, if not before.
     pub fn begin_section(&mut self, frame: u32, now: u64) {
-        let above = self.current.open.last().map_or(1 << 63, |top| top.address);
+        let above = self.current.open.last().map_or(1 << 63, |top| *top);
         // Nested sections share an address, so that any number of them fits between two frames.
         let address = (above + BELOW_FOR_SECTION) / 8 * 8 - BELOW_FOR_SECTION;
-        self.current.open.push(Open { address, frame });
+        self.current.open.push(address);
         self.send(now, Step::Call(frame));
     }
 
     pub fn end_section(&mut self, now: u64) {
-        let is_section = |open: &Open| (open.address + BELOW_FOR_SECTION).is_multiple_of(8);
+        let is_section = |open: &u64| (open + BELOW_FOR_SECTION).is_multiple_of(8);
         let index = self.current.open.iter().rposition(is_section).unwrap_or(usize::MAX);
         while self.current.open.len() > index {
             self.pop(now);
@@ -156,13 +154,15 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
 
     /// Ends every call below `address`.
     fn unwind_to(&mut self, address: u64, now: u64) {
-        while self.current.open.last().is_some_and(|top| top.address < address) {
+        while self.current.open.last().is_some_and(|top| *top < address) {
             self.pop(now);
         }
     }
 
     fn pop(&mut self, now: u64) {
-        self.current.open.pop();
+        if self.current.open.pop().as_ref().is_some_and(is_in_c) {
+            self.current.in_c.pop();
+        }
         self.send(now, Step::Return);
     }
 
@@ -181,6 +181,10 @@ impl<M: AsRef<[AtomicU64]>> Shadow<M> {
     pub fn has_given_up(&self) -> bool {
         self.sender.has_given_up()
     }
+}
+
+fn is_in_c(address: &u64) -> bool {
+    (address + BELOW_FOR_C).is_multiple_of(8)
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 //! Posting makes no system call, and what was posted outlives a process that is killed. The queue
 //! holds words. Most of a tracer's are steps; the rest are messages, each a label and its bytes.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::atomic::Word;
@@ -19,30 +18,24 @@ const HEADER_WORDS: usize = 64;
 /// Collected at a time, so that a sender that is waiting soon gets room.
 const BATCH_WORDS: u64 = 1 << 15;
 
-/// A word's low half is one of these, or `FIRST_CALL` plus a frame's number. Its high half is the
+/// A word's high half is one of these, or `FIRST_CALL` plus a frame's number. Its low half is the
 /// ticks since the step before or, in a label, the message's length and whether it ends there.
-const LABEL: u32 = 0;
-/// Carries the high half of the next step's ticks.
-const LONG_GAP: u32 = 1;
+const RETURN: u32 = 0;
+const FIRST_CALL: u32 = 1;
 /// The next word holds the thread and the fiber.
-const SWITCH: u32 = 2;
-const RETURN: u32 = 3;
-const FIRST_CALL: u32 = RETURN + 1;
+const SWITCH: u32 = u32::MAX - 2;
+/// Carries the high half of the next step's ticks.
+const LONG_GAP: u32 = u32::MAX - 1;
+const LABEL: u32 = u32::MAX;
 
 /// The memory that both ends have.
 pub trait Words {
     type Word: Word;
 
     fn words(&self) -> &[Self::Word];
-}
 
-impl<M: AsRef<[AtomicU64]>> Words for M {
-    type Word = AtomicU64;
-
-    #[inline(always)]
-    fn words(&self) -> &[AtomicU64] {
-        self.as_ref()
-    }
+    /// A hint, since the receiver's core has the words that follow.
+    fn expect_stores_after(_: &Self::Word) {}
 }
 
 /// The bytes of memory for a mailbox of `words`, which is a power of two.
@@ -105,7 +98,7 @@ impl<M: Words> Sender<M> {
         self.has_room(1 + bytes.len().div_ceil(8) as u64);
         let length = bytes.len().min(((self.limit - self.posted) as usize).saturating_sub(1) * 8);
         if length > 0 {
-            self.put(pack((length as u32) << 1 | u32::from(length == bytes.len()), LABEL));
+            self.put(pack(LABEL, (length as u32) << 1 | u32::from(length == bytes.len())));
             for chunk in bytes[..length].chunks(8) {
                 let mut word = [0; 8];
                 word[..chunk.len()].copy_from_slice(chunk);
@@ -117,19 +110,20 @@ impl<M: Words> Sender<M> {
     }
 
     /// For the usual call or return, with no function call and no panic. False if `step` has to take it.
+    /// `accept` runs once it is sure to be posted, before any store that the compiler must take to change anything.
     #[inline(always)]
-    pub fn try_step(&mut self, ticks: u64, called: Option<u32>) -> bool {
+    pub fn try_step(&mut self, ticks: u64, called: Option<u32>, accept: impl FnOnce()) -> bool {
         let (memory, posted) = (self.memory.words(), self.posted);
-        let slot = memory.get(HEADER_WORDS + (posted & self.mask) as usize);
-        let (Some(slot), Some(count), Ok(ticks)) = (slot, memory.get(POSTED), u32::try_from(ticks)) else {
-            return false;
-        };
-        if posted >= self.limit {
+        if ticks > i32::MAX as u64 || posted >= self.limit {
             return false;
         }
-        slot.store(pack(ticks, called.map_or(RETURN, |frame| FIRST_CALL + frame)), Relaxed);
+        let place = HEADER_WORDS + (posted & self.mask) as usize;
+        let (Some(slot), Some(count)) = (memory.get(place), memory.get(POSTED)) else { return false };
+        accept();
+        slot.store(pack(called.map_or(RETURN, |frame| FIRST_CALL + frame), ticks as u32), Relaxed);
         count.store(posted + 1, Release);
         self.posted = posted + 1;
+        M::expect_stores_after(slot);
         true
     }
 
@@ -139,13 +133,13 @@ impl<M: Words> Sender<M> {
             return false;
         }
         if ticks > u32::MAX.into() {
-            self.put(pack((ticks >> 32) as u32, LONG_GAP));
+            self.put(pack(LONG_GAP, (ticks >> 32) as u32));
         }
         match step {
-            Step::Call(frame) => self.put(pack(ticks as u32, FIRST_CALL + frame)),
-            Step::Return => self.put(pack(ticks as u32, RETURN)),
+            Step::Call(frame) => self.put(pack(FIRST_CALL + frame, ticks as u32)),
+            Step::Return => self.put(pack(RETURN, ticks as u32)),
             Step::Switch { thread, fiber } => {
-                self.put(pack(ticks as u32, SWITCH));
+                self.put(pack(SWITCH, ticks as u32));
                 self.put(pack(thread, fiber));
             }
         }
@@ -222,20 +216,20 @@ impl<M: Words> Receiver<M> {
         while at < end {
             let word = read(at);
             at += 1;
-            let (high, low) = (word >> 32, word as u32);
-            if low >= RETURN {
-                to.call_or_return(high | std::mem::take(&mut long_gap), low - RETURN);
-            } else if low == SWITCH {
+            let (high, low) = ((word >> 32) as u32, u64::from(word as u32));
+            if high < SWITCH {
+                to.call_or_return(low | std::mem::take(&mut long_gap), high);
+            } else if high == SWITCH {
                 let (thread, fiber) = ((read(at) >> 32) as u32, read(at) as u32);
-                to.step(high | std::mem::take(&mut long_gap), Step::Switch { thread, fiber });
+                to.step(low | std::mem::take(&mut long_gap), Step::Switch { thread, fiber });
                 at += 1;
-            } else if low == LONG_GAP {
-                long_gap = high << 32;
+            } else if high == LONG_GAP {
+                long_gap = low << 32;
             } else {
-                let length = (high as usize >> 1).min(words.len() * 8);
+                let length = (low as usize >> 1).min(words.len() * 8);
                 self.message.extend((at..).flat_map(|at| read(at).to_le_bytes()).take(length));
                 at += length.div_ceil(8) as u64;
-                if high & 1 == 1 {
+                if low & 1 == 1 {
                     to.message(&self.message);
                     self.message.clear();
                 }
@@ -250,10 +244,19 @@ impl<M: Words> Receiver<M> {
 #[cfg(test)]
 pub mod tests {
     use std::sync::Arc;
+    use std::sync::atomic::AtomicU64;
 
     use super::*;
 
     pub type Memory = Arc<[AtomicU64]>;
+
+    impl Words for Memory {
+        type Word = AtomicU64;
+
+        fn words(&self) -> &[AtomicU64] {
+            self
+        }
+    }
 
     pub fn ends(words: usize) -> (Sender<Memory>, Receiver<Memory>) {
         let memory: Memory = (0..bytes_for(words) / 8).map(|_| AtomicU64::new(0)).collect();
@@ -291,7 +294,7 @@ pub mod tests {
                 let switch = Step::Switch { thread: random.u32(..), fiber: random.u32(..) };
                 let step = [Step::Call(random.u32(..1 << 30)), Step::Return, switch][random.usize(..3)];
                 let ticks = random.u64(..) >> random.u32(..64);
-                let is_sent = step == Step::Return && sender.try_step(ticks, None);
+                let is_sent = step == Step::Return && sender.try_step(ticks, None, || ());
                 while !is_sent && !sender.step(ticks, step) {
                     std::thread::yield_now();
                 }

@@ -33,8 +33,8 @@ impl<M: Words> PatientSender<M> {
 
     /// As `Sender::try_step`, which finds no room while anything is kept back.
     #[inline(always)]
-    pub fn try_step(&mut self, ticks: u64, called: Option<u32>) -> bool {
-        self.sender.try_step(ticks, called)
+    pub fn try_step(&mut self, ticks: u64, called: Option<u32>, accept: impl FnOnce()) -> bool {
+        self.sender.try_step(ticks, called, accept)
     }
 
     pub fn step(&mut self, ticks: u64, step: Step) {
@@ -112,7 +112,7 @@ mod tests {
         let (sender, mut receiver) = ends(8);
         let mut sender = PatientSender::new(sender, || NAPS.set(NAPS.get() + 1));
         (0..20).for_each(|frame| sender.step(1, Step::Call(frame)));
-        assert!(!sender.try_step(1, None) && NAPS.get() == MOST_NAPS);
+        assert!(!sender.try_step(1, None, || ()) && NAPS.get() == MOST_NAPS);
         sender.post(&[7; 100]);
         let mut delivered = Delivered::default();
         while receiver.collect(receiver.posted(), &mut delivered) {
@@ -132,7 +132,9 @@ mod tests {
         receiver.collect(receiver.posted(), &mut delivered);
         sender.step(1, Step::Return);
         assert!(
-            sender.has_given_up() && !sender.try_step(1, None) && !receiver.collect(receiver.posted(), &mut delivered)
+            sender.has_given_up()
+                && !sender.try_step(1, None, || ())
+                && !receiver.collect(receiver.posted(), &mut delivered)
         );
     }
 }

@@ -40,6 +40,8 @@ pub struct Tracer {
     /// The fiber whose events need no second look.
     fiber: Option<Fiber>,
     forks: u64,
+    /// The same if the clock is the processor's counter, and otherwise a count that no process has.
+    quick_forks: u64,
     in_child: Refusal,
     ticker: Ticker,
     shadow: Shadow<SharedMapping>,
@@ -64,10 +66,11 @@ impl Tracer {
         settings: &TraceSettings,
         scope: Scope,
     ) -> Self {
-        let ticker = Ticker::of(settings.clock);
+        let (ticker, forks) = (Ticker::of(settings.clock), PROCESS.forks.load(Relaxed));
         Self {
             fiber: None,
-            forks: PROCESS.forks.load(Relaxed),
+            forks,
+            quick_forks: if ticker == Ticker::Cycles { forks } else { u64::MAX },
             in_child,
             ticker,
             shadow: Shadow::new(PatientSender::new(sender, os::nap), ticker.read()),
@@ -149,7 +152,6 @@ impl Tracer {
         is_whole
     }
 
-    #[inline(always)]
     fn is_inherited(&self) -> bool {
         self.forks != PROCESS.forks.load(Relaxed)
     }
@@ -248,15 +250,17 @@ impl CallListener for Tracer {
 
     #[inline(always)]
     fn try_event(&mut self, event: CallEvent) -> bool {
-        if self.is_inherited() || self.ticker != Ticker::Cycles {
+        if self.quick_forks != PROCESS.forks.load(Relaxed) {
             return false;
         }
         if event.is(CallKind::Return) {
             return self.shadow.try_leave(event.address(), Ticker::Cycles.read());
         }
-        let number = if event.is(CallKind::Call) { self.methods.recent(event.method_key()) } else { None };
-        number
-            .is_some_and(|number| number != OWN && self.shadow.try_call(event.address(), number, Ticker::Cycles.read()))
+        event.is(CallKind::Call) && {
+            // First, so that the rest overlaps with it.
+            let now = Ticker::Cycles.read();
+            self.methods.recent(event.method_key()).is_some_and(|it| self.shadow.try_call(event.address(), it, now))
+        }
     }
 
     fn on_event(&mut self, event: CallEvent) -> Result<(), Refusal> {

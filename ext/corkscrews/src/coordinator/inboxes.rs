@@ -9,12 +9,12 @@ use corkscrews_core::wire::batch::EventBatch;
 use corkscrews_core::wire::mailbox::{self, Receiver};
 use corkscrews_core::{Nanos, Result, SECOND};
 
-use crate::os::{self, Mapping, Segment, Ticker};
+use crate::os::{self, Mapping, Segment, SharedMapping, Ticker};
 
 struct Inbox {
     process: u32,
     segment: SegmentName,
-    receiver: Receiver<Mapping>,
+    receiver: Receiver<SharedMapping>,
     batch: EventBatch,
 }
 
@@ -88,7 +88,8 @@ impl Inboxes {
             let mapping = Segment::map(&segment);
             Segment::remove(&segment);
             let is_mailbox = |it: &Mapping| mailbox::fits(size_of_val(it.as_ref()));
-            let receiver = Receiver::new(Some(mapping?).filter(is_mailbox).ok_or(std::io::ErrorKind::InvalidData)?);
+            let mapping = Some(mapping?).filter(is_mailbox).ok_or(std::io::ErrorKind::InvalidData)?;
+            let receiver = Receiver::new(SharedMapping::from(mapping));
             self.open.push(Inbox { process: self.admitted, segment, receiver, batch: EventBatch::default() });
             self.admitted += 1;
             Ok(())

@@ -7,6 +7,8 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use corkscrews_core::wire::mailbox::Words;
+
 pub struct Mapping {
     address: *mut libc::c_void,
     length: usize,
@@ -86,10 +88,21 @@ impl From<Mapping> for SharedMapping {
     }
 }
 
-impl AsRef<[AtomicU64]> for SharedMapping {
+impl Words for SharedMapping {
+    type Word = AtomicU64;
+
     #[inline(always)]
-    fn as_ref(&self) -> &[AtomicU64] {
+    fn words(&self) -> &[AtomicU64] {
         self.words
+    }
+
+    #[inline(always)]
+    fn expect_stores_after(_word: &AtomicU64) {
+        // SAFETY: the instruction changes nothing and cannot fault. Old x86-64 processors skip it.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetchw [{} + 512]", in(reg) _word.as_ptr(), options(nostack, preserves_flags, readonly));
+        }
     }
 }
 

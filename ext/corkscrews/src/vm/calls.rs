@@ -11,7 +11,7 @@ use rb_sys::{VALUE, rb_trace_arg_t};
 use super::code::is_method_entry;
 use super::control::{Argument, method_key};
 use super::gvl::{Gvl, Safepoint};
-use super::listener::{Listener, with_state};
+use super::listener::{Listener, with_state, with_state_briefly};
 use super::names::{defining_class, method_name, text};
 use super::pins::Pins;
 use super::threads::Thread;
@@ -46,7 +46,8 @@ pub type Refusal = fn(CallEvent);
 pub trait CallListener: Send + 'static {
     /// The fiber whose events go to `try_event` first.
     fn usual_fiber(&self) -> Option<Fiber>;
-    /// Takes the usual event, and must not panic. If it calls no function, the hook saves no register.
+    /// Takes the usual event, and must neither panic nor call the VM. If it calls no function, the hook
+    /// saves no register.
     fn try_event(&mut self, event: CallEvent) -> bool;
     /// For the rest.
     fn on_event(&mut self, event: CallEvent) -> Result<(), Refusal>;
@@ -59,11 +60,14 @@ pub struct CallEvent<'a>(&'a Argument, Safepoint);
 
 pub fn listen_to_calls<L: CallListener>(at: Safepoint, listener: L, c_calls: bool) -> Listener<L> {
     unsafe extern "C" fn callback<L: CallListener>(data: VALUE, argument: *mut rb_trace_arg_t) {
-        // SAFETY: these events fire on a running thread of the Ractor that installed the hook.
+        // SAFETY: these events fire on a running thread of the Ractor that installed the hook, and
+        // `try_event` does not call the VM.
         unsafe {
             let event = CallEvent(&*argument.cast(), Safepoint::assume());
-            let take = |listener: &mut L| listener.usual_fiber() == Some(event.fiber()) && listener.try_event(event);
-            if with_state(data, event.1.gvl(), take) != Some(true) {
+            let take = |listener: &mut L| {
+                listener.usual_fiber().map_or(0, Fiber::address) == event.fiber().address() && listener.try_event(event)
+            };
+            if with_state_briefly(data, event.1.gvl(), take) != Some(true) {
                 unusual::<L>(data, argument);
             }
         }

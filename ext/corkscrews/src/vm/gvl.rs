@@ -96,6 +96,17 @@ impl<T> GvlCell<T> {
     pub fn with<R>(&self, _: Gvl, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.0.try_borrow_mut().ok().map(|mut value| work(&mut value))
     }
+
+    /// The same, without the stores that mark the cell as in use.
+    ///
+    /// # Safety
+    /// `work` neither reaches the cell nor gives the GVL up.
+    #[inline(always)]
+    pub(super) unsafe fn with_unmarked<R>(&self, _: Gvl, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let is_free = self.0.try_borrow_mut().is_ok();
+        // SAFETY: nothing has borrowed it, and nothing does meanwhile.
+        is_free.then(|| work(unsafe { &mut *self.0.as_ptr() }))
+    }
 }
 
 /// Runs `work` without the GVL. Its argument turns true when the thread is interrupted. Returns

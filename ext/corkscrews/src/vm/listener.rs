@@ -36,6 +36,14 @@ pub(super) unsafe fn with_state<T, R>(data: VALUE, gvl: Gvl, work: impl FnOnce(&
     unsafe { &*((data - 1) as *const GvlCell<T>) }.with(gvl, work)
 }
 
+/// # Safety
+/// The same, and `work` does not call the VM.
+#[inline(always)]
+pub(super) unsafe fn with_state_briefly<T, R>(data: VALUE, gvl: Gvl, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    // SAFETY: as above, and only the VM leads back to a listener.
+    unsafe { (*((data - 1) as *const GvlCell<T>)).with_unmarked(gvl, work) }
+}
+
 impl<T> Listener<T> {
     /// # Safety
     /// `callback` takes its data for a `Listener<T>`'s, and does only what `events` allow.

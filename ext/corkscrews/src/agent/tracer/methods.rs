@@ -31,7 +31,7 @@ pub struct Methods {
 
 #[inline(always)]
 fn slot(key: u64) -> usize {
-    (key >> 3 ^ key >> 14) as usize % RECENT
+    (key >> 3) as usize % RECENT
 }
 
 impl Methods {
@@ -48,6 +48,7 @@ impl Methods {
         }
     }
 
+    /// Never `OWN`.
     #[inline(always)]
     pub fn recent(&self, key: u64) -> Option<u32> {
         let (recent, number) = self.recent[slot(key)];
@@ -92,7 +93,9 @@ impl Methods {
 
     fn recall(&mut self, key: u64) -> Option<u32> {
         let number = *self.keys.get(&key)?;
-        self.recent[slot(key)] = (key, number);
+        if number != OWN {
+            self.recent[slot(key)] = (key, number);
+        }
         Some(number)
     }
 }
