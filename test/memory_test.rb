@@ -69,6 +69,30 @@ class MemoryTest < CorkscrewsTest
     assert_equal({ "Kept" => 20_000 }, objects.slice("Young", "Old", "Kept"))
   end
 
+  def test_a_marking_that_goes_unheard_in_a_pause_leaves_no_dead_object_followed
+    evaluate(<<~RUBY)
+      require "fiddle"
+      VM = Fiddle.dlopen(nil)
+      def call(name, *words) = Fiddle::Function.new(VM[name], words.map { :long }, :void, need_gvl: true).call(*words)
+      Dropped, Kept = Array.new(2) { Class.new }
+      Corkscrews.memory(allocations: 1) do
+        $dropped = Array.new(5000) { Dropped.new }
+        Corkscrews.pause do
+          $dropped = nil
+          # It collects as a time slice ends, and Ruby fires no event inside that one.
+          call("rb_add_event_hook", VM["rb_gc"], 0x40000, 0)
+          before = GC.stat(:major_gc_count)
+          Array.new(2) { Thread.new { nil while GC.stat(:major_gc_count) == before } }.each(&:join)
+          call("rb_remove_event_hook", VM["rb_gc"])
+          sleep 0.2
+          $unseen = Array.new(20_000) { Kept.new }
+        end
+      end
+      nil
+    RUBY
+    assert_empty(json[:retained].select { |row| %w[Dropped Kept].include?(row[:class]) && row[:objects] > 50 })
+  end
+
   def test_a_block_forces_no_collection_unless_asked
     counts = evaluate(<<~RUBY)
       GC.disable

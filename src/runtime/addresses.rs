@@ -32,6 +32,7 @@ impl Addresses {
     }
 
     /// After deaths that `sift` was not told of: of those with one address, only the last can be alive.
+    /// It forgets ages too.
     pub fn drop_replaced(&mut self) {
         self.old.append(&mut self.young);
         self.young = self.old.drain(..).collect::<FxHashMap<_, _>>().into_iter().collect();
@@ -56,7 +57,33 @@ impl Addresses {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        /// Each step makes an object or not, and then a collection gives the young, or all, the fates that its bits choose.
+        #[test]
+        fn it_holds_just_the_objects_that_no_sift_found_dead(steps in any::<Vec<(bool, bool, u64)>>()) {
+            let (mut addresses, mut expected) = (Addresses::default(), std::collections::BTreeMap::new());
+            for (serial, (makes, is_major, bits)) in (0..).zip(steps) {
+                if makes {
+                    addresses.insert(serial.into(), serial);
+                    expected.insert(u64::from(serial), Fate::Young);
+                }
+                let fate = |address| [Fate::Dead, Fate::Young, Fate::Young, Fate::Old][(bits >> (address % 62) & 3) as usize];
+                is_major.then(|| addresses.forget_ages());
+                addresses.sift(fate);
+                expected.iter_mut().filter(|it| is_major || matches!(it.1, Fate::Young)).for_each(|it| *it.1 = fate(*it.0));
+                expected.retain(|_, fate| !matches!(fate, Fate::Dead));
+                let mut held: Vec<_> = addresses.each().map(|it| it.0).collect();
+                held.sort_unstable();
+                prop_assert!(held.iter().eq(expected.keys()));
+            }
+        }
+    }
 
     #[test]
     fn the_old_move_with_the_rest_and_are_asked_about_only_once_ages_are_forgotten() {

@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 
 /// Past this many, all counts start afresh.
 const MOST_SITES: usize = 1 << 18;
-const PAIRS: usize = 1 << 14;
+const BUCKETS: usize = 1 << 14;
+const WAYS: usize = 3;
 /// A sample stands for at most one in this many of its site's objects so far.
 const RAMP: u64 = 4;
 /// And for about this many bytes that stay.
@@ -24,65 +25,63 @@ struct Site {
     survived: f32,
 }
 
-/// The allowances of two sites.
+/// The allowances of a few sites.
 #[derive(Clone, Copy, Default)]
-struct Pair {
-    /// Part of each site's hash.
-    marks: [u16; 2],
+#[repr(align(16))]
+struct Bucket {
+    /// Part of each site's hash, or 0.
+    marks: [u16; WAYS],
     /// How many more of its objects may pass. Its `passed` has those already.
-    left: [u16; 2],
-    /// The pair that was needed after this one last time.
-    next: u16,
+    left: [u16; WAYS],
+    /// The last two that were needed after this one.
+    next: [u16; 2],
 }
 
+/// What each object needs comes first, and so lies together.
+#[repr(C)]
 pub struct Sites {
+    /// A large application's sites do not fit the processor's cache, so most objects are counted here.
+    buckets: Box<[Bucket; BUCKETS]>,
+    last_bucket: u16,
     longest_gap: u64,
     random: fastrand::Rng,
     sites: FxHashMap<u64, Site>,
-    /// A large application's sites do not fit the processor's cache, so most objects are counted here.
-    pairs: Box<[Pair; PAIRS]>,
-    last_pair: u16,
-    owners: Vec<[u64; 2]>,
+    owners: Vec<[u64; WAYS]>,
 }
 
 impl Sites {
     pub fn new(longest_gap: u32, seed: u64) -> Self {
-        let pairs = vec![Pair::default(); PAIRS].try_into().ok().expect("it has that length");
-        let (random, owners) = (fastrand::Rng::with_seed(seed), vec![[0; 2]; PAIRS]);
-        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), pairs, last_pair: 0, owners }
+        let buckets = vec![Bucket::default(); BUCKETS].try_into().ok().expect("it has that length");
+        let (random, owners) = (fastrand::Rng::with_seed(seed), vec![[0; WAYS]; BUCKETS]);
+        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), buckets, last_bucket: 0, owners }
     }
 
     /// Counts an allocation that is known not to be followed, and cannot panic. False if `count` has to take it.
-    #[inline]
-    pub fn try_pass(&mut self, key: u64) -> bool {
-        let (pair, mark) = place_of(key);
-        let last = std::mem::replace(&mut self.last_pair, pair as u16);
-        self.pairs[usize::from(last) % PAIRS].next = pair as u16;
-        let Pair { marks, left, .. } = &mut self.pairs[pair];
-        let side = usize::from(marks[1] == mark);
-        let may_pass = marks[side] == mark && left[side] > 0;
-        left[side] -= u16::from(may_pass);
+    /// `prefetch` gets what the next allocation is likely to need.
+    #[inline(always)]
+    pub fn try_pass(&mut self, key: u64, prefetch: impl Fn(*const ())) -> bool {
+        let (bucket, mark) = place_of(key);
+        let last = std::mem::replace(&mut self.last_bucket, bucket as u16);
+        let next = &mut self.buckets[usize::from(last) % BUCKETS].next;
+        *next = [bucket as u16, next[usize::from(usize::from(next[0]) == bucket)]];
+        for next in self.buckets[bucket].next {
+            prefetch((&raw const self.buckets[usize::from(next) % BUCKETS]).cast());
+        }
+        let Bucket { marks, left, .. } = &mut self.buckets[bucket];
+        let way = usize::from(marks[1] == mark).max(2 * usize::from(marks[2] == mark));
+        let may_pass = marks[way] == mark && left[way] > 0;
+        left[way] -= u16::from(may_pass);
         may_pass
-    }
-
-    /// What the next allocation is likely to need.
-    #[inline]
-    pub fn likely_next(&self) -> &impl Sized {
-        &self.pairs[usize::from(self.pairs[usize::from(self.last_pair) % PAIRS].next) % PAIRS]
     }
 
     /// Counts one allocation. If it is to be followed, returns how many it stands for.
     pub fn count(&mut self, key: u64) -> Option<u32> {
-        let (pair, mark) = place_of(key);
-        let side = self.side_of(key).unwrap_or_else(|| match self.pairs[pair].marks {
-            [_, 0] => 1,
-            [0, _] => 0,
-            _ => self.random.usize(..2),
-        });
-        self.take_back(pair, side);
+        let (bucket, mark) = place_of(key);
+        let way = self.way_of(bucket, mark).or(self.way_of(bucket, 0)).unwrap_or_else(|| self.random.usize(..WAYS));
+        self.take_back(bucket, way);
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
-            self.pairs.fill(Pair::default());
+            self.buckets.fill(Bucket::default());
         }
         let site = self.sites.entry(key).or_default();
         site.passed += 1;
@@ -94,19 +93,19 @@ impl Sites {
         }
         let allowance = u16::try_from(site.gap - site.passed - 1).unwrap_or(u16::MAX);
         site.passed += u32::from(allowance);
-        (self.pairs[pair].marks[side], self.pairs[pair].left[side], self.owners[pair][side]) = (mark, allowance, key);
+        let Bucket { marks, left, .. } = &mut self.buckets[bucket];
+        (marks[way], left[way], self.owners[bucket][way]) = (mark, allowance, key);
         weight
     }
 
-    fn side_of(&self, key: u64) -> Option<usize> {
-        let (pair, mark) = place_of(key);
-        self.pairs[pair].marks.iter().rposition(|it| *it == mark)
+    fn way_of(&self, bucket: usize, mark: u16) -> Option<usize> {
+        self.buckets[bucket].marks.iter().position(|it| *it == mark)
     }
 
-    fn take_back(&mut self, pair: usize, side: usize) {
-        let left = std::mem::take(&mut self.pairs[pair].left[side]);
+    fn take_back(&mut self, bucket: usize, way: usize) {
+        let left = std::mem::take(&mut self.buckets[bucket].left[way]);
         if left > 0
-            && let Some(site) = self.sites.get_mut(&self.owners[pair][side])
+            && let Some(site) = self.sites.get_mut(&self.owners[bucket][way])
         {
             site.passed -= u32::from(left);
         }
@@ -125,7 +124,8 @@ impl Sites {
     }
 
     pub fn note_size(&mut self, key: u64, size: f32) {
-        self.side_of(key).into_iter().for_each(|side| self.take_back(place_of(key).0, side));
+        let (bucket, mark) = place_of(key);
+        self.way_of(bucket, mark).into_iter().for_each(|way| self.take_back(bucket, way));
         if let Some(site) = self.sites.get_mut(&key) {
             site.size = size;
             site.gap = site.gap.min(2 * site.mean_gap(self.longest_gap));
@@ -135,7 +135,7 @@ impl Sites {
 
 fn place_of(key: u64) -> (usize, u16) {
     let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((hash >> 48) as usize % PAIRS, (hash >> 32) as u16)
+    ((hash >> 48) as usize % BUCKETS, (hash >> 32) as u16 | 1)
 }
 
 impl Site {
@@ -151,7 +151,7 @@ mod tests {
 
     /// As the hook does.
     fn count(sites: &mut Sites, key: u64) -> Option<u32> {
-        if sites.try_pass(key) { None } else { sites.count(key) }
+        if sites.try_pass(key, |_| ()) { None } else { sites.count(key) }
     }
 
     #[test]
@@ -164,10 +164,10 @@ mod tests {
     }
 
     #[test]
-    fn sites_that_crowd_a_pair_lose_no_object() {
-        let keys: Vec<_> = (7..).filter(|key| place_of(*key).0 == place_of(7).0).take(3).collect();
-        let (mut sites, mut counted) = (Sites::new(10, 1), [0; 3]);
-        (0..3000).for_each(|turn| counted[turn % 3] += count(&mut sites, keys[turn % 3]).unwrap_or(0));
+    fn sites_that_crowd_a_bucket_lose_no_object() {
+        let keys: Vec<_> = (7..).filter(|key| place_of(*key).0 == place_of(7).0).take(4).collect();
+        let (mut sites, mut counted) = (Sites::new(10, 1), [0; 4]);
+        (0..4000).for_each(|turn| counted[turn % 4] += count(&mut sites, keys[turn % 4]).unwrap_or(0));
         assert!(counted.iter().all(|it| (980..=1000).contains(it)), "{counted:?}");
     }
 

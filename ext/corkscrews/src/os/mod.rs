@@ -9,6 +9,7 @@ mod process;
 mod segment;
 mod shared;
 mod source;
+mod symbols;
 mod system;
 mod worker;
 
@@ -22,5 +23,6 @@ pub use process::{around_every_fork, descendants, family, host_name, is_alive, p
 pub use segment::Segment;
 pub use shared::{SharedSegment, SwitchableState};
 pub use source::read_source;
+pub use symbols::function;
 pub use system::{CpuClock, system};
 pub use worker::{Stop, Worker, thread_name};

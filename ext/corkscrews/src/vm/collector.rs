@@ -139,7 +139,7 @@ pub struct Marking {
 /// first look at each, so both happen before any event.
 #[derive(Clone, Copy)]
 pub struct GcFigures {
-    stats: [VALUE; 8],
+    stats: [VALUE; 7],
     facts: [VALUE; 5],
     marking: VALUE,
     triggers: [VALUE; Trigger::ALL.len()],
@@ -150,14 +150,13 @@ impl GcFigures {
     pub fn new(ruby: &Ruby) -> Result<Self, magnus::Error> {
         let symbol = |name: &str| ruby.sym_new(name).as_value().as_raw();
         let stats = [
-            "count",
+            "major_gc_count",
             "heap_allocated_pages",
             "total_allocated_objects",
             "total_freed_objects",
             "total_moved_objects",
             "malloc_increase_bytes",
             "malloc_increase_bytes_limit",
-            "major_gc_count",
         ];
         let figures = Self {
             stats: stats.map(symbol),
@@ -195,12 +194,13 @@ impl GcFigures {
 
     pub fn marking(&self, gvl: Gvl) -> Marking {
         let is_under_way = self.is_marking(gvl);
-        let [collections, majors] = [0, 7].map(|index| self.stat(gvl, index).saturating_sub(is_under_way.into()));
+        let [collections, majors] =
+            [self.collections(gvl), self.major_collections(gvl)].map(|it| it.saturating_sub(is_under_way.into()));
         Marking { collections, majors, is_under_way }
     }
 
     pub fn major_collections(&self, gvl: Gvl) -> u64 {
-        self.stat(gvl, 7)
+        self.stat(gvl, 0)
     }
 
     /// Bytes from `malloc` since the last collection, and how many set off the next.
@@ -215,7 +215,7 @@ impl GcFigures {
             self.facts.map(|key| unsafe { rb_sys::rb_gc_latest_gc_info(key) });
         let position = |symbols: &[VALUE], symbol| symbols.iter().position(|it| *it == symbol).unwrap_or(0);
         Collection {
-            number: self.stat(gvl, 0),
+            number: self.collections(gvl),
             pages: self.stat(gvl, 1),
             trigger: Trigger::ALL[position(&self.triggers, trigger)],
             major: rb_sys::TEST(major).then(|| MajorCause::ALL[position(&self.major_causes, major)]),

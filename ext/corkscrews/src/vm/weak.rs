@@ -26,6 +26,7 @@ use super::control::Layout;
 use super::gvl::{Gvl, Safepoint};
 use super::listener::Listener;
 use super::pins::Pins;
+use crate::os;
 use marks::Marks;
 pub use table::Admit;
 use table::{HAS_HAD_RACTORS, Table, on_compaction, on_event};
@@ -157,28 +158,17 @@ impl IsGarbage {
 
     /// Ruby 3.3 exports only the opposite test.
     pub(super) fn find() -> Option<Self> {
-        let find = |(name, means_alive): (&CStr, bool)| {
-            // SAFETY: both functions have this type, and a null pointer becomes `None`.
-            let function = unsafe {
-                std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(VALUE) -> i32>>(libc::dlsym(
-                    libc::RTLD_DEFAULT,
-                    name.as_ptr(),
-                ))
-            };
-            Some(Self(function?, means_alive))
-        };
+        // SAFETY: both functions have this type.
+        let find = |(name, means_alive)| Some(Self(unsafe { os::function(name) }?, means_alive));
         [(c"rb_objspace_garbage_object_p", false), (c"rb_objspace_markable_object_p", true)].into_iter().find_map(find)
     }
 }
 
 /// Another collector has other pages, and may mark with no event.
 fn has_default_collector() -> bool {
-    // SAFETY: the function has this type and returns a static string, and a null pointer becomes `None`.
-    unsafe {
-        let function = libc::dlsym(libc::RTLD_DEFAULT, c"rb_gc_active_gc_name".as_ptr());
-        let name = std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn() -> *const libc::c_char>>(function);
-        name.is_none_or(|name| CStr::from_ptr(name()) == c"default")
-    }
+    type Name = unsafe extern "C" fn() -> *const libc::c_char;
+    // SAFETY: the function has this type, and returns a static string.
+    unsafe { os::function::<Name>(c"rb_gc_active_gc_name").is_none_or(|name| CStr::from_ptr(name()) == c"default") }
 }
 
 /// # Safety

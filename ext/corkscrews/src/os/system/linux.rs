@@ -138,13 +138,10 @@ impl System for Linux {
 
     /// From glibc 2.33. Under another allocator both are next to 0.
     fn malloc_bytes(&self) -> (u64, u64) {
-        // SAFETY: `mallinfo2` returns ten sizes, and a null pointer becomes `None`.
-        let figures = unsafe {
-            #[repr(C)]
-            struct Figures([usize; 10]);
-            let function = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
-            std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> Figures>>(function).map(|read| read().0)
-        };
+        #[repr(C)]
+        struct Figures([usize; 10]);
+        // SAFETY: `mallinfo2` returns ten sizes.
+        let figures = unsafe { crate::os::function::<extern "C" fn() -> Figures>(c"mallinfo2") }.map(|read| read().0);
         figures.map_or((0, 0), |[_, _, _, _, mapped, _, _, used, free, _]| ((used + mapped) as u64, free as u64))
     }
 

@@ -1,14 +1,14 @@
 //! Asks the collector what its marking has left of an object.
 
 use std::alloc::{Layout, alloc_zeroed};
-use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
-use corkscrews_core::runtime::addresses::Fate;
+use corkscrews_core::runtime::addresses::{Addresses, Fate};
 use magnus::rb_sys::protect;
 use magnus::{Module, RHash, Ruby};
 use rb_sys::{ID, VALUE};
 
+use crate::os;
 use crate::vm::gvl::Safepoint;
 
 const PAGE: u64 = 1 << 16;
@@ -41,13 +41,11 @@ impl Marks {
         let ruby = Ruby::get().ok()?;
         let constants: RHash = ruby.module_gc().const_get("INTERNAL_CONSTANTS").ok()?;
         constants.lookup::<_, u64>(ruby.sym_new("HEAP_PAGE_SIZE")).ok().filter(|size| *size == PAGE)?;
-        // SAFETY: the functions have these types, a null pointer becomes `None`, and zeroes are a page. The
-        // VM allocates names when it is first asked, so that happens here, about a live object.
+        // SAFETY: the functions have these types, and zeroes are a page. The VM allocates names when it is
+        // first asked, so that happens here, about a live object.
         unsafe {
-            let find = |name: &CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-            let flags = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_obj_gc_flags"));
-            let metadata = std::mem::transmute::<*mut c_void, Option<_>>(find(c"rb_gc_object_metadata"));
-            let ask = flags.map(Ask::Flags).or(metadata.map(Ask::Metadata))?;
+            let metadata = || os::function(c"rb_gc_object_metadata").map(Ask::Metadata);
+            let ask = os::function(c"rb_obj_gc_flags").map(Ask::Flags).or_else(metadata)?;
             let stand_in = Box::from_raw(NonNull::new(alloc_zeroed(Layout::new::<Page>()))?.as_ptr().cast());
             let mut marks = Self { ask, marked: 0, uncollectible: 0, stand_in, list: 0 };
             protect(|| {
@@ -61,11 +59,23 @@ impl Marks {
         }
     }
 
-    /// It means something only as a marking ends.
+    /// Lets go of those that the marking has found dead.
     ///
     /// # Safety
+    /// A marking is ending, none of the objects has been freed, and the caller holds the only Ractor's GVL.
+    pub unsafe fn sift(&mut self, objects: &mut Addresses) {
+        // SAFETY: passed on to the caller. The list is static, and gets back what it had.
+        unsafe {
+            let list = self.list as *mut [u64; 2];
+            let before = entries(list).to_vec();
+            objects.sift(|object| self.fate(object));
+            before.into_iter().enumerate().for_each(|(place, entry)| *list.add(place) = entry);
+        }
+    }
+
+    /// # Safety
     /// `object` has not been freed, and the caller holds the only Ractor's GVL.
-    pub unsafe fn fate(&mut self, object: VALUE) -> Fate {
+    unsafe fn fate(&mut self, object: VALUE) -> Fate {
         let mut names = [0; MOST_FLAGS];
         // SAFETY: the object's page is mapped. The VM reads its bitmaps, and a slot of zeroes, which has no id.
         unsafe {
@@ -74,10 +84,8 @@ impl Marks {
             match self.ask {
                 Ask::Flags(ask) => _ = ask(slot, names.as_mut_ptr(), MOST_FLAGS),
                 Ask::Metadata(ask) => {
-                    let before = entries(self.list as *const _);
                     let list = ask(slot);
-                    names.iter_mut().zip(entries(list)).for_each(|(place, [name, _])| *place = name);
-                    list.copy_from(before.as_ptr(), before.len());
+                    names.iter_mut().zip(entries(list)).for_each(|(place, [name, _])| *place = *name);
                     self.list = list as u64;
                 }
             }
@@ -93,12 +101,11 @@ impl Marks {
 /// With the one that ends it.
 ///
 /// # Safety
-/// `list` is null, or the VM's.
-unsafe fn entries(list: *const [u64; 2]) -> Vec<[u64; 2]> {
-    let mut entries = Vec::<[u64; 2]>::new();
-    while !list.is_null() && !matches!(entries.last(), Some([0, _])) {
-        // SAFETY: no entry so far has ended the list.
-        entries.push(unsafe { *list.add(entries.len()) });
+/// `list` is null or the VM's, which is not asked again during `'a`.
+unsafe fn entries<'a>(list: *const [u64; 2]) -> &'a [[u64; 2]] {
+    if list.is_null() {
+        return &[];
     }
-    entries
+    // SAFETY: the count stops at the entry that ends the list.
+    unsafe { std::slice::from_raw_parts(list, 1 + (0..).take_while(|place| (*list.add(*place))[0] != 0).count()) }
 }

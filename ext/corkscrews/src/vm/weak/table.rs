@@ -14,16 +14,20 @@ use crate::vm::collector::GcFigures;
 use crate::vm::control::Argument;
 use crate::vm::guard::contain;
 use crate::vm::gvl::Gvl;
-use crate::vm::listener::with_state;
+use crate::vm::listener::{with_state, with_state_briefly};
 
 pub(super) static HAS_HAD_RACTORS: AtomicBool = AtomicBool::new(false);
 
 /// Takes a site's key and the object's weight, and returns a serial number if it is to be followed.
 pub type Admit = fn(Gvl, u64, u32) -> Option<u32>;
 
+/// What each object needs comes first, and so lies together.
+#[repr(C)]
 pub(super) struct Table {
-    pub serials: Addresses,
+    /// An event has been held against the API.
+    is_layout_checked: bool,
     pub sites: Sites,
+    pub serials: Addresses,
     admit: Admit,
     /// Some classes of native objects that are known to be no Ractors.
     vetted: [VALUE; 64],
@@ -32,17 +36,17 @@ pub(super) struct Table {
     /// The collections whose dead it has let go of, and the major ones among them.
     collections: u64,
     majors: u64,
-    /// An event has been held against the API.
-    is_layout_checked: bool,
 }
 
 pub(super) unsafe extern "C" fn on_event(data: VALUE, argument: *mut rb_trace_arg_t) {
     if HAS_HAD_RACTORS.load(Relaxed) {
         return;
     }
-    // SAFETY: there is only the main Ractor, whose thread allocates or marks, and the event is live.
+    // SAFETY: there is only the main Ractor, whose thread allocates or marks, the event is live, and `try_pass`
+    // calls nothing.
     unsafe {
-        if with_state(data, Gvl::assume(), |table: &mut Table| table.try_pass(&*argument.cast())) == Some(false) {
+        let pass = |table: &mut Table| table.try_pass(&*argument.cast());
+        if with_state_briefly(data, Gvl::assume(), pass) == Some(false) {
             on_unusual_event(data, argument);
         }
     }
@@ -95,7 +99,6 @@ impl Table {
     /// Every address in it is that of an object which the last marking has not found dead.
     pub fn settle(&mut self, gvl: Gvl) {
         self.collections = self.figures.marking(gvl).collections;
-        self.serials.forget_ages();
     }
 
     pub fn has_heard_all(&self, gvl: Gvl) -> bool {
@@ -116,9 +119,7 @@ impl Table {
             return false;
         }
         // SAFETY: the object has just been given its type and class.
-        let has_passed = unsafe { self.unvetted_class(event.object).is_none() && self.sites.try_pass(site_of(event)) };
-        prefetch(self.sites.likely_next());
-        has_passed
+        unsafe { self.unvetted_class(event.object).is_none() && self.sites.try_pass(site_of(event), prefetch) }
     }
 
     /// # Safety
@@ -132,7 +133,7 @@ impl Table {
             self.serials.forget_ages();
         }
         // SAFETY: no marking before this one has found the object dead.
-        self.serials.sift(|object| unsafe { self.marks.fate(object) });
+        unsafe { self.marks.sift(&mut self.serials) };
         self.collections += 1;
     }
 
@@ -176,10 +177,10 @@ unsafe fn site_of(event: &Argument) -> u64 {
 }
 
 #[inline(always)]
-fn prefetch<T>(_place: &T) {
+fn prefetch(_place: *const ()) {
     // SAFETY: every x86-64 processor has the instruction, and it changes nothing.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(_place).cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_place.cast());
     }
 }
