@@ -96,6 +96,37 @@ class HostTest < CorkscrewsTest
     assert_operator alive.max, :<, 10
   end
 
+  def test_a_minor_collection_frees_an_object_whose_own_method_was_sampled
+    alive = evaluate(<<~RUBY)
+      Thing = Class.new
+      module Role; def run = sleep(0.002) && Object.new; end
+      GC.disable
+      %i[sample memory].map do |mode|
+        Corkscrews.public_send(mode, allocations: 1) do
+          Thread.new { 40.times { Thing.new.extend(Role).run } }.join
+          3.times { sleep 0.1 }
+          GC.start(full_mark: false)
+          $alive = ObjectSpace.each_object(Thing).count
+        end
+        GC.start || $alive
+      end
+    RUBY
+    assert_operator alive.max, :<, 5
+  end
+
+  def test_code_that_minor_collections_pass_over_keeps_its_place_and_name
+    record("sample", <<~RUBY)
+      calls = Array.new(400) { |n| eval("def step\#{n} = sleep(0.001)") }
+      4.times { GC.start(full_mark: false) }
+      calls.each { send(_1) }
+      4.times { sleep(0.05) && GC.start(full_mark: false) }
+      calls.each_slice(2) { |dropped, _| Object.remove_method(dropped) }
+      GC.verify_compaction_references(toward: :empty, expand_heap: true)
+      Array.new(200) { |n| eval("def other\#{n} = sleep(0.001)") }.each { send(_1) }
+    RUBY
+    assert_equal([400, 200], [/#step/, /#other/].map { |name| json[:methods].count { name.match?(_1[:name]) } })
+  end
+
   def test_the_program_sees_the_same_methods_and_ancestors
     source = <<~RUBY
       require "minitest"

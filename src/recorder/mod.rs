@@ -19,4 +19,4 @@ pub use frames::{Code, ControlFrame, Environment, FrameReader, IS_METHOD_BODY, R
 pub use labels::Labels;
 pub use record::{Batch, Label, Record, Slot, Timed};
 pub use recording::Recorder;
-pub use steps::StackSource;
+pub use steps::{Glance, StackSource};

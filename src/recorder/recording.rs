@@ -9,7 +9,7 @@ use super::frames::Code;
 use super::record::{Batch, Label, Record};
 use super::slowest::Slowest;
 use super::stacks::Stacks;
-use super::steps::{Name, StackSource, Step, Steps};
+use super::steps::{Glance, Name, StackSource, Step, Steps};
 use super::tree::{Path, Tree};
 use crate::model::settings::Settings;
 use crate::model::{Frame, Site, State};
@@ -82,13 +82,13 @@ impl Recorder {
     }
 
     /// Empties `batch`.
-    pub fn take_in(&mut self, batch: &mut Batch) {
+    pub fn take_in(&mut self, batch: &mut Batch, glance: Option<&dyn Glance>) {
         self.events.take_from(&mut batch.events);
         let mut frames = batch.frames.drain(..);
         for record in batch.records.drain(..) {
             if let Record::Stack { added, markings, .. } = record {
                 let added = frames.by_ref().take(added.into());
-                self.pending_steps.extend(added.map(|raw| self.steps.place_of(raw, markings)));
+                self.pending_steps.extend(added.map(|raw| self.steps.place_of(raw, markings, glance)));
             }
             self.pending.push_back(record);
             if self.pending.len() >= JOINS_TICKS_FROM {
@@ -119,6 +119,11 @@ impl Recorder {
     /// `describe` gets each code that has been vetted since the last time.
     pub fn describe(&mut self, describe: impl FnMut(Code) -> Frame) {
         self.steps.describe(describe);
+    }
+
+    /// Just before a marking. False if the code still needs its pin, for want of a name.
+    pub fn release_code(&mut self, code: Code) -> bool {
+        self.steps.release(code)
     }
 
     pub fn has_too_many_codes(&self) -> bool {

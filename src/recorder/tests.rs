@@ -79,7 +79,7 @@ impl<'a> Rig<'a> {
     }
 
     fn answer(&mut self) -> &mut Self {
-        self.recorder.take_in(&mut self.batch);
+        self.recorder.take_in(&mut self.batch, None);
         self.recorder.vet(&mut self.vm);
         self.recorder.describe(|code| {
             let name = char::from(code.body as u8).to_ascii_lowercase().to_string();
@@ -90,7 +90,7 @@ impl<'a> Rig<'a> {
 
     /// Each sample's stack, root first, and its milliseconds.
     fn samples(&mut self) -> Vec<(String, Nanos)> {
-        self.recorder.take_in(&mut self.batch);
+        self.recorder.take_in(&mut self.batch, None);
         self.recorder.advance(&self.engine, Nanos::MAX);
         let (events, mut samples) = (std::mem::take(&mut self.recorder.events), Vec::new());
         for event in Event::decode(events.bytes()) {
@@ -137,6 +137,20 @@ fn a_stack_ends_before_an_untrusted_frame_and_leaves_out_the_profilers_own() {
     assert_eq!(rig.stacks(), ["a1", "a1 b2"]);
     rig.stack(1, "c1").tick(0).vm.markings += 1;
     assert_eq!(rig.stacks(), ["a1"]);
+}
+
+#[test]
+fn a_released_code_keeps_its_name_in_waiting_records_and_is_asked_of_again() {
+    let (shared, code) = (SharedState::default(), Code { body: b'a'.into(), method: 0 });
+    let mut rig = Rig::new(&shared);
+    rig.stack(0, "a1 b2").tick(0);
+    rig.recorder.take_in(&mut rig.batch, None);
+    rig.recorder.vet(&mut rig.vm);
+    assert!(!rig.recorder.release_code(code) && rig.answer().recorder.release_code(code));
+    assert_eq!(rig.stack(0, "a1 b2").tick(0).samples(), [("a1 b2".into(), 1)]);
+    assert_eq!((rig.stacks(), rig.vm.questions), (vec!["a1 b2".into()], 3));
+    assert!(rig.recorder.release_code(code));
+    assert_eq!(rig.recorder.forget_codes(|it| it == code), Some(Vec::new()));
 }
 
 #[test]

@@ -113,8 +113,10 @@ impl Capture {
         }
     }
 
-    pub fn dismiss(&mut self, gvl: Gvl, thread: Thread) {
-        self.waiters.remove(gvl, thread);
+    /// As the calling thread gives the GVL up, perhaps for good.
+    pub fn see_off(&mut self, gvl: Gvl, context: &Context, is_ending: bool) {
+        self.name_now_and_then(gvl, context);
+        if is_ending { self.waiters.remove(gvl, Thread::current(&gvl)) } else { self.objects.end_turn(context) }
     }
 
     /// A marking may finish in any pause. The VM is asked, since one that a job began was not heard of.
@@ -226,7 +228,7 @@ impl Capture {
     }
 
     /// A thread mostly gets its name just after it begins.
-    pub fn name_now_and_then(&mut self, gvl: Gvl, context: &Context) {
+    fn name_now_and_then(&mut self, gvl: Gvl, context: &Context) {
         if (context.namings.add_alone(1) as u64).is_power_of_two() {
             self.name_thread(context, &Thread::current(&gvl).short_name());
         }

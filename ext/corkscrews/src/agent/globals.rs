@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 use std::sync::{LazyLock, Once};
 
 use corkscrews_core::Tally;
+use corkscrews_core::model::Kind;
 use corkscrews_core::recorder::Label;
 use corkscrews_core::runtime::activity::ThreadState;
 use corkscrews_core::runtime::engine::Engine;
@@ -40,6 +41,7 @@ pub static PROCESS: Process = Process {
     epochs: AtomicU64::new(0),
     numbers: AtomicU32::new(0),
     is_causal: AtomicBool::new(false),
+    times_turns: AtomicBool::new(false),
     is_requested: AtomicBool::new(false),
     is_monitor_asleep: AtomicBool::new(false),
     saw_ractor: AtomicBool::new(false),
@@ -64,6 +66,8 @@ pub struct Process {
     epochs: AtomicU64,
     numbers: AtomicU32,
     is_causal: AtomicBool,
+    /// A recording with no samples only tells whose objects are whose.
+    pub(super) times_turns: AtomicBool,
     /// The monitor has asked for a job that the VM has not run yet.
     pub(super) is_requested: AtomicBool,
     pub(super) is_monitor_asleep: AtomicBool,
@@ -133,9 +137,10 @@ impl Process {
     }
 
     /// Threads are numbered afresh, as each is followed.
-    pub(super) fn begin_epoch(&self, is_causal: bool) {
+    pub(super) fn begin_epoch(&self, kind: Kind) {
         self.numbers.store(0, Relaxed);
-        self.is_causal.store(is_causal, Relaxed);
+        self.is_causal.store(kind == Kind::Causal, Relaxed);
+        self.times_turns.store(kind.takes_samples(), Relaxed);
         self.epoch.store(self.epochs.fetch_add(1, Relaxed) + 1, Release);
     }
 

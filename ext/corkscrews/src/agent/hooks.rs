@@ -75,20 +75,20 @@ impl Observer for Events {
         if !PROCESS.follows(context) {
             return;
         }
-        ENGINE.counters.threads_suspended.add_alone(1);
-        let (ledger, receiver, began) = (ENGINE.ledger(), vm::receiver(gvl, thread), os::now());
+        let receiver = vm::receiver(gvl, thread);
         // THREAD_END would not do: a thread can still wait after it, and Ruby may have dropped that hook.
         let is_ending = receiver == Receiver::None && !thread.is_main();
+        if !PROCESS.times_turns.load(Relaxed) {
+            with_capture(gvl, |capture| capture.see_off(gvl, context, is_ending));
+            return is_ending.then(|| stop_following(context, os::now())).unwrap_or_default();
+        }
+        ENGINE.counters.threads_suspended.add_alone(1);
+        let (ledger, began) = (ENGINE.ledger(), os::now());
         let is_polling = !is_ending && context.fibers.has_fibers() && vm::is_between_fibers(gvl);
         let is_a_wait = !context.account.is_stepping_aside();
         let channel = with_capture(gvl, |capture| {
             capture.add_own_time(gvl, context, began);
-            capture.name_now_and_then(gvl, context);
-            if is_ending {
-                capture.dismiss(gvl, thread);
-            } else {
-                capture.objects.end_turn(context);
-            }
+            capture.see_off(gvl, context, is_ending);
             let (schedule, feed) = (&mut capture.schedule, &mut capture.feed);
             let channel = is_a_wait.then(|| schedule.channels.of(receiver, began)).flatten();
             let mut has_link = schedule.note_reaped(gvl, context, feed);
@@ -122,13 +122,12 @@ impl Observer for Events {
         ENGINE.activity.suspend(&context.activity, now);
         PROCESS.running.thread.clear();
         if is_ending {
-            ENGINE.activity.exit(&context.activity, now);
-            context.epoch.store(0, Release);
+            stop_following(context, now);
         }
     }
 
     fn ready(thread: Thread, context: &Context, now: Nanos) {
-        if !PROCESS.follows(context) {
+        if !PROCESS.follows(context) || !PROCESS.times_turns.load(Relaxed) {
             return;
         }
         ENGINE.counters.threads_ready.add(1);
@@ -161,6 +160,10 @@ impl Observer for Events {
         if !PROCESS.follows(context) {
             return;
         }
+        with_attachment(gvl, |attachment| attachment.ended_threads.let_go(gvl, thread));
+        if !PROCESS.times_turns.load(Relaxed) {
+            return with_capture(gvl, |it| it.objects.begin_turn(gvl, context, &it.feed)).unwrap_or_default();
+        }
         ENGINE.counters.threads_resumed.add_alone(1);
         let (now, ledger) = (os::now(), ENGINE.ledger());
         let early = ledger.has_begun() && ledger.resume(&context.account, now) && !context.fibers.is_polling();
@@ -186,7 +189,6 @@ impl Observer for Events {
                 }
             }
         });
-        with_attachment(gvl, |attachment| attachment.ended_threads.let_go(gvl, thread));
         wake_monitor(gvl);
         // After a wait for a process, the job finds out which it was.
         let has_reaped = PROCESS.is_causal() && context.channel.get() == Some(End::WAITING_PARENT);
@@ -204,10 +206,7 @@ impl Observer for Events {
             ENGINE.counters.gc_enters.add_alone(1);
             with_capture(gvl, |capture| {
                 capture.before_pause(gvl);
-                PROCESS
-                    .current(&gvl)
-                    .filter(|_| capture.only_counts)
-                    .map(|context| context.gc_cpu.add(-os::thread_cpu()))
+                capture.only_counts.then(|| PROCESS.current(&gvl))?.map(|it| it.gc_cpu.add(-os::thread_cpu()))
             });
             ENGINE.activity.collecting_since.set(os::now());
         }
@@ -242,7 +241,7 @@ impl Observer for Events {
     }
 
     fn marking_began(gvl: Gvl) {
-        with_capture(gvl, |capture| capture.feed.pin(gvl));
+        with_capture(gvl, |capture| capture.feed.begin_marking(gvl));
     }
 }
 
@@ -317,6 +316,11 @@ pub fn waits_in_target(gvl: Gvl, context: &Context, ledger: &Ledger) -> bool {
     // Baselines do without this, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);
     answer == Some(true)
+}
+
+fn stop_following(context: &Context, now: Nanos) {
+    ENGINE.activity.exit(&context.activity, now);
+    context.epoch.store(0, Release);
 }
 
 fn wake_monitor(gvl: Gvl) {

@@ -199,7 +199,7 @@ fn follow_threads(at: Safepoint, settings: &Settings, others: &[Thread]) -> Resu
     ENGINE.activity.reset(os::now());
     ENGINE.books.forget_waiters();
     ENGINE.set_rate(settings.sample_period, settings.kind);
-    PROCESS.begin_epoch(settings.kind == Kind::Causal);
+    PROCESS.begin_epoch(settings.kind);
     PROCESS.follow(at, Thread::current(&gvl), activity::ThreadState::Running)?;
     // A thread that cannot be followed, being frozen, runs unprofiled.
     others.iter().for_each(|&thread| drop(PROCESS.follow(at, thread, activity::ThreadState::Suspended)));

@@ -20,7 +20,7 @@ use super::globals::{ENGINE, PROCESS};
 use super::phase::Transition;
 use super::pipeline::Pipeline;
 use crate::os::{self, Stop, Worker, system};
-use crate::vm::{self, Copier, Layout, Top};
+use crate::vm::{self, Copier, Top};
 
 /// The recorder's code and tables go cold between its turns, so those are few.
 const ADVANCE_INTERVAL: Nanos = 12 * MILLISECOND;
@@ -110,10 +110,10 @@ struct Ticker {
 impl Ticker {
     fn new(AttachRequest { settings, .. }: &AttachRequest, pipeline: Arc<Pipeline>) -> Self {
         Self {
+            copier: pipeline.onlooker.map(Copier::new),
             pipeline,
             kind: settings.kind,
             batch: Batch::default(),
-            copier: Layout::get().and_then(Copier::new),
             last_turn: (0, None),
             has_fine_cpu_clock: !os::is_thread_cpu_coarse(),
             loop_jobs: LoopJobs::default(),
@@ -161,6 +161,8 @@ impl Ticker {
                 if chores.run() {
                     return;
                 }
+            } else if last_job != last {
+                self.pipeline.take_in();
             }
         }
     }

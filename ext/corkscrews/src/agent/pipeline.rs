@@ -14,6 +14,7 @@ use corkscrews_core::recorder::{Batch, Recorder};
 use super::globals::ENGINE;
 use super::outbox::Outbox;
 use crate::os;
+use crate::vm::{Layout, Onlooker};
 
 /// With this much waiting, the VM or the coordinator has stopped taking any.
 const MOST_RECORDS: usize = 2_000_000;
@@ -22,6 +23,7 @@ const MOST_UNSENT_BYTES: usize = 16 << 20;
 pub struct Pipeline {
     inbox: Mutex<Batch>,
     output: Mutex<Output>,
+    pub onlooker: Option<Onlooker>,
     /// The recorder waits for a job.
     pub has_questions: AtomicBool,
     pub is_jammed: AtomicBool,
@@ -41,7 +43,15 @@ impl Pipeline {
         let recorder = Recorder::new(&request.settings, request.origin);
         let (inbox, has_questions, is_jammed, job_time, paths) = Default::default();
         let output = Mutex::new(Output { recorder, outbox: Some(outbox), spare: Batch::default() });
-        Self { inbox, output, has_questions, is_jammed, job_time, paths }
+        Self {
+            inbox,
+            output,
+            onlooker: Layout::get().and_then(Onlooker::new),
+            has_questions,
+            is_jammed,
+            job_time,
+            paths,
+        }
     }
 
     /// Never waits. If the monitor is adding its own, `batch` stays as it is.
@@ -57,18 +67,23 @@ impl Pipeline {
 
     /// Gives `work` the recorder, with all that has been appended taken in.
     pub fn with_recorder<R>(&self, work: impl FnOnce(&mut Recorder) -> R) -> R {
-        self.run(&mut lock(&self.output), work)
+        self.run(&mut lock(&self.output), None, work)
     }
 
     /// The same, unless another thread has it.
     pub fn try_with_recorder<R>(&self, work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
-        self.output.try_lock().ok().map(|mut output| self.run(&mut output, work))
+        self.output.try_lock().ok().map(|mut output| self.run(&mut output, None, work))
+    }
+
+    /// For the monitor, at each tick. What it leaves, the program has to take in before its next marking.
+    pub fn take_in(&self) {
+        self.output.try_lock().into_iter().for_each(|mut output| self.run(&mut output, self.onlooker, |_| ()));
     }
 
     /// The monitor's part: it writes and posts all that it can.
     pub fn advance(&self) {
         let Ok(mut output) = self.output.try_lock() else { return };
-        self.run(&mut output, |recorder| recorder.advance(&ENGINE, os::now()));
+        self.run(&mut output, self.onlooker, |recorder| recorder.advance(&ENGINE, os::now()));
         let Output { recorder, outbox, .. } = &mut *output;
         outbox.iter_mut().for_each(|outbox| _ = outbox.post(&mut recorder.events));
         if recorder.backlog() > MOST_RECORDS || recorder.events.bytes().len() > MOST_UNSENT_BYTES {
@@ -87,9 +102,14 @@ impl Pipeline {
         self.inbox.try_lock().is_ok() && self.output.try_lock().is_ok()
     }
 
-    fn run<R>(&self, Output { recorder, spare, .. }: &mut Output, work: impl FnOnce(&mut Recorder) -> R) -> R {
+    fn run<R>(
+        &self,
+        Output { recorder, spare, .. }: &mut Output,
+        onlooker: Option<Onlooker>,
+        work: impl FnOnce(&mut Recorder) -> R,
+    ) -> R {
         std::mem::swap(&mut *lock(&self.inbox), spare);
-        recorder.take_in(spare);
+        recorder.take_in(spare, onlooker.as_ref().map(|it| it as _));
         let result = work(recorder);
         self.paths.set(recorder.paths().into());
         self.has_questions.store(recorder.has_questions(), Relaxed);

@@ -81,9 +81,8 @@ pub(super) unsafe fn vet(
 ) -> Option<Result<Code, ()>> {
     let mut internal = |object: u64| {
         let [flags, next] = (object != 0 && object.is_multiple_of(8)).then(|| header(object))??;
-        let is_internal = flags & 0x1f == rb_sys::ruby_value_type::RUBY_T_IMEMO as u64;
         // SAFETY: it has the header of an object. A stale word must not pin one that only awaits its sweep.
-        (is_internal && !is_garbage.is_some_and(|it| unsafe { it.test(object) })).then_some((flags >> 12 & 0xf, next))
+        Some((internal_kind(flags).filter(|_| !is_garbage.is_some_and(|it| unsafe { it.test(object) }))?, next))
     };
     let (body, is_method_body) = (code.body & !IS_METHOD_BODY, code.body & IS_METHOD_BODY != 0);
     if code.method == Code::COMPILING {
@@ -110,6 +109,15 @@ pub(super) unsafe fn vet(
         };
         Some(is_fitting.then_some(Code { method, ..code }).ok_or(()))
     }
+}
+
+/// What stands for the method in a frame's special variables, if these are their first two words.
+pub(super) fn method_within([flags, next]: [u64; 2]) -> Option<u64> {
+    (internal_kind(flags)? == SPECIAL_VARIABLES).then_some(next)
+}
+
+fn internal_kind(flags: u64) -> Option<u64> {
+    (flags & 0x1f == rb_sys::ruby_value_type::RUBY_T_IMEMO as u64).then_some(flags >> 12 & 0xf)
 }
 
 /// JIT code leaves the counter of a new frame stale, and then this is the code's first line.
@@ -206,10 +214,8 @@ pub(super) unsafe fn is_method_entry(object: VALUE) -> bool {
 /// The same.
 unsafe fn is_of_kind(object: VALUE, kind: u64) -> bool {
     // SAFETY: passed on to the caller.
-    unsafe {
-        rb_sys::RB_TYPE_P(object, rb_sys::ruby_value_type::RUBY_T_IMEMO)
-            && (*(object as *const rb_sys::RBasic)).flags >> 12 & 0xf == kind
-    }
+    !rb_sys::SPECIAL_CONST_P(object)
+        && internal_kind(unsafe { (*(object as *const rb_sys::RBasic)).flags }) == Some(kind)
 }
 
 /// # Safety

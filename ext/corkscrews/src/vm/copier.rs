@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use corkscrews_core::model::DEEPEST_STACK;
-use corkscrews_core::recorder::{Batch, ControlFrame, Environment, FrameReader, Slot};
+use corkscrews_core::recorder::{Batch, Code, ControlFrame, Environment, FrameReader, Glance, Slot};
 use corkscrews_core::{MICROSECOND, Nanos};
 
 use super::code;
@@ -74,6 +74,32 @@ impl ReadablePages {
     }
 }
 
+/// Lets the monitor of this process, and no other thread, read the VM's memory without the GVL.
+#[derive(Clone, Copy)]
+pub struct Onlooker {
+    pid: u32,
+}
+
+impl Onlooker {
+    /// `None` where the processor may reorder the VM's stores.
+    pub fn new(_: Layout) -> Option<Self> {
+        system().can_copy_stacks().then(|| Self { pid: std::process::id() })
+    }
+}
+
+impl Glance for Onlooker {
+    fn method_within(&self, word: u64, markings: u64) -> Option<u64> {
+        let _copying = Copying::begin(self.pid).filter(|it| it.markings == markings)?;
+        // SAFETY: a marking waits for `_copying`.
+        unsafe { ReadablePages::default().words(word) }.and_then(code::method_within)
+    }
+
+    fn line(&self, code: Code, counter: u64) -> Option<u32> {
+        // SAFETY: the code is pinned, and its lines never change. Compaction, which locks pages, waits for a copy.
+        Copying::begin(self.pid).map(|_copying| unsafe { code::line(code, counter) })
+    }
+}
+
 pub struct Copier {
     readers: Vec<FrameReader>,
     frames: Vec<ControlFrame>,
@@ -90,11 +116,10 @@ pub enum Top {
 }
 
 impl Copier {
-    /// `None` where the processor may reorder the VM's stores.
-    pub fn new(_: Layout) -> Option<Self> {
+    pub fn new(Onlooker { pid }: Onlooker) -> Self {
         let readers = (0..Slot::EACH).map(|_| FrameReader::default()).collect();
         let (frames, pages, markings) = Default::default();
-        system().can_copy_stacks().then(|| Self { readers, frames, pages, markings, pid: std::process::id() })
+        Self { readers, frames, pages, markings, pid }
     }
 
     /// Appends the stack to `batch`, all of which must reach the recorder. `None` if none could be had.

@@ -28,7 +28,7 @@ pub use collector::{
     listen_to_gc,
 };
 pub use control::Layout;
-pub use copier::{Copier, RunningThread, Top};
+pub use copier::{Copier, Onlooker, RunningThread, Top};
 pub use fingerprints::{Fingerprinter, global};
 pub use frames::innermost_frames;
 pub use guard::{ractor_safe, take_panic};

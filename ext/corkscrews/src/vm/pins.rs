@@ -10,6 +10,8 @@ use rb_sys::VALUE;
 use super::gvl::{Gvl, GvlCell, Safepoint};
 use super::threads::Thread;
 
+const LONGEST_UNBUNDLED: usize = 128;
+
 struct Root {
     sets: GvlCell<Vec<Option<Vec<VALUE>>>>,
     is_registered: Once,
@@ -96,6 +98,36 @@ impl Pins {
     /// Allocates no Ruby object. `objects` must be live now.
     pub(super) fn pin(&self, gvl: Gvl, objects: impl IntoIterator<Item = VALUE>) {
         ROOT.sets.with(gvl, |sets| sets[self.0].get_or_insert_default().extend(objects));
+    }
+
+    /// Puts a long set behind one object that can grow old. Minor collections then pass over all of it.
+    pub(super) fn bundle(&self, at: Safepoint) {
+        unsafe extern "C" fn mark(objects: *mut c_void) {
+            // SAFETY: it is the box below, whose objects have been alive ever since.
+            unsafe { (*objects.cast::<Vec<VALUE>>()).iter().for_each(|it| rb_sys::rb_gc_mark(*it)) };
+        }
+        unsafe extern "C" fn free(objects: *mut c_void) {
+            // SAFETY: it is that box, and its owner is being collected.
+            drop(unsafe { Box::from_raw(objects.cast::<Vec<VALUE>>()) });
+        }
+        const KIND: &rb_sys::rb_data_type_t = &{
+            use rb_sys::rbimpl_typeddata_flags::{RUBY_TYPED_FREE_IMMEDIATELY, RUBY_TYPED_WB_PROTECTED};
+            // SAFETY: a zeroed type is valid.
+            let mut kind: rb_sys::rb_data_type_t = unsafe { std::mem::zeroed() };
+            kind.wrap_struct_name = c"corkscrews".as_ptr();
+            kind.function.dmark = Some(mark);
+            kind.function.dfree = Some(free);
+            kind.flags = RUBY_TYPED_FREE_IMMEDIATELY as VALUE | RUBY_TYPED_WB_PROTECTED as VALUE;
+            kind
+        };
+        let copy =
+            |sets: &mut Vec<Option<Vec<_>>>| sets[self.0].as_ref().filter(|it| it.len() > LONGEST_UNBUNDLED).cloned();
+        let Some(objects) = ROOT.sets.with(at.gvl(), copy).flatten() else { return };
+        let count = objects.len();
+        // SAFETY: we may allocate here, and the set keeps its objects meanwhile. The bundle has them all from
+        // its birth, so it needs no write barrier.
+        let bundle = unsafe { rb_sys::rb_data_typed_object_wrap(0, Box::into_raw(Box::new(objects)).cast(), KIND) };
+        ROOT.sets.with(at.gvl(), |sets| drop(sets[self.0].get_or_insert_default().splice(..count, [bundle])));
     }
 
     pub fn clear(&self, gvl: Gvl) {

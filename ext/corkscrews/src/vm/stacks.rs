@@ -23,6 +23,9 @@ pub struct Stacks {
     pins: Pins,
     pinned: FxHashSet<u64>,
     lasting: FxHashSet<Code>,
+    /// A pin would make these old, with all that they hold: one object's own method can hold a whole request.
+    young: FxHashSet<Code>,
+    young_pins: Pins,
     /// For a frame whose own method was lost: the last that ran these instructions.
     by_body: FxHashMap<u64, Code>,
 }
@@ -46,7 +49,8 @@ impl StackSource for Source<'_> {
             }
         };
         let code = vetted.ok().or_else(|| stacks.by_body.get(&raw.body).copied().filter(|_| raw.body != 0))?;
-        stacks.pin(*gvl, code);
+        // SAFETY: it has just been vetted, or is pinned.
+        unsafe { stacks.pin(*gvl, code) };
         Some(code)
     }
 
@@ -66,6 +70,8 @@ impl Stacks {
             pins: Pins::new(at),
             pinned: FxHashSet::default(),
             lasting: FxHashSet::default(),
+            young: FxHashSet::default(),
+            young_pins: Pins::new(at),
             by_body: FxHashMap::default(),
         }
     }
@@ -96,29 +102,62 @@ impl Stacks {
             self.layout.map_or_else(|| frames::describe(at, code.method), |_| names.describe(at, code))
         });
         self.lasting.extend(names.lasting);
+        self.pins.bundle(at);
     }
 
     /// Lets the collector have code that the program has dropped. Returns how many codes it keeps, or `None`
     /// if the recorder still needs them all.
-    pub fn forget(&mut self, gvl: Gvl, recorder: &mut Recorder, keeps_lasting: bool) -> Option<usize> {
+    pub fn forget(&mut self, at: Safepoint, recorder: &mut Recorder, keeps_lasting: bool) -> Option<usize> {
         let kept = recorder.forget_codes(|code| keeps_lasting && self.lasting.contains(&code))?;
         self.pinned.clear();
         self.lasting.clear();
         self.by_body.clear();
-        self.pins.clear(gvl);
+        self.young.clear();
+        [&self.pins, &self.young_pins].into_iter().for_each(|pins| pins.clear(at.gvl()));
         self.lasting.extend(&kept);
-        kept.iter().for_each(|code| self.pin(gvl, *code));
+        // SAFETY: they were pinned until now, and nothing has allocated since.
+        kept.iter().for_each(|code| unsafe { self.pin(at.gvl(), *code) });
+        self.pins.bundle(at);
         Some(kept.len())
     }
 
-    fn pin(&mut self, gvl: Gvl, code: Code) {
-        if self.by_body.insert(code.body, code) != Some(code) {
-            let objects = [code.body & !7, code.method & !7].into_iter();
-            self.pins.pin(gvl, objects.filter(|object| *object != 0 && self.pinned.insert(*object)));
+    /// Just before a marking. Young code that has its name is left to the collector, and is named again if it stays.
+    pub fn release_young(&mut self, gvl: Gvl, recorder: &mut Recorder) {
+        for code in self.young.extract_if(|code| recorder.release_code(*code)) {
+            self.lasting.remove(&code);
+            self.by_body.remove(&code.body);
         }
+        self.young_pins.clear(gvl);
+        self.young_pins.pin(gvl, self.young.iter().copied().flat_map(objects_of));
     }
 
     pub fn release(self, gvl: Gvl) {
         self.pins.release(gvl);
+        self.young_pins.release(gvl);
     }
+
+    /// # Safety
+    /// Its objects are alive.
+    unsafe fn pin(&mut self, gvl: Gvl, code: Code) {
+        if self.by_body.insert(code.body, code) == Some(code) {
+            return;
+        }
+        // SAFETY: passed on to the caller.
+        if objects_of(code).all(|object| unsafe { is_old(object) }) {
+            self.pins.pin(gvl, objects_of(code).filter(|object| self.pinned.insert(*object)));
+        } else if self.young.insert(code) {
+            self.young_pins.pin(gvl, objects_of(code));
+        }
+    }
+}
+
+fn objects_of(code: Code) -> impl Iterator<Item = u64> {
+    [code.body & !7, code.method & !7].into_iter().filter(|object| *object != 0)
+}
+
+/// # Safety
+/// `object` is alive.
+unsafe fn is_old(object: u64) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { (*(object as *const rb_sys::RBasic)).flags & rb_sys::ruby_fl_type::RUBY_FL_PROMOTED as u64 != 0 }
 }

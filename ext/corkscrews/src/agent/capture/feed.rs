@@ -98,6 +98,14 @@ impl Feed {
         self.pipeline.with_recorder(|recorder| self.stacks.vet(gvl, recorder));
     }
 
+    pub fn begin_marking(&mut self, gvl: Gvl) {
+        self.pipeline.add(&mut self.batch);
+        self.pipeline.with_recorder(|recorder| {
+            self.stacks.vet(gvl, recorder);
+            self.stacks.release_young(gvl, recorder);
+        });
+    }
+
     /// In a hook: the recorder, as far on as it can get with no new name.
     pub fn advanced<R>(&mut self, gvl: Gvl, work: impl FnOnce(&mut Recorder) -> R) -> R {
         self.pipeline.add(&mut self.batch);
@@ -139,7 +147,7 @@ impl Feed {
         let kept = self.pipeline.with_recorder(|recorder| {
             self.stacks.describe(at, recorder);
             recorder.advance(&ENGINE, os::now());
-            self.stacks.forget(at.gvl(), recorder, keeps_lasting)
+            self.stacks.forget(at, recorder, keeps_lasting)
         });
         self.lease.iter_mut().zip(kept).for_each(|(lease, kept)| lease.note_kept(kept, os::now()));
     }
