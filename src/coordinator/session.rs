@@ -19,7 +19,7 @@ use crate::runtime::shared::{SharedState, Status};
 use crate::wire::decoder::Decoder;
 use crate::wire::event::Event;
 use crate::wire::record::{Header, Record};
-use crate::{MILLISECOND, Nanos, Result};
+use crate::{MILLISECOND, Nanos, Result, SECOND};
 
 /// The most that a kill can lose.
 const FLUSH_INTERVAL: Nanos = 250 * MILLISECOND;
@@ -199,6 +199,12 @@ impl Coordinator {
     /// The process whose family is worth following.
     pub fn program(&self) -> Option<u32> {
         self.program
+    }
+
+    /// From one look at the family to the next, at least. Only a replay needs each process. The other reports
+    /// speak of those that take a fiftieth of the run.
+    pub fn time_between_looks(&self, now: Nanos) -> Nanos {
+        if self.settings.kind == Kind::Causal { 0 } else { ((now - self.run_began) / 50).min(SECOND) }
     }
 
     /// `look` lists the living, and is called only if there can be any.

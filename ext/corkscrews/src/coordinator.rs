@@ -299,7 +299,8 @@ impl Writing {
             self.coordinator.program().filter(|_| began >= self.next_look && system().lists_processes_cheaply())
         {
             self.coordinator.follow_family(system().newest_pid(), || os::descendants(program), began);
-            self.next_look = began + (os::thread_cpu() - cpu) * TIME_PER_LOOK;
+            self.next_look =
+                began + self.coordinator.time_between_looks(began).max((os::thread_cpu() - cpu) * TIME_PER_LOOK);
         }
     }
 
