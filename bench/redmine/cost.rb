@@ -1,10 +1,10 @@
 # frozen_string_literal: true
 
 # Prints what each kind of recording costs Redmine, from forks that take turns at the same requests.
-# It runs under `serve.sh FOLDER 0`. ONLY picks recordings, and PEER_PATH adds Vernier's retained mode.
+# It runs under `serve.sh FOLDER 0`. ONLY picks recordings, and PEER_PATH adds the peers that it holds.
 $LOAD_PATH.unshift("/opt/corkscrews/lib", *ENV.fetch("PEER_PATH", "").split(":"))
 require "corkscrews"
-require "vernier" if ENV["PEER_PATH"]
+require "/opt/corkscrews/bench/support/samplers"
 require "/opt/corkscrews/bench/support/turns"
 Dir.mktmpdir { |folder| Harness.build_floors(folder).then { require "#{folder}/floors" } }
 
@@ -47,7 +47,8 @@ RECORDINGS = {
   "memory" => [5, ->(&work) { Corkscrews.memory(output: File::NULL, &work) }],
   "memory_floor" => [nil, ->(&work) { with_object_hook(&work) }],
   "sample" => [nil, ->(&work) { Corkscrews.sample(output: File::NULL, &work) }],
-  "vernier" => ([nil, ->(&work) { Vernier.trace_retained(gc: false, &work) }] if ENV["PEER_PATH"])
+  "vernier_retained" => ([nil, ->(&work) { Vernier.trace_retained(gc: false, &work) }] if defined?(Vernier)),
+  **Samplers::PEERS.transform_values { |peer| [nil, peer] }
 }.compact.select { |name, _| Harness.chosen?(name) }
 # In requests. All frames and lines are new to a recording as it starts.
 PARTS = { "first seconds" => 0...30, "steady" => 30...90 }.freeze

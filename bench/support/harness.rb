@@ -100,6 +100,6 @@ module Harness
   def chosen?(name) = ENV.fetch("ONLY", name).split(",").include?(name)
 
   def loadable?(library)
-    system(RbConfig.ruby, "-r#{library}", "-e", "", err: File::NULL)
+    system(RbConfig.ruby, "-I#{$LOAD_PATH.join(":")}", "-r#{library}", "-e", "", err: File::NULL)
   end
 end
