@@ -80,7 +80,10 @@ impl Observer for Events {
         let is_ending = receiver == Receiver::None && !thread.is_main();
         if !PROCESS.times_turns.load(Relaxed) {
             with_capture(gvl, |capture| capture.see_off(gvl, context, is_ending));
-            return is_ending.then(|| stop_following(context, os::now())).unwrap_or_default();
+            if is_ending {
+                stop_following(context, os::now());
+            }
+            return;
         }
         ENGINE.counters.threads_suspended.add_alone(1);
         let (ledger, began) = (ENGINE.ledger(), os::now());
@@ -162,7 +165,8 @@ impl Observer for Events {
         }
         with_attachment(gvl, |attachment| attachment.ended_threads.let_go(gvl, thread));
         if !PROCESS.times_turns.load(Relaxed) {
-            return with_capture(gvl, |it| it.objects.begin_turn(gvl, context, &it.feed)).unwrap_or_default();
+            with_capture(gvl, |capture| capture.objects.begin_turn(gvl, context, &capture.feed));
+            return;
         }
         ENGINE.counters.threads_resumed.add_alone(1);
         let (now, ledger) = (os::now(), ENGINE.ledger());
