@@ -64,6 +64,17 @@ class EngineTest < CorkscrewsTest
     assert_match(/Not currently.*unknown option speed.*Already.*Symbol or a String.*0 to 100/, messages.join)
   end
 
+  def test_a_recording_with_no_samples_leaves_the_thread_and_gc_figures_alone
+    during = evaluate(<<~RUBY)
+      Corkscrews.memory do
+        Thread.new { sleep 0.01 }.join && GC.start
+        $during = Corkscrews::Record.snapshot
+      end
+      $during
+    RUBY
+    assert_equal [0], during.select { |key, _| key.start_with?("thread_", "gc_") }.values.uniq
+  end
+
   def test_a_recording_is_finished_after_an_exception_and_at_exit
     evaluate(<<~RUBY)
       at_exit { Corkscrews.progress(:late) }

@@ -158,6 +158,7 @@ impl Steps {
             return false;
         }
         self.code_places.remove(&code);
+        // It names no object, so `retain` cannot take it for another code at that address.
         self.codes[index].0 = Code::default();
         for counter in std::mem::take(&mut self.counters[index]) {
             self.pinned.remove(&RawFrame { code, counter });

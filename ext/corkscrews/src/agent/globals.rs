@@ -66,8 +66,7 @@ pub struct Process {
     epochs: AtomicU64,
     numbers: AtomicU32,
     is_causal: AtomicBool,
-    /// A recording with no samples only tells whose objects are whose.
-    pub(super) times_turns: AtomicBool,
+    times_turns: AtomicBool,
     /// The monitor has asked for a job that the VM has not run yet.
     pub(super) is_requested: AtomicBool,
     pub(super) is_monitor_asleep: AtomicBool,
@@ -123,6 +122,11 @@ impl Process {
         self.follows_threads() && self.is_causal.load(Relaxed)
     }
 
+    /// Turns with the GVL, and the collector's pauses. A recording with no samples only tells whose objects are whose.
+    pub(super) fn times_turns(&self) -> bool {
+        self.follows_threads() && self.times_turns.load(Relaxed)
+    }
+
     pub(super) fn follows(&self, context: &Context) -> bool {
         let epoch = self.epoch.load(Acquire);
         epoch != 0 && context.epoch.load(Acquire) == epoch
@@ -176,7 +180,9 @@ impl Process {
             if phase == ThreadState::Running {
                 self.running.set(thread, context);
             }
-            ENGINE.activity.admit(&context.activity, phase, now);
+            if self.times_turns() {
+                ENGINE.activity.admit(&context.activity, phase, now);
+            }
             context.epoch.store(self.epoch.load(Relaxed), Release);
         }
         Ok(())

@@ -36,7 +36,7 @@ impl Observer for Events {
     }
 
     fn thread_created(is_for_ractor: bool, created: Option<(Gvl, u64)>) {
-        ENGINE.counters.threads_started.add(PROCESS.follows_threads().into());
+        ENGINE.counters.threads_started.add(PROCESS.times_turns().into());
         PROCESS.saw_ractor.fetch_or(PROCESS.follows_threads() && is_for_ractor, Relaxed);
         if let Some((gvl, thread)) = created.filter(|_| PROCESS.is_causal() && !is_for_ractor) {
             with_capture(gvl, |capture| capture.schedule.note_creation(thread));
@@ -68,7 +68,7 @@ impl Observer for Events {
     }
 
     fn thread_exited() {
-        ENGINE.counters.threads_exited.add(PROCESS.follows_threads().into());
+        ENGINE.counters.threads_exited.add(PROCESS.times_turns().into());
     }
 
     fn suspended(gvl: Gvl, thread: Thread, context: &Context) {
@@ -78,10 +78,10 @@ impl Observer for Events {
         let receiver = vm::receiver(gvl, thread);
         // THREAD_END would not do: a thread can still wait after it, and Ruby may have dropped that hook.
         let is_ending = receiver == Receiver::None && !thread.is_main();
-        if !PROCESS.times_turns.load(Relaxed) {
+        if !PROCESS.times_turns() {
             with_capture(gvl, |capture| capture.see_off(gvl, context, is_ending));
             if is_ending {
-                stop_following(context, os::now());
+                context.epoch.store(0, Release);
             }
             return;
         }
@@ -125,12 +125,13 @@ impl Observer for Events {
         ENGINE.activity.suspend(&context.activity, now);
         PROCESS.running.thread.clear();
         if is_ending {
-            stop_following(context, now);
+            ENGINE.activity.exit(&context.activity, now);
+            context.epoch.store(0, Release);
         }
     }
 
     fn ready(thread: Thread, context: &Context, now: Nanos) {
-        if !PROCESS.follows(context) || !PROCESS.times_turns.load(Relaxed) {
+        if !PROCESS.follows(context) || !PROCESS.times_turns() {
             return;
         }
         ENGINE.counters.threads_ready.add(1);
@@ -164,7 +165,7 @@ impl Observer for Events {
             return;
         }
         with_attachment(gvl, |attachment| attachment.ended_threads.let_go(gvl, thread));
-        if !PROCESS.times_turns.load(Relaxed) {
+        if !PROCESS.times_turns() {
             with_capture(gvl, |capture| capture.objects.begin_turn(gvl, context, &capture.feed));
             return;
         }
@@ -206,12 +207,12 @@ impl Observer for Events {
     }
 
     fn gc_entered(gvl: Gvl) {
-        if PROCESS.follows_threads() {
+        with_capture(gvl, |capture| {
+            capture.before_pause(gvl);
+            capture.only_counts.then(|| PROCESS.current(&gvl))?.map(|it| it.gc_cpu.add(-os::thread_cpu()))
+        });
+        if PROCESS.times_turns() {
             ENGINE.counters.gc_enters.add_alone(1);
-            with_capture(gvl, |capture| {
-                capture.before_pause(gvl);
-                capture.only_counts.then(|| PROCESS.current(&gvl))?.map(|it| it.gc_cpu.add(-os::thread_cpu()))
-            });
             ENGINE.activity.collecting_since.set(os::now());
         }
     }
@@ -291,7 +292,7 @@ pub fn admit_object(gvl: Gvl, site: u64, weight: u32) -> Option<u32> {
 pub fn in_job(at: Safepoint) {
     let gvl = at.gvl();
     let Some(context) = PROCESS.current(&gvl) else { return };
-    if context.activity.phase() != ThreadState::Running {
+    if PROCESS.times_turns() && context.activity.phase() != ThreadState::Running {
         // CRuby announced a wait and then abandoned it, with no event to say so.
         let (now, ledger) = (os::now(), ENGINE.ledger());
         ledger.ready(&context.account, now, Waker::Peer);
@@ -320,11 +321,6 @@ pub fn waits_in_target(gvl: Gvl, context: &Context, ledger: &Ledger) -> bool {
     // Baselines do without this, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);
     answer == Some(true)
-}
-
-fn stop_following(context: &Context, now: Nanos) {
-    ENGINE.activity.exit(&context.activity, now);
-    context.epoch.store(0, Release);
 }
 
 fn wake_monitor(gvl: Gvl) {

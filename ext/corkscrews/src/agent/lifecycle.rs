@@ -172,7 +172,7 @@ fn begin(at: Safepoint, setup: Setup, others: &[Thread], forked_at: Option<Nanos
     } else {
         let pipeline = Arc::new(Pipeline::new(&setup.request, Outbox(sender)));
         pipeline.with_recorder(|recorder| greetings.iter().for_each(|event| recorder.events.push(event)));
-        pipeline.advance();
+        pipeline.advance(None);
         follow_threads(at, settings, others).map_err(|error| io::Error::other(error.to_string()))?;
         // The capture's pins come first, since they count the markings that a copy relies on.
         let mut capture = Box::new(Capture::new(at, Arc::clone(&pipeline), &setup, others));

@@ -20,7 +20,7 @@ use super::globals::{ENGINE, PROCESS};
 use super::phase::Transition;
 use super::pipeline::Pipeline;
 use crate::os::{self, Stop, Worker, system};
-use crate::vm::{self, Copier, Top};
+use crate::vm::{self, Copier, Layout, Onlooker, Top};
 
 /// The recorder's code and tables go cold between its turns, so those are few.
 const ADVANCE_INTERVAL: Nanos = 12 * MILLISECOND;
@@ -39,10 +39,11 @@ const IDLE_BEFORE_SLEEP: Nanos = 30 * MILLISECOND;
 pub fn start(request: &AttachRequest, pipeline: Option<Arc<Pipeline>>) -> io::Result<Worker> {
     let (request, takes_samples) = (request.clone(), request.settings.kind.takes_samples());
     let worker = Worker::start("corkscrews-tick", move |stop| {
-        let mut chores = Chores { pipeline, coordinator: request.coordinator_pid, next_look: 0 };
+        let onlooker = Layout::get().and_then(Onlooker::new);
+        let mut chores = Chores { pipeline, onlooker, coordinator: request.coordinator_pid, next_look: 0 };
         if let Some(pipeline) = chores.pipeline.clone().filter(|_| takes_samples) {
             system().wake_punctually(request.harmless_filters);
-            Ticker::new(&request, pipeline).tick_until(&stop, &mut chores);
+            Ticker::new(&request, pipeline, onlooker).tick_until(&stop, &mut chores);
         }
         ENGINE.counters.monitor_running.store(false, Relaxed);
         ENGINE.counters.monitor_stops.add(takes_samples.into());
@@ -60,6 +61,7 @@ pub fn start(request: &AttachRequest, pipeline: Option<Arc<Pipeline>>) -> io::Re
 
 struct Chores {
     pipeline: Option<Arc<Pipeline>>,
+    onlooker: Option<Onlooker>,
     coordinator: u32,
     /// At the program's sockets.
     next_look: Nanos,
@@ -69,7 +71,7 @@ impl Chores {
     /// True once the recording is over.
     fn run(&mut self) -> bool {
         let (shared, now) = (ENGINE.shared, os::now());
-        self.pipeline.iter().for_each(|pipeline| pipeline.advance());
+        self.pipeline.iter().for_each(|pipeline| pipeline.advance(self.onlooker));
         if shared.wants_ports.get() != 0 && now >= self.next_look {
             self.next_look = now + CHORE_INTERVAL;
             os::listening_ports().into_iter().for_each(|port| shared.note_listening(port));
@@ -108,12 +110,16 @@ struct Ticker {
 }
 
 impl Ticker {
-    fn new(AttachRequest { settings, .. }: &AttachRequest, pipeline: Arc<Pipeline>) -> Self {
+    fn new(
+        AttachRequest { settings, .. }: &AttachRequest,
+        pipeline: Arc<Pipeline>,
+        onlooker: Option<Onlooker>,
+    ) -> Self {
         Self {
-            copier: pipeline.onlooker.map(Copier::new),
             pipeline,
             kind: settings.kind,
             batch: Batch::default(),
+            copier: onlooker.map(Copier::new),
             last_turn: (0, None),
             has_fine_cpu_clock: !os::is_thread_cpu_coarse(),
             loop_jobs: LoopJobs::default(),
@@ -162,7 +168,7 @@ impl Ticker {
                     return;
                 }
             } else if last_job != last {
-                self.pipeline.take_in();
+                self.pipeline.take_in(chores.onlooker);
             }
         }
     }
@@ -184,7 +190,8 @@ impl Ticker {
         }
         let is_collecting = || activity.collecting_since.get() != 0;
         let copier = self.copier.as_mut().filter(|_| !is_collecting());
-        let Some(top) = copier.and_then(|it| it.copy(&running.thread, Slot::of_monitor(label.thread), &mut self.batch))
+        let Some((top, copying)) =
+            copier.and_then(|it| it.copy(&running.thread, Slot::of_monitor(label.thread), &mut self.batch))
         else {
             let is_collecting = is_collecting();
             (if is_collecting { &activity.collecting } else { &activity.running }).add(weight);
@@ -210,6 +217,7 @@ impl Ticker {
             ENGINE.set_rate(period, self.kind);
         }
         self.pipeline.add(&mut self.batch);
+        drop(copying);
         let found = PROCESS.loop_body.get() as u64;
         let asks_for_line = matches!(top, Top::InLoop(frame) if is_experiment || self.loop_jobs.asks(at, frame.counter, frame.body, found));
         if asks_for_line {

@@ -14,7 +14,7 @@ use corkscrews_core::recorder::{Batch, Recorder};
 use super::globals::ENGINE;
 use super::outbox::Outbox;
 use crate::os;
-use crate::vm::{Layout, Onlooker};
+use crate::vm::Onlooker;
 
 /// With this much waiting, the VM or the coordinator has stopped taking any.
 const MOST_RECORDS: usize = 2_000_000;
@@ -23,7 +23,6 @@ const MOST_UNSENT_BYTES: usize = 16 << 20;
 pub struct Pipeline {
     inbox: Mutex<Batch>,
     output: Mutex<Output>,
-    pub onlooker: Option<Onlooker>,
     /// The recorder waits for a job.
     pub has_questions: AtomicBool,
     pub is_jammed: AtomicBool,
@@ -43,15 +42,7 @@ impl Pipeline {
         let recorder = Recorder::new(&request.settings, request.origin);
         let (inbox, has_questions, is_jammed, job_time, paths) = Default::default();
         let output = Mutex::new(Output { recorder, outbox: Some(outbox), spare: Batch::default() });
-        Self {
-            inbox,
-            output,
-            onlooker: Layout::get().and_then(Onlooker::new),
-            has_questions,
-            is_jammed,
-            job_time,
-            paths,
-        }
+        Self { inbox, output, has_questions, is_jammed, job_time, paths }
     }
 
     /// Never waits. If the monitor is adding its own, `batch` stays as it is.
@@ -76,14 +67,14 @@ impl Pipeline {
     }
 
     /// For the monitor, at each tick. What it leaves, the program has to take in before its next marking.
-    pub fn take_in(&self) {
-        self.output.try_lock().into_iter().for_each(|mut output| self.run(&mut output, self.onlooker, |_| ()));
+    pub fn take_in(&self, onlooker: Option<Onlooker>) {
+        self.output.try_lock().into_iter().for_each(|mut output| self.run(&mut output, onlooker, |_| ()));
     }
 
     /// The monitor's part: it writes and posts all that it can.
-    pub fn advance(&self) {
+    pub fn advance(&self, onlooker: Option<Onlooker>) {
         let Ok(mut output) = self.output.try_lock() else { return };
-        self.run(&mut output, self.onlooker, |recorder| recorder.advance(&ENGINE, os::now()));
+        self.run(&mut output, onlooker, |recorder| recorder.advance(&ENGINE, os::now()));
         let Output { recorder, outbox, .. } = &mut *output;
         outbox.iter_mut().for_each(|outbox| _ = outbox.post(&mut recorder.events));
         if recorder.backlog() > MOST_RECORDS || recorder.events.bytes().len() > MOST_UNSENT_BYTES {

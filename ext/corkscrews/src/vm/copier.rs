@@ -122,8 +122,9 @@ impl Copier {
         Self { readers, frames, pages, markings, pid }
     }
 
-    /// Appends the stack to `batch`, all of which must reach the recorder. `None` if none could be had.
-    pub fn copy(&mut self, running: &RunningThread, slot: Slot, batch: &mut Batch) -> Option<Top> {
+    /// Appends the stack to `batch`, all of which must reach the recorder. A marking waits for that while the
+    /// `Copying` lives. `None` if no stack could be had.
+    pub fn copy(&mut self, running: &RunningThread, slot: Slot, batch: &mut Batch) -> Option<(Top, Copying)> {
         let copying = Copying::begin(self.pid)?;
         if std::mem::replace(&mut self.markings, copying.markings) != copying.markings {
             self.pages = ReadablePages::default();
@@ -161,7 +162,7 @@ impl Copier {
                 // Most are in a slow instruction, which has saved its counter.
                 is_unmoved() && code::may_loop(copied.body, |at| self.pages.words(at).map(|[word]| word)) == Some(true)
             };
-            Some(if is_in_loop { Top::InLoop(copied) } else { Top::Known })
+            Some((if is_in_loop { Top::InLoop(copied) } else { Top::Known }, copying))
         }
     }
 }

@@ -39,7 +39,7 @@ pub use job::{EndedThreads, Job, Task, call_from_job};
 pub use links::{LinkObserver, Linkable, Links};
 pub use listener::Listener;
 pub use names::{name_of, name_of_class, variable, with_name};
-pub use pins::{PinnedThreads, Pins};
+pub use pins::{PinnedThreads, Pins, await_copy};
 pub use stacks::Stacks;
 pub use threads::{Thread, ThreadSlot};
 pub use waits::{Receiver, is_between_fibers, last_reaped, receiver};

@@ -11,6 +11,10 @@ use super::gvl::{Gvl, GvlCell, Safepoint};
 use super::threads::Thread;
 
 const LONGEST_UNBUNDLED: usize = 128;
+/// For hidden objects of our own, with no callback yet.
+pub(super) const BARE_KIND: rb_sys::rb_data_type_t =
+    // SAFETY: a zeroed type is valid.
+    rb_sys::rb_data_type_t { wrap_struct_name: c"corkscrews".as_ptr(), ..unsafe { std::mem::zeroed() } };
 
 struct Root {
     sets: GvlCell<Vec<Option<Vec<VALUE>>>>,
@@ -33,13 +37,13 @@ pub(super) fn markings() -> u64 {
 }
 
 /// While this lives, no marking gets past its roots.
-pub(super) struct Copying {
-    pub markings: u64,
+pub struct Copying {
+    pub(super) markings: u64,
 }
 
 impl Copying {
     /// `None` while the collector runs.
-    pub fn begin(pid: u32) -> Option<Self> {
+    pub(super) fn begin(pid: u32) -> Option<Self> {
         ROOT.copying_in.store(pid, SeqCst);
         let copying = Self { markings: markings() };
         // SAFETY: it reads a flag of the VM's, which outlives the monitor.
@@ -53,8 +57,8 @@ impl Drop for Copying {
     }
 }
 
-/// A copy takes microseconds, and waits for nothing.
-pub(super) fn await_copy() {
+/// A copy takes microseconds, and waits for nothing that can collect.
+pub fn await_copy() {
     std::sync::atomic::fence(SeqCst);
     while ROOT.copying_in.load(SeqCst) != 0 && ROOT.copying_in.load(SeqCst) == std::process::id() {
         crate::os::nap();
@@ -112,9 +116,7 @@ impl Pins {
         }
         const KIND: &rb_sys::rb_data_type_t = &{
             use rb_sys::rbimpl_typeddata_flags::{RUBY_TYPED_FREE_IMMEDIATELY, RUBY_TYPED_WB_PROTECTED};
-            // SAFETY: a zeroed type is valid.
-            let mut kind: rb_sys::rb_data_type_t = unsafe { std::mem::zeroed() };
-            kind.wrap_struct_name = c"corkscrews".as_ptr();
+            let mut kind = BARE_KIND;
             kind.function.dmark = Some(mark);
             kind.function.dfree = Some(free);
             kind.flags = RUBY_TYPED_FREE_IMMEDIATELY as VALUE | RUBY_TYPED_WB_PROTECTED as VALUE;

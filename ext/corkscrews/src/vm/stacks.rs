@@ -26,7 +26,7 @@ pub struct Stacks {
     /// A pin would make these old, with all that they hold: one object's own method can hold a whole request.
     young: FxHashSet<Code>,
     young_pins: Pins,
-    /// For a frame whose own method was lost: the last that ran these instructions.
+    /// For a frame whose own method was lost: one that ran these instructions.
     by_body: FxHashMap<u64, Code>,
 }
 
@@ -125,7 +125,9 @@ impl Stacks {
     pub fn release_young(&mut self, gvl: Gvl, recorder: &mut Recorder) {
         for code in self.young.extract_if(|code| recorder.release_code(*code)) {
             self.lasting.remove(&code);
-            self.by_body.remove(&code.body);
+            if self.by_body.get(&code.body) == Some(&code) {
+                self.by_body.remove(&code.body);
+            }
         }
         self.young_pins.clear(gvl);
         self.young_pins.pin(gvl, self.young.iter().copied().flat_map(objects_of));
@@ -139,13 +141,12 @@ impl Stacks {
     /// # Safety
     /// Its objects are alive.
     unsafe fn pin(&mut self, gvl: Gvl, code: Code) {
-        if self.by_body.insert(code.body, code) == Some(code) {
-            return;
-        }
         // SAFETY: passed on to the caller.
         if objects_of(code).all(|object| unsafe { is_old(object) }) {
+            self.by_body.insert(code.body, code);
             self.pins.pin(gvl, objects_of(code).filter(|object| self.pinned.insert(*object)));
         } else if self.young.insert(code) {
+            self.by_body.entry(code.body).or_insert(code);
             self.young_pins.pin(gvl, objects_of(code));
         }
     }

@@ -25,7 +25,7 @@ use super::collector::{Class, GcFigures, PinnedClass};
 use super::control::Layout;
 use super::gvl::{Gvl, Safepoint};
 use super::listener::Listener;
-use super::pins::Pins;
+use super::pins::{BARE_KIND, Pins};
 use crate::os;
 use marks::Marks;
 pub use table::Admit;
@@ -60,12 +60,14 @@ impl WeakTable {
         let marks = has_default_collector().then(|| Marks::new(at))??;
         let (pins, table) = (Pins::new(at), Table::new(sites, admit, figures, marks));
         let anchor: &'static AtomicU64 = Box::leak(Box::default());
-        // SAFETY: a zeroed type is valid. It and the anchor are leaked, since the object can outlive us.
-        unsafe {
-            let kind = Box::leak(Box::new(std::mem::zeroed::<rb_sys::rb_data_type_t>()));
-            kind.wrap_struct_name = c"corkscrews".as_ptr();
+        const KIND: &rb_sys::rb_data_type_t = &{
+            let mut kind = BARE_KIND;
             kind.function.dcompact = Some(on_compaction);
-            pins.pin(at.gvl(), [rb_sys::rb_data_typed_object_wrap(0, anchor.as_ptr().cast(), kind)]);
+            kind
+        };
+        // SAFETY: the anchor is leaked, since the object can outlive us.
+        unsafe {
+            pins.pin(at.gvl(), [rb_sys::rb_data_typed_object_wrap(0, anchor.as_ptr().cast(), KIND)]);
             let events = rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ | rb_sys::RUBY_INTERNAL_EVENT_GC_END_MARK;
             let listener = Listener::install(at, table, events, on_event);
             anchor.store(listener.data(), Relaxed);

@@ -13,7 +13,7 @@ use crate::agent::context::{Context, Setup};
 use crate::agent::globals::ENGINE;
 use crate::agent::pipeline::Pipeline;
 use crate::os;
-use crate::vm::{GcFigures, Gvl, Safepoint, Stacks, Thread};
+use crate::vm::{self, GcFigures, Gvl, Safepoint, Stacks, Thread};
 
 pub struct Feed {
     pub batch: Batch,
@@ -94,23 +94,22 @@ impl Feed {
 
     /// Before the collector marks, and before the capture allocates: no hook can reach it while it does.
     pub fn pin(&mut self, gvl: Gvl) {
-        self.pipeline.add(&mut self.batch);
-        self.pipeline.with_recorder(|recorder| self.stacks.vet(gvl, recorder));
+        vm::await_copy();
+        self.with_recorder(|stacks, recorder| stacks.vet(gvl, recorder));
     }
 
     pub fn begin_marking(&mut self, gvl: Gvl) {
-        self.pipeline.add(&mut self.batch);
-        self.pipeline.with_recorder(|recorder| {
-            self.stacks.vet(gvl, recorder);
-            self.stacks.release_young(gvl, recorder);
+        vm::await_copy();
+        self.with_recorder(|stacks, recorder| {
+            stacks.vet(gvl, recorder);
+            stacks.release_young(gvl, recorder);
         });
     }
 
     /// In a hook: the recorder, as far on as it can get with no new name.
     pub fn advanced<R>(&mut self, gvl: Gvl, work: impl FnOnce(&mut Recorder) -> R) -> R {
-        self.pipeline.add(&mut self.batch);
-        self.pipeline.with_recorder(|recorder| {
-            self.stacks.vet(gvl, recorder);
+        self.with_recorder(|stacks, recorder| {
+            stacks.vet(gvl, recorder);
             recorder.advance(&ENGINE, os::now());
             work(recorder)
         })
@@ -118,9 +117,8 @@ impl Feed {
 
     /// The recorder, with every record so far behind it.
     pub fn caught_up<R>(&mut self, at: Safepoint, work: impl FnOnce(&mut Recorder) -> R) -> R {
-        self.pipeline.add(&mut self.batch);
-        self.pipeline.with_recorder(|recorder| {
-            self.stacks.describe(at, recorder);
+        self.with_recorder(|stacks, recorder| {
+            stacks.describe(at, recorder);
             recorder.advance(&ENGINE, Nanos::MAX);
             work(recorder)
         })
@@ -142,12 +140,11 @@ impl Feed {
     }
 
     pub fn forget_codes(&mut self, at: Safepoint, keeps_lasting: bool) {
-        self.pipeline.add(&mut self.batch);
         self.major_collections = self.figures.major_collections(at.gvl());
-        let kept = self.pipeline.with_recorder(|recorder| {
-            self.stacks.describe(at, recorder);
+        let kept = self.with_recorder(|stacks, recorder| {
+            stacks.describe(at, recorder);
             recorder.advance(&ENGINE, os::now());
-            self.stacks.forget(at, recorder, keeps_lasting)
+            stacks.forget(at, recorder, keeps_lasting)
         });
         self.lease.iter_mut().zip(kept).for_each(|(lease, kept)| lease.note_kept(kept, os::now()));
     }
@@ -157,5 +154,10 @@ impl Feed {
         if !self.pipeline.is_whole() {
             std::mem::forget(self.pipeline);
         }
+    }
+
+    fn with_recorder<R>(&mut self, work: impl FnOnce(&mut Stacks, &mut Recorder) -> R) -> R {
+        self.pipeline.add(&mut self.batch);
+        self.pipeline.with_recorder(|recorder| work(&mut self.stacks, recorder))
     }
 }
