@@ -3,6 +3,8 @@
 mod lexer;
 mod statement;
 
+use std::borrow::Cow;
+
 pub use lexer::Dialect;
 use lexer::Token;
 pub use statement::Statement;
@@ -24,7 +26,7 @@ const SETTINGS: [&str; 11] =
     ["SET", "USE", "PRAGMA", "NOTIFY", "LISTEN", "UNLISTEN", "SAVEPOINT", "RELEASE", "DEALLOCATE", "GRANT", "REVOKE"];
 
 /// The statement itself or, if it is long, its fingerprint, which is its own fingerprint too.
-pub fn abridged(sql: &[u8], dialect: Dialect) -> Box<[u8]> {
+pub fn abridged(sql: &[u8], dialect: Dialect) -> Cow<'_, [u8]> {
     if sql.len() <= LONGEST_COPIED { sql.into() } else { whole(sql, dialect).into_bytes().into() }
 }
 

@@ -12,6 +12,8 @@ const C_FRAME: u64 = 0x80;
 /// Set in a code's body when that is the block given to `define_method`.
 pub const IS_METHOD_BODY: u64 = 1;
 const DEEPEST_NESTING: usize = 64;
+/// So many frames are compared with one branch.
+const RUN: usize = 8;
 
 /// `rb_control_frame_t`.
 #[derive(Clone, Copy, Default)]
@@ -115,10 +117,16 @@ impl FrameReader {
 
     /// In two passes, since the processor could not guess which frames need their methods read.
     fn count_unchanged(&self, frames: &[ControlFrame], read: &mut impl FnMut(u64) -> Option<Environment>) -> usize {
-        let is_same = |&(&[counter, body, receiver], frame): &(&[u64; 3], &ControlFrame)| {
-            (counter ^ frame.counter) | (body ^ frame.body) | (receiver ^ frame.receiver) == 0
+        let difference = |(&[counter, body, receiver], frame): (&[u64; 3], &ControlFrame)| {
+            (counter ^ frame.counter) | (body ^ frame.body) | (receiver ^ frame.receiver)
         };
-        let alike = self.seen.iter().zip(frames.iter().rev()).take_while(is_same).count();
+        let is_same_run = |(seen, frames): &(&[[u64; 3]; RUN], &[ControlFrame; RUN])| {
+            seen.iter().zip(frames.iter().rev()).map(difference).fold(0, |all, next| all | next) == 0
+        };
+        let runs = self.seen.as_chunks().0.iter().zip(frames.as_rchunks().1.iter().rev());
+        let in_runs = RUN * runs.take_while(is_same_run).count();
+        let rest = self.seen[in_runs..].iter().zip(frames[..frames.len() - in_runs].iter().rev());
+        let alike = in_runs + rest.take_while(|pair| difference(*pair) == 0).count();
         let has_changed = |&&(place, method): &&(usize, u64)| {
             place >= alike || read(frames[frames.len() - 1 - place].environment).is_none_or(|now| now[0] != method)
         };
@@ -191,6 +199,18 @@ mod tests {
         stack[1].2[0] = 816;
         assert_eq!(read(&mut reader, &stack, 0), (1, vec![(0, 816), (88, 800)]));
         assert_eq!(read(&mut reader, &stack, 1).0, 0);
+    }
+
+    #[test]
+    fn a_change_is_found_at_any_depth() {
+        let whole: Stack = (1..=3 * RUN as u64 + 2).map(|depth| (8 * depth, 1, [800, 0, METHOD])).collect();
+        for (depth, changed) in (1..=whole.len()).flat_map(|depth| (0..depth).map(move |it| (depth, it))) {
+            let (mut reader, mut stack) = (FrameReader::default(), whole[..depth].to_vec());
+            read(&mut reader, &whole, 0);
+            assert_eq!(read(&mut reader, &stack, 0), (depth, vec![]));
+            stack[changed].1 = 2;
+            assert_eq!(read(&mut reader, &stack, 0).0, changed);
+        }
     }
 
     #[test]

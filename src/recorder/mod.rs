@@ -17,6 +17,6 @@ mod tests;
 
 pub use frames::{Code, ControlFrame, Environment, FrameReader, IS_METHOD_BODY, RawFrame};
 pub use labels::Labels;
-pub use record::{Batch, Label, Record, Slot, Timed};
+pub use record::{Batch, Label, Record, Slot, Text, TextSource, Timed};
 pub use recording::Recorder;
 pub use steps::{Glance, StackSource};

@@ -2,7 +2,6 @@
 
 use super::frames::RawFrame;
 use crate::Nanos;
-use crate::model::Frame;
 use crate::model::schedule::Channel;
 use crate::model::sql::Dialect;
 use crate::model::units::IntervalKind;
@@ -49,7 +48,13 @@ pub struct Timed {
     pub ended: Nanos,
 }
 
+/// The length of the next bytes in the batch. Memory that one thread allocates and another frees
+/// would slow the program's own `malloc` too.
+#[derive(Clone, Copy)]
+pub struct Text(pub(super) usize);
+
 /// Those that speak of a stack mean that of the last `Stack`.
+#[derive(Clone, Copy)]
 pub enum Record {
     /// Its `added` frames are the next in the batch. In a trace point, it ends at the caller of the watched method.
     Stack {
@@ -86,7 +91,7 @@ pub enum Record {
     /// Until `QueryEnded`, a label can name it.
     Statement {
         serial: u32,
-        sql: Box<[u8]>,
+        sql: Text,
         dialect: Dialect,
         /// Its library hands the rows to a block, whose time is not the query's.
         yields: bool,
@@ -95,7 +100,7 @@ pub enum Record {
     Interval {
         label: Label,
         timed: Timed,
-        file: Option<Box<str>>,
+        file: Option<Text>,
     },
     /// The actor's request or job has ended.
     UnitEnded {
@@ -106,10 +111,11 @@ pub enum Record {
     QueryEnded {
         serial: u32,
     },
-    /// Until `SectionEnded`, the thread's stacks have this frame just inside the method that a trace point is in.
+    /// Until `SectionEnded`, the thread's stacks have its frame just inside the method that a trace point is in.
     SectionBegan {
         thread: u32,
-        frame: Box<Frame>,
+        kind_name_and_file: [Text; 3],
+        line: Option<u32>,
     },
     SectionEnded {
         thread: u32,
@@ -132,11 +138,17 @@ pub enum Record {
     CountFrom(Option<Nanos>),
 }
 
+/// Appends the bytes of a text.
+pub trait TextSource: FnOnce(&mut Vec<u8>) {}
+
+impl<F: FnOnce(&mut Vec<u8>)> TextSource for F {}
+
 /// Records in order, with what is not of a fixed size beside them.
 #[derive(Default)]
 pub struct Batch {
     pub records: Vec<Record>,
     pub frames: Vec<RawFrame>,
+    pub(super) texts: Vec<u8>,
     /// Events that need no stack, and may overtake the records.
     pub events: EventBuffer,
 }
@@ -156,6 +168,13 @@ impl Batch {
         self.records.push(Record::Stack { slot, shared, added, markings, is_in_trace_point });
     }
 
+    /// The next record that has any text must have this.
+    pub fn push_text(&mut self, write: impl TextSource) -> Text {
+        let before = self.texts.len();
+        write(&mut self.texts);
+        Text(self.texts.len() - before)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.records.is_empty() && self.events.bytes().is_empty()
     }
@@ -164,6 +183,7 @@ impl Batch {
     pub fn append(&mut self, other: &mut Self) {
         self.records.append(&mut other.records);
         self.frames.append(&mut other.frames);
+        self.texts.append(&mut other.texts);
         self.events.take_from(&mut other.events);
     }
 }

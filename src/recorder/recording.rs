@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Timed;
 use super::frames::Code;
-use super::record::{Batch, Label, Record};
+use super::record::{Batch, Label, Record, Text};
 use super::slowest::Slowest;
 use super::stacks::Stacks;
 use super::steps::{Glance, Name, StackSource, Step, Steps};
@@ -52,6 +52,7 @@ pub struct Recorder {
     stacks: Stacks,
     pending: VecDeque<Record>,
     pending_steps: VecDeque<u32>,
+    pending_texts: VecDeque<u8>,
     in_loop: Vec<Sampled>,
     kept: FxHashMap<u32, Kept>,
     slowest: Option<Slowest>,
@@ -64,13 +65,14 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(settings: &Settings, origin: Nanos) -> Self {
-        let (events, steps, pending, pending_steps, in_loop, kept) = Default::default();
+        let (events, steps, pending, pending_steps, pending_texts, in_loop, kept) = Default::default();
         Self {
             events,
             steps,
             stacks: Stacks::new(Tree::new(settings.scope.clone(), settings.causal.targets.clone())),
             pending,
             pending_steps,
+            pending_texts,
             in_loop,
             kept,
             slowest: settings.periods.map(|it| Slowest::new(it.every)),
@@ -84,6 +86,8 @@ impl Recorder {
     /// Empties `batch`.
     pub fn take_in(&mut self, batch: &mut Batch, glance: Option<&dyn Glance>) {
         self.events.take_from(&mut batch.events);
+        self.pending_texts.extend(&batch.texts);
+        batch.texts.clear();
         let mut frames = batch.frames.drain(..);
         for record in batch.records.drain(..) {
             if let Record::Stack { added, markings, .. } = record {
@@ -204,6 +208,14 @@ impl Recorder {
         }
     }
 
+    fn bytes(&mut self, Text(length): Text) -> Vec<u8> {
+        self.pending_texts.drain(..length).collect()
+    }
+
+    fn text(&mut self, text: Text) -> String {
+        String::from_utf8_lossy(&self.bytes(text)).into_owned()
+    }
+
     fn follow(&mut self, record: Record, engine: &Engine, ledger: &Ledger) {
         match record {
             Record::Stack { slot, shared, added, is_in_trace_point, .. } => {
@@ -235,8 +247,12 @@ impl Recorder {
                 self.report_turn(turn, stack);
             }
             Record::SplitTurn(turn) => self.report_turn(turn, 0),
-            Record::Statement { serial, sql, dialect, yields } => self.stacks.begin_query(serial, sql, dialect, yields),
+            Record::Statement { serial, sql, dialect, yields } => {
+                let sql = self.bytes(sql);
+                self.stacks.begin_query(serial, sql.into(), dialect, yields);
+            }
             Record::Interval { label, timed, file } => {
+                let file = file.map(|file| self.text(file));
                 let path = self.stacks.path_of_interval(label, timed.kind, file.as_deref());
                 match &mut self.slowest {
                     Some(slowest) => slowest.hold(path, timed),
@@ -248,7 +264,10 @@ impl Recorder {
                 kept.into_iter().flatten().for_each(|(path, timed)| self.report_interval(path, timed));
             }
             Record::QueryEnded { serial } => self.stacks.end_query(serial),
-            Record::SectionBegan { thread, frame } => self.stacks.begin_section(thread, *frame),
+            Record::SectionBegan { thread, kind_name_and_file, line } => {
+                let [kind, name, file] = kind_name_and_file.map(|it| self.text(it));
+                self.stacks.begin_section(thread, Frame::section(&kind, &name, &file, line));
+            }
             Record::SectionEnded { thread } => self.stacks.end_section(thread),
             Record::Keep { .. } if self.stacks.is_own() => {}
             Record::Keep { serial, label, at } => {

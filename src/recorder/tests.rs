@@ -181,9 +181,15 @@ fn one_lasting_code_is_kept_for_each_frame_with_its_lines() {
 fn a_query_lies_on_top_and_a_section_inside_the_method_that_began_it() {
     let shared = SharedState::default();
     let mut rig = Rig::new(&shared);
-    let (sql, frame) = (b"SELECT 'x'".as_slice().into(), Box::new(Frame::synthetic("task t")));
+    let [sql, kind, name, file] = ["SELECT 'x'", "task", "t", ""]
+        .map(|text| rig.batch.push_text(|bytes: &mut Vec<u8>| bytes.extend(text.bytes())));
     rig.record(Record::Statement { serial: 7, sql, dialect: Dialect::Postgres, yields: false });
-    rig.stack(0, "a1 r1 !1").record(Record::SectionBegan { thread: 0, frame }).stack(2, "b2").tick(7);
+    rig.stack(0, "a1 r1 !1").record(Record::SectionBegan {
+        thread: 0,
+        kind_name_and_file: [kind, name, file],
+        line: None,
+    });
+    rig.stack(2, "b2").tick(7);
     rig.record(Record::QueryEnded { serial: 7 }).record(Record::SectionEnded { thread: 0 }).tick(7);
     assert_eq!(rig.stacks(), ["a1 r1 task t0 b2 SELECT ?0", "a1 r1 b2"]);
 }

@@ -39,8 +39,12 @@ pub(super) fn with_attachment<R>(gvl: Gvl, work: impl FnOnce(&mut Attachment) ->
 }
 
 pub fn with_capture<R>(gvl: Gvl, work: impl FnOnce(&mut Capture) -> R) -> Option<R> {
-    let hand_over = |capture: &mut Capture| (work(capture), capture.feed.hand_over()).0;
-    with_attachment(gvl, |attachment| attachment.mode.capture().map(hand_over)).flatten()
+    with_capture_unhurried(gvl, |capture| (work(capture), capture.feed.hand_over()).0)
+}
+
+/// For records that can wait for a later hook to hand them over.
+pub(super) fn with_capture_unhurried<R>(gvl: Gvl, work: impl FnOnce(&mut Capture) -> R) -> Option<R> {
+    with_attachment(gvl, |attachment| attachment.mode.capture().map(work)).flatten()
 }
 
 pub fn with_tracer(gvl: Gvl, work: impl FnOnce(&mut Tracer)) {

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use corkscrews_core::model::tuning::SHORTEST_INTERVAL;
 use corkscrews_core::model::units::IntervalKind;
 use corkscrews_core::model::{Collection, Kind, Tags};
-use corkscrews_core::recorder::{Labels, Record, Timed};
+use corkscrews_core::recorder::{Labels, Record, TextSource, Timed};
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::gc_log::Log;
 use corkscrews_core::runtime::ledger::Ledger;
@@ -135,13 +135,27 @@ impl Capture {
         }
     }
 
-    /// For a waterfall, at the calling thread's stack. A schedule has its waits already, and needs every query.
-    pub fn add_interval(&mut self, gvl: Gvl, context: &Context, timed: Timed, file: Option<Box<str>>) {
+    /// For a waterfall, at the calling thread's stack.
+    pub fn add_interval(&mut self, gvl: Gvl, context: &Context, timed: Timed) {
+        if self.admits_interval(context, timed) {
+            self.feed.record_here(gvl, context, Record::Interval { label: context.label(), timed, file: None });
+        }
+    }
+
+    pub fn add_template(&mut self, gvl: Gvl, context: &Context, timed: Timed, file: impl TextSource) {
+        if self.admits_interval(context, timed) {
+            let file = Some(self.feed.batch.push_text(file));
+            self.feed.record_here(gvl, context, Record::Interval { label: context.label(), timed, file });
+        }
+    }
+
+    /// A schedule has its waits already, and needs every query.
+    fn admits_interval(&mut self, context: &Context, timed: Timed) -> bool {
         let (is_in_unit, is_wait) =
             (context.units.get() > 0, matches!(timed.kind, IntervalKind::Wait | IntervalKind::GvlWait));
-        let is_counted = timed.kind.is_query() || file.is_some();
+        let is_counted = timed.kind.is_query() || timed.kind == IntervalKind::Template;
         let is_notable = is_counted || timed.ended - timed.began >= SHORTEST_INTERVAL;
-        let is_wanted = match self.kind {
+        match self.kind {
             Kind::Causal => {
                 is_notable && !is_wait && (is_in_unit || timed.kind.is_query()) && self.schedule.admits(&mut self.feed)
             }
@@ -152,9 +166,6 @@ impl Capture {
                     && (timed.kind != IntervalKind::Wait || context.label().query == 0)
             }
             _ => false,
-        };
-        if is_wanted {
-            self.feed.record_here(gvl, context, Record::Interval { label: context.label(), timed, file });
         }
     }
 

@@ -117,7 +117,6 @@ impl FiberWait {
                 gvl,
                 context,
                 Timed { kind: IntervalKind::Wait, actor: self.actor, began: self.began, ended: ready_at },
-                None,
             );
         });
     }

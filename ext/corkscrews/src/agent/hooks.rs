@@ -12,7 +12,7 @@ use corkscrews_core::runtime::activity::ThreadState;
 use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::ledger::{Ledger, Waker};
 
-use super::attachment::{with_attachment, with_capture};
+use super::attachment::{with_attachment, with_capture, with_capture_unhurried};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::pause;
@@ -190,7 +190,7 @@ impl Observer for Events {
                 let waits =
                     [(IntervalKind::Wait, context.suspended_at.get(), ready), (IntervalKind::GvlWait, ready, now)];
                 for (kind, began, ended) in waits.into_iter().filter(|_| !context.fibers.is_polling()) {
-                    capture.add_interval(gvl, context, Timed { kind, actor, began, ended }, None);
+                    capture.add_interval(gvl, context, Timed { kind, actor, began, ended });
                 }
             }
         });
@@ -236,7 +236,6 @@ impl Observer for Events {
                     gvl,
                     context,
                     Timed { kind: IntervalKind::Collection, actor: PROCESS.actor(context), began: since, ended: now },
-                    None,
                 );
             }
         });
@@ -285,7 +284,7 @@ impl AllocationListener for Events {
 }
 
 pub fn admit_object(gvl: Gvl, site: u64, weight: u32) -> Option<u32> {
-    with_capture(gvl, |capture| capture.admit_object(gvl, site, weight))?
+    with_capture_unhurried(gvl, |capture| capture.admit_object(gvl, site, weight))?
 }
 
 /// Where a thread reports what has been gathered, and pays its debt.

@@ -2,9 +2,9 @@
 //! in other Ractors, whose threads keep no account.
 
 use corkscrews_core::Nanos;
+use corkscrews_core::model::PointType;
 use corkscrews_core::model::schedule::Link;
-use corkscrews_core::model::{Frame, PointType};
-use corkscrews_core::recorder::Record;
+use corkscrews_core::recorder::{Record, TextSource};
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::spans::MOST_OPEN_SPANS;
@@ -55,14 +55,24 @@ pub fn note_server(gvl: Gvl) {
     with_capture(gvl, |capture| capture.schedule.note_server(&mut capture.feed));
 }
 
-/// From a trace point on a method. With no frame, the thread's innermost section ends.
-pub fn section(gvl: Gvl, frame: Option<Frame>) {
+/// From a trace point on a method.
+pub fn begin_section(gvl: Gvl, kind_name_and_file: [impl TextSource; 3], line: Option<u32>) {
     let Some(context) = PROCESS.current(&gvl) else { return };
-    let thread = context.number();
-    with_capture(gvl, |capture| match frame {
-        Some(frame) => capture.feed.record_here(gvl, context, Record::SectionBegan { thread, frame: Box::new(frame) }),
-        None => capture.feed.record(Record::SectionEnded { thread }),
+    with_capture(gvl, |capture| {
+        let kind_name_and_file = kind_name_and_file.map(|it| capture.feed.batch.push_text(it));
+        capture.feed.record_here(
+            gvl,
+            context,
+            Record::SectionBegan { thread: context.number(), kind_name_and_file, line },
+        );
     });
+}
+
+/// The thread's innermost.
+pub fn end_section(gvl: Gvl) {
+    if let Some(context) = PROCESS.current(&gvl) {
+        with_capture(gvl, |capture| capture.feed.record(Record::SectionEnded { thread: context.number() }));
+    }
 }
 
 pub fn begin_span(gvl: Gvl, counter: &Counter) {

@@ -4,7 +4,7 @@ use corkscrews_core::Nanos;
 use corkscrews_core::model::PointType;
 use corkscrews_core::model::sql::Dialect;
 use corkscrews_core::model::units::{IntervalKind, UnitDetail};
-use corkscrews_core::recorder::{Record, Timed};
+use corkscrews_core::recorder::{Record, TextSource, Timed};
 use corkscrews_core::runtime::points::Counter;
 use corkscrews_core::wire::event::Event;
 
@@ -101,7 +101,7 @@ pub fn finish_help(gvl: Gvl, (owner, asked): Ticket, began: Nanos) {
 
 /// Until `end_query`, the thread's stacks have the query's frame on top. False, with nothing to
 /// end, for more rows inside a query.
-pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKind, is_driver: bool) -> bool {
+pub fn begin_query(gvl: Gvl, sql: impl TextSource, dialect: Dialect, kind: QueryKind, is_driver: bool) -> bool {
     let Some(context) =
         PROCESS.current(&gvl).filter(|it| kind != QueryKind::Continued || it.open_queries.innermost() == 0)
     else {
@@ -111,7 +111,7 @@ pub fn begin_query(gvl: Gvl, (sql, dialect): (Box<[u8]>, Dialect), kind: QueryKi
     context.cached.add_alone((kind == QueryKind::Cached).into());
     context.transactions.add_alone((kind == QueryKind::Transaction).into());
     let begin = |capture: &mut super::capture::Capture| {
-        let serial = capture.feed.next_serial();
+        let (serial, sql) = (capture.feed.next_serial(), capture.feed.batch.push_text(sql));
         capture.feed.record(Record::Statement { serial, sql, dialect, yields: is_driver });
         context.open_queries.push([serial.into(), os::now(), kind as i64]);
         PROCESS.running.relabel(context);
@@ -130,12 +130,7 @@ pub fn end_query(gvl: Gvl) {
     };
     with_capture(gvl, |capture| {
         for kind in kind.into_iter().filter(|_| serial != 0) {
-            capture.add_interval(
-                gvl,
-                context,
-                Timed { kind, actor: PROCESS.actor(context), began, ended: os::now() },
-                None,
-            );
+            capture.add_interval(gvl, context, Timed { kind, actor: PROCESS.actor(context), began, ended: os::now() });
         }
         context
             .open_queries
@@ -146,10 +141,10 @@ pub fn end_query(gvl: Gvl) {
     PROCESS.running.relabel(context);
 }
 
-pub fn end_template(gvl: Gvl, file: String, began: Nanos) {
+pub fn end_template(gvl: Gvl, file: impl TextSource, began: Nanos) {
     if let Some(context) = PROCESS.current(&gvl) {
         let timed = Timed { kind: IntervalKind::Template, actor: PROCESS.actor(context), began, ended: os::now() };
-        with_capture(gvl, |capture| capture.add_interval(gvl, context, timed, Some(file.into())));
+        with_capture(gvl, |capture| capture.add_template(gvl, context, timed, file));
     }
 }
 

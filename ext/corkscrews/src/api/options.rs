@@ -1,5 +1,6 @@
 //! Ruby hashes as the core's settings. Loading Ruby's `json` could clash with the program's own.
 
+use corkscrews_core::recorder::TextSource;
 use magnus::r_hash::ForEach;
 use magnus::value::ReprValue;
 use magnus::{Error, Float, Integer, RArray, RHash, Ruby, Symbol, Value};
@@ -16,6 +17,11 @@ pub fn parse<T: DeserializeOwned>(ruby: &Ruby, options: RHash) -> Result<T, Erro
 /// Of a string or a symbol, with any invalid bytes replaced.
 pub fn text(value: Value) -> Option<String> {
     vm::with_name(value, |bytes| String::from_utf8_lossy(bytes).into_owned())
+}
+
+/// Of a string or a symbol. Anything else has none.
+pub fn bytes(value: Value) -> impl TextSource {
+    move |out: &mut Vec<u8>| _ = vm::with_name(value, |bytes| out.extend_from_slice(bytes))
 }
 
 fn to_json(value: Value) -> Result<Json, Error> {

@@ -1,7 +1,7 @@
 //! Progress and latency points. They stay in production code, so when idle they do next to nothing.
 
 use corkscrews_core::Nanos;
-use corkscrews_core::model::{Frame, PointType, TargetKind};
+use corkscrews_core::model::{PointType, TargetKind};
 use corkscrews_core::runtime::points::Counter;
 use magnus::rb_sys::AsRawValue;
 use magnus::{Error, Object, RModule, RString, Ruby, Symbol, Value, function};
@@ -104,10 +104,9 @@ fn note_take(ruby: &Ruby, queue: Value) -> bool {
 }
 
 fn begin_section(ruby: &Ruby, kind: Value, name: Value, file: Value, line: Option<u32>) {
-    let [kind, name, file] = [kind, name, file].map(|it| options::text(it).unwrap_or_default());
-    gvl(ruby).into_iter().for_each(|gvl| progress::section(gvl, Some(Frame::section(&kind, &name, &file, line))));
+    gvl(ruby).into_iter().for_each(|gvl| progress::begin_section(gvl, [kind, name, file].map(options::bytes), line));
 }
 
 fn end_section(ruby: &Ruby) {
-    gvl(ruby).into_iter().for_each(|gvl| progress::section(gvl, None));
+    gvl(ruby).into_iter().for_each(progress::end_section);
 }

@@ -85,10 +85,16 @@ fn begin_driver_query(ruby: &Ruby, statement: Value, is_continued: bool, connect
 fn begin_query(ruby: &Ruby, statement: Value, kind: QueryKind, sender: Value, is_driver: bool) -> bool {
     let Some(gvl) = gvl(ruby).filter(|_| PROCESS.follows_threads()) else { return false };
     let dialect = vm::with_name(vm::name_of_class(sender), Dialect::named).unwrap_or(Dialect::Unknown);
-    vm::with_name(statement, |bytes| sql::abridged(bytes, dialect))
-        .is_some_and(|sql| units::begin_query(gvl, (sql, dialect), kind, is_driver))
+    let sql = |out: &mut Vec<u8>| _ = vm::with_name(statement, |bytes| out.extend(&*sql::abridged(bytes, dialect)));
+    is_text(statement) && units::begin_query(gvl, sql, dialect, kind, is_driver)
 }
 
 fn end_template(ruby: &Ruby, file: Value, began: Nanos) {
-    gvl(ruby).zip(options::text(file)).into_iter().for_each(|(gvl, file)| units::end_template(gvl, file, began));
+    if let Some(gvl) = gvl(ruby).filter(|_| is_text(file)) {
+        units::end_template(gvl, options::bytes(file), began);
+    }
+}
+
+fn is_text(value: Value) -> bool {
+    vm::with_name(value, |_| ()).is_some()
 }

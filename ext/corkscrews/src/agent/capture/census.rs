@@ -22,6 +22,8 @@ const MOST_IN_DOUBLING: Nanos = 100;
 /// A census may take one part in this many of the time: the first while they are too few for a trend, then the second.
 const TIME_PER_COST: [Nanos; 2] = [100, 1000];
 const ENOUGH_IN_DOUBLING: Nanos = 8;
+/// Each hand-over waits for memory that the monitor's core has.
+const RECORDS_PER_HAND_OVER: usize = 64;
 const SIZES_PER_EVENT: usize = 1000;
 /// With so few objects made since the program's last census, the recording's end needs none.
 const FEW_OBJECTS: u64 = 10_000;
@@ -70,6 +72,9 @@ impl CensusTaker {
     pub fn admit(&mut self, gvl: Gvl, context: &Context, site: u64, weight: u32, feed: &mut Feed) -> u32 {
         let serial = self.books.follow(site, weight, feed.figures.collections(gvl));
         feed.record_here(gvl, context, Record::Keep { serial, label: context.label(), at: os::now() });
+        if feed.batch.records.len() >= RECORDS_PER_HAND_OVER {
+            feed.hand_over();
+        }
         serial
     }
 
