@@ -1,8 +1,7 @@
 # frozen_string_literal: true
 
 # Prints what each kind of recording costs Redmine, from forks that take turns at the same requests.
-# It runs under `serve.sh FOLDER 0`. ONLY picks recordings, PEER_PATH adds the peers that it holds, and LATER
-# adds a part that begins at that request.
+# It runs under `serve.sh FOLDER 0`. ONLY picks recordings, and PEER_PATH adds the peers that it holds.
 $LOAD_PATH.unshift("/opt/corkscrews/lib", *ENV.fetch("PEER_PATH", "").split(":"))
 require "corkscrews"
 require "/opt/corkscrews/bench/support/samplers"
@@ -52,8 +51,7 @@ RECORDINGS = {
   **Samplers::PEERS.transform_values { |peer| [nil, peer] }
 }.compact.select { |name, _| Harness.chosen?(name) }
 # In requests. All frames and lines are new to a recording as it starts.
-LATER = Integer(ENV.fetch("LATER", "0"))
-PARTS = { "first seconds" => 0...30, "steady" => 30...90, "later" => (LATER...(LATER + 120) if LATER.positive?) }.compact
+PARTS = { "first seconds" => 0...30, "steady" => 30...90 }.freeze
 # Minor ones, and major ones.
 REQUESTS_PER_COLLECTION = [5, 60].freeze
 QUERIES_PER_TURN = 10

@@ -24,18 +24,21 @@ tools = { "empty hook" => ->(&block) { with_call_hook(false, &block) }, **tools 
 
 turns, rounds = side == "corkscrews" ? [60, Integer(ENV.fetch("ROUNDS", "15"))] : [20, 5]
 20.times(&work)
-results = Array.new(rounds) do
-  Dir["#{folder}/a.*"].each { |file| File.delete(file) }
-  Turns.pairs(tools, turns: turns, ends: true, &work)
-       .transform_values { |pairs| Harness.median(pairs.map { |with, without| with - without }) }
+added = lambda do |ends|
+  Array.new(rounds) do
+    Dir["#{folder}/a.*"].each { |file| File.delete(file) }
+    Turns.pairs(tools, turns:, ends:, &work)
+         .transform_values { |pairs| Harness.median(pairs.map { |with, without| with - without }) }
+  end
 end
+whole, steady = [true, false].map(&added)
 
 # Last, because tracing changes a process for good.
 calls = 0
 TracePoint.new(:call) { calls += 1 }.enable { work.call(0) }
 tools.each_key do |tool|
-  added = 1e9 * Harness.median(results.map { _1[tool] }) / calls
-  ratios = results.map { |result| result[tool] / result["empty hook"] }
-  puts format("  %-12s %6.0f  %s", tool, added, Harness.median_with_range(ratios, 2))
-  Harness.target("  #{tool}", Harness.median(ratios), ..1.25) if tool.start_with?(".")
+  nanoseconds = 1e9 * Harness.median(whole.map { _1[tool] }) / calls
+  ratios = [whole, steady].map { |results| results.map { |result| result[tool] / result["empty hook"] } }
+  puts format("  %-12s %6.0f  %s, steady %s", tool, nanoseconds, *ratios.map { Harness.median_with_range(_1, 2) })
+  Harness.target("  #{tool}", Harness.median(ratios.first), ..1.25) if tool.start_with?(".")
 end
