@@ -25,13 +25,12 @@ use crate::vm::{self, Copier, Layout, Onlooker, Top};
 /// The recorder's code and tables go cold between its turns, so those are few.
 const ADVANCE_INTERVAL: Nanos = 12 * MILLISECOND;
 /// Under YJIT a job costs the program some 20 µs. One comes this often while there is something to
-/// name in a young process, and during a schedule's long turn, which it splits.
+/// name in a young process or in a schedule, and during a schedule's long turn, which it splits.
 const JOB_INTERVAL: Nanos = 30 * MILLISECOND;
 /// Otherwise this often.
 const CHORE_INTERVAL: Nanos = 100 * MILLISECOND;
-/// What has no name yet is lost at an `exit!`, so it waits for at most one part in this many of the process's life: the
-/// first for samples, and the second for a schedule.
-const LIFE_PER_JOB: [Nanos; 2] = [10, 100];
+/// What has no name yet is lost at an `exit!`, so it waits for at most one part in this many of the process's life.
+const LIFE_PER_JOB: Nanos = 10;
 const URGENT_CHORE_INTERVAL: Nanos = 10 * MILLISECOND;
 /// With no thread running for this long, the ticks stop until one runs.
 const IDLE_BEFORE_SLEEP: Nanos = 30 * MILLISECOND;
@@ -177,12 +176,10 @@ impl Ticker {
 
     /// The running thread has had neither a wait nor a job for `unsplit`.
     fn job_interval(&self, age: Nanos, unsplit: Nanos) -> Nanos {
-        let is_causal = self.kind == Kind::Causal;
+        let has_questions = self.pipeline.has_questions.load(Relaxed);
         match () {
-            () if is_causal && unsplit >= JOB_INTERVAL => JOB_INTERVAL,
-            () if is_causal || self.pipeline.has_questions.load(Relaxed) => {
-                (age / LIFE_PER_JOB[usize::from(is_causal)]).clamp(JOB_INTERVAL, CHORE_INTERVAL)
-            }
+            () if self.kind == Kind::Causal && (has_questions || unsplit >= JOB_INTERVAL) => JOB_INTERVAL,
+            () if has_questions => (age / LIFE_PER_JOB).clamp(JOB_INTERVAL, CHORE_INTERVAL),
             () => CHORE_INTERVAL,
         }
     }

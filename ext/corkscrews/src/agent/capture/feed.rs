@@ -85,7 +85,7 @@ impl Feed {
         self.serial
     }
 
-    /// At the end of each hook.
+    /// Never waits.
     pub fn hand_over(&mut self) {
         if !self.batch.is_empty() {
             self.pipeline.offer(&mut self.batch);
@@ -130,6 +130,8 @@ impl Feed {
         if !has_collected && !self.pipeline.has_questions.load(Relaxed) {
             return;
         }
+        // Naming can start a marking, which would leave stacks in the batch unpinned.
+        self.pipeline.add(&mut self.batch);
         let is_full = self.pipeline.try_with_recorder(|recorder| {
             self.stacks.describe(at, recorder);
             recorder.has_too_many_codes()
