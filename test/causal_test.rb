@@ -61,12 +61,21 @@ class CausalTest < CorkscrewsTest
   end
 
   def test_fibers_have_accounts_of_their_own
-    fibers = File.join(ROOT, "bench/truth/fibers.rb")
-    waits = File.foreach(fibers).with_index(1).filter_map { |text, at| "--wait=#{fibers}:#{at}" if text["# wait:"] }
-    succeed(*COMMAND, "run", "-q", "--speedup", "50", *waits, "--", RUBY, fibers, env: { "RUN_FOR" => "7" })
-    commit, lookup = json[:points].first[:targets]
-    assert_equal ["lock", true], [commit[:holds][:kind], commit[:source].include?("commit")]
-    assert_gains [33, 0], [commit, lookup]
+    report = record("run", <<~RUBY, "--wait", "app.rb:4", "--wait", "app.rb:5", "--speedup", "50")
+      require "#{ROOT}/bench/truth/scheduler"
+      connection, deadline = Mutex.new, Time.now + 7
+      job = lambda do
+        sleep 0.003
+        connection.synchronize { sleep 0.005 }
+        Corkscrews.progress
+      end
+      Fiber.set_scheduler(Scheduler.new)
+      3.times { Fiber.schedule { job.call while Time.now < deadline } }
+      Fiber.set_scheduler(nil)
+    RUBY
+    commit, lookup = report[:points].first[:targets]
+    assert_equal ["lock", 5], [commit[:holds][:kind], commit[:line]]
+    assert_gains [48, 0], [commit, lookup]
   end
 
   def test_latency_has_percentiles_and_an_n_plus_one_is_counted
