@@ -50,11 +50,9 @@ pub struct Timed {
 
 /// The length of the next bytes in the batch. Memory that one thread allocates and another frees
 /// would slow the program's own `malloc` too.
-#[derive(Clone, Copy)]
 pub struct Text(pub(super) usize);
 
 /// Those that speak of a stack mean that of the last `Stack`.
-#[derive(Clone, Copy)]
 pub enum Record {
     /// Its `added` frames are the next in the batch. In a trace point, it ends at the caller of the watched method.
     Stack {

@@ -6,7 +6,7 @@ module Corkscrews
     # hosts and associations. It reads instance variables, and calls none of the program's methods.
     module Sections
       ASSOCIATION = "ActiveRecord::Associations::Association"
-      # For each class, the method that runs one, and the one here that begins its section.
+      # For each class, the method that runs one, and the one here that names it.
       METHODS = {
         "Rake::Task" => %i[execute task], "Rails::Initializable::Initializer" => %i[run initializer],
         "FactoryBot::FactoryRunner" => %i[run factory], "Net::HTTP" => %i[request host],
@@ -20,27 +20,21 @@ module Corkscrews
         def watch(watch, name, owner)
           method, kind = METHODS.fetch(name)
           watch.on_method(owner, method, :call, :return) do |event|
-            event.event == :call ? __send__(kind, event.self) : Native.end_section
+            event.event == :call ? Native.begin_section(kind, *__send__(kind, event.self)) : Native.end_section
           end
         end
 
         private
 
-        def task(task)
-          Native.begin_section(:task, Native.variable(task, :@name), *location(Native.variable(task, :@actions)&.first))
-        end
+        def task(task) = [Native.variable(task, :@name), *location(Native.variable(task, :@actions)&.first)]
 
-        def initializer(step)
-          Native.begin_section(:initializer, Native.variable(step, :@name), *location(Native.variable(step, :@block)))
-        end
+        def initializer(step) = [Native.variable(step, :@name), *location(Native.variable(step, :@block))]
 
-        def factory(runner) = Native.begin_section(:factory, Native.variable(runner, :@name), nil, nil)
+        def factory(runner) = [Native.variable(runner, :@name), nil, nil]
 
-        def host(http) = Native.begin_section(:host, Native.variable(http, :@address), nil, nil)
+        def host(http) = [Native.variable(http, :@address), nil, nil]
 
-        def association(association)
-          Native.begin_section(:association, Associations.name(Native.variable(association, :@reflection)), nil, nil)
-        end
+        def association(association) = [Associations.name(Native.variable(association, :@reflection)), nil, nil]
 
         def location(block) = (LOCATION.bind_call(block)&.first(2) if Proc === block) || [nil, nil] # rubocop:disable Style/CaseEquality
       end
