@@ -77,12 +77,14 @@ struct ticker {
     char frames[1 << 16];
 };
 
-/* By deadlines, since sleeps of one period would tick less often than that. */
+/* By deadlines, since sleeps of one period would tick less often than that. They count from its start: on whole
+   milliseconds they would share interrupts with the kernel's own tick, as no fair sample may. */
 static void *tick(void *data) {
+    struct timespec start, now;
+    clock_gettime(CLOCK_MONOTONIC, &start);
     for (struct ticker *ticker = data;;) {
-        struct timespec now;
         clock_gettime(CLOCK_MONOTONIC, &now);
-        nanosleep(&(struct timespec){.tv_nsec = ticker->period - now.tv_nsec % ticker->period}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = ticker->period - (1000000000 + now.tv_nsec - start.tv_nsec) % ticker->period}, NULL);
         if (ticker->copied) {
             char *top = ticker->copied->frame, *end = (char *)(ticker->copied->stack + ticker->copied->words);
             memcpy(ticker->frames, top, (end - top) % sizeof ticker->frames);
