@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-%w[admission associations drivers examples explainer helpers jobs links preloads queries repeats requests scheduler
-   sections templates units].each { |name| require_relative "automatic/#{name}" }
+%w[admission drivers examples explainer helpers jobs links preloads queries repeats requests scheduler sections
+   templates units].each { |name| require_relative "automatic/#{name}" }
 require_relative "route"
 require_relative "watch"
 

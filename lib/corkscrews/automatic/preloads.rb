@@ -89,8 +89,8 @@ module Corkscrews
 
         reflection = Native.variable(loader, :@reflection)
         owners = Native.variable(loader, :@owners).to_h { |owner| [Watch.id(owner), true] }
-        load = Load.new(Associations.name(reflection), line, @asked[Native.variable(reflection, :@name)], owners, time,
-                        Native.now)
+        name = Native::Associations.new.name(reflection)
+        load = Load.new(name, line, @asked[Native.variable(reflection, :@name)], owners, time, Native.now)
         (@open[reflection] ||= []) << load
       end
 

@@ -1,5 +1,6 @@
 //! The classes and methods that Ruby sees.
 
+mod associations;
 mod comparing;
 mod engine;
 mod errors;
@@ -28,6 +29,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     session::define(ruby, native)?;
     sampling::define(ruby, native)?;
     units::define(ruby, native)?;
+    associations::define(ruby, native)?;
     watchers::define(native)?;
     tacho::define(ruby, native)?;
     gc_profiler::define(corkscrews)?;
