@@ -81,6 +81,25 @@ class AttributionTest < CorkscrewsTest
     assert_equal [*1..300], rows.select { |row| row[:class] == "Object" }.map { |row| row[:line] }.sort
   end
 
+  def test_code_at_the_address_of_collected_code_has_its_own_name
+    report = record("sample", <<~RUBY)
+      (100...300).each do |index|
+        RubyVM::InstructionSequence.compile("sleep 0.002", "part\#{index}.rb").eval
+        GC.start(full_mark: false)
+      end
+    RUBY
+    parts = report[:methods].filter_map { |method| method[:file].to_s[/part(\d+)/, 1]&.to_i }
+    assert_equal [*100...300], parts.uniq.sort
+  end
+
+  def test_a_module_with_no_name_goes_by_its_class
+    report = record("sample", <<~RUBY)
+      class Plugin < Module; end
+      [Module, Plugin].each { |kind| Object.new.extend(kind.new { def pause = sleep(0.02) }).pause }
+    RUBY
+    assert_equal ["#<Module>#pause", "#<Plugin>#pause"], report[:methods].map { _1[:name] }.grep(/pause/).sort
+  end
+
   private
 
   def share(report, name)

@@ -64,22 +64,22 @@ pub struct FrameReader {
     methods: Vec<(usize, u64)>,
     /// The places of those that gave no raw frame.
     left_out: Vec<usize>,
-    markings: u64,
+    era: u64,
 }
 
 impl FrameReader {
     /// `frames` come innermost first. It adds the raw frames that are new to `added`, from the root,
     /// and returns how many of the last stack's come before them. The stack ends before any frame that
-    /// `read` cannot explain. `markings` counts the collector's, after which an address may be another object's.
+    /// `read` cannot explain. In another `era`, an address may be another code's.
     pub fn read(
         &mut self,
         frames: &[ControlFrame],
-        markings: u64,
+        era: u64,
         mut read: impl FnMut(u64) -> Option<Environment>,
         added: &mut Vec<RawFrame>,
     ) -> usize {
         let is_cut = frames.len() > DEEPEST_STACK;
-        let is_stale = std::mem::replace(&mut self.markings, markings) != markings;
+        let is_stale = std::mem::replace(&mut self.era, era) != era;
         let same = if is_stale || is_cut { 0 } else { self.count_unchanged(frames, &mut read) };
         self.truncate(same);
         let shared = same - self.left_out.len();

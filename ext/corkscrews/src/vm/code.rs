@@ -6,11 +6,9 @@ use corkscrews_core::model::Frame;
 use corkscrews_core::model::naming::{COMPILING, split_block};
 use corkscrews_core::recorder::{Code, ControlFrame, IS_METHOD_BODY};
 use rb_sys::VALUE;
-use rustc_hash::FxHashMap;
 
 use super::control::{Definition, Layout, method_key};
-use super::gvl::Safepoint;
-use super::names::{defining_class, owner_prefix, symbol_name, text};
+use super::names::{defining_class, method_name, owner_prefix, text};
 use super::weak::IsGarbage;
 
 /// The kinds of the VM's internal objects.
@@ -149,58 +147,50 @@ pub(super) fn may_loop(instructions: u64, mut read: impl FnMut(u64) -> Option<u6
     Some(length > LONGEST_SEARCHED || (0..length).any(jumps_back))
 }
 
-/// Names a batch of codes, many of which share their owners.
-#[derive(Default)]
-pub(super) struct Names {
-    /// By a method entry's class, which cannot go while the entry is pinned. Should it move, another
-    /// class could take its address, so this holds only for one count of collections.
-    owners: FxHashMap<(VALUE, usize), String>,
-    /// Those that hold no closure, no single object and no class without a name.
-    pub lasting: Vec<Code>,
+/// It makes no Ruby object.
+///
+/// # Safety
+/// As for `line`, and the caller holds the GVL outside the scheduler, since a symbol's text is behind the VM's lock.
+pub(super) unsafe fn describe(code: Code) -> Frame {
+    let body = code.body & !IS_METHOD_BODY;
+    // SAFETY: these read the VM's tables.
+    unsafe {
+        if code.method == Code::COMPILING {
+            let file = (body != 0).then(|| text(rb_iseq_path(body))).flatten().unwrap_or_default();
+            return Frame { name: COMPILING.into(), file, ..Frame::default() };
+        }
+        let definition = definition(code.method);
+        let method = definition.map(|it| method_name(defining_class(code.method), rb_sys::rb_id2sym(it.original_name)));
+        if body == 0 {
+            return Frame::synthetic(method.unwrap_or_default());
+        }
+        let label = || text(rb_iseq_label(body)).unwrap_or_default();
+        let is_inside = |outer: &Definition| match outer.kind & 0xf {
+            IN_RUBY => [rb_iseq_path, rb_iseq_base_label].iter().all(|read| text(read(outer.body)) == text(read(body))),
+            kind => kind == BY_BLOCK,
+        };
+        let name = match method {
+            _ if body_of(body).kind == EVALUATED => "<eval>".into(),
+            Some(method) if body != code.body || body_of(body).kind == METHOD => method,
+            Some(method) if definition.is_some_and(is_inside) => format!("{}{method}", split_block(&label()).0),
+            _ => label(),
+        };
+        let file = text(rb_iseq_realpath(body)).or_else(|| text(rb_iseq_path(body))).unwrap_or_default();
+        Frame { name, file, line: first_line(body), in_scope: false }
+    }
 }
 
-impl Names {
-    /// # Safety
-    /// As for `line`.
-    pub(super) unsafe fn describe(&mut self, _: Safepoint, code: Code) -> Frame {
-        let body = code.body & !IS_METHOD_BODY;
-        // SAFETY: these read the VM's tables. Each result is copied before the next call can collect it.
-        unsafe {
-            if code.method == Code::COMPILING {
-                let file = (body != 0).then(|| text(rb_iseq_path(body))).flatten().unwrap_or_default();
-                return Frame { name: COMPILING.into(), file, ..Frame::default() };
-            }
-            let definition = definition(code.method);
-            let method = definition.map(|it| {
-                let owner = defining_class(code.method);
-                let prefix = self.owners.entry((owner, rb_sys::rb_gc_count() as usize));
-                prefix.or_insert_with(|| owner_prefix(owner)).clone()
-                    + &symbol_name(rb_sys::rb_id2sym(it.original_name))
-            });
-            let is_closure = definition.is_some_and(|it| it.kind & 0xf == BY_BLOCK);
-            if !is_closure && method.as_ref().is_none_or(|name| !name.starts_with("#<")) {
-                self.lasting.push(code);
-            }
-            if body == 0 {
-                return Frame::synthetic(method.unwrap_or_default());
-            }
-            let label = || text(rb_iseq_label(body)).unwrap_or_default();
-            let is_inside = |outer: &Definition| match outer.kind & 0xf {
-                IN_RUBY => {
-                    [rb_iseq_path, rb_iseq_base_label].iter().all(|read| text(read(outer.body)) == text(read(body)))
-                }
-                kind => kind == BY_BLOCK,
-            };
-            let name = match method {
-                _ if body_of(body).kind == EVALUATED => "<eval>".into(),
-                Some(method) if body != code.body || body_of(body).kind == METHOD => method,
-                Some(method) if definition.is_some_and(is_inside) => format!("{}{method}", split_block(&label()).0),
-                _ => label(),
-            };
-            let file = text(rb_iseq_realpath(body)).or_else(|| text(rb_iseq_path(body))).unwrap_or_default();
-            Frame { name, file, line: first_line(body), in_scope: false }
+/// Whether it holds no closure, no single object and no class without a name.
+///
+/// # Safety
+/// As for `line`.
+pub(super) unsafe fn is_lasting(code: Code) -> bool {
+    // SAFETY: the entry is pinned, and keeps its class alive.
+    code.method != Code::COMPILING
+        && unsafe {
+            let has_name = || !owner_prefix(defining_class(code.method)).starts_with("#<");
+            definition(code.method).is_none_or(|it| it.kind & 0xf != BY_BLOCK && has_name())
         }
-    }
 }
 
 /// # Safety

@@ -91,7 +91,7 @@ impl Class {
     }
 
     /// # Safety
-    /// It is alive, and the caller may allocate.
+    /// It is alive.
     pub(super) unsafe fn name(self) -> String {
         // SAFETY: passed on to the caller.
         unsafe { class_name(rb_sys::rb_class_real(self.0)) }

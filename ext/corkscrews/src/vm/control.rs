@@ -123,12 +123,12 @@ impl Layout {
         gvl: Gvl,
         thread: Thread,
         reader: &mut FrameReader,
-        markings: u64,
+        era: u64,
         added: &mut Vec<RawFrame>,
     ) -> usize {
         // SAFETY: these are the bases of live frames' environments, and of those around them.
         let read = |base: u64| Some(unsafe { *((base - 16) as *const Environment) });
-        reader.read(self.frames(&gvl, thread), markings, read, added)
+        reader.read(self.frames(&gvl, thread), era, read, added)
     }
 
     /// The address of the instructions that the calling thread is in, or 0.

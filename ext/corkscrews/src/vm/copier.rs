@@ -150,7 +150,7 @@ impl Copier {
                 first => self.pages.words(first),
             };
             let reader = &mut self.readers[slot.index()];
-            batch.push_stack(slot, self.markings, false, |added| reader.read(&self.frames, self.markings, read, added));
+            batch.push_stack(slot, self.markings, false, |added| reader.read(&self.frames, pins::era(), read, added));
             let copied = self.frames[0];
             let is_unmoved = || {
                 read_volatile(&raw const (*context).frame) == frame

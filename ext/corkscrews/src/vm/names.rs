@@ -35,24 +35,28 @@ pub(super) unsafe fn bytes<'a>(string: VALUE) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(rb_sys::RSTRING_PTR(string).cast(), rb_sys::RSTRING_LEN(string) as usize) }
 }
 
+/// As `Module#to_s` does by default, with no Ruby object made.
+///
 /// # Safety
-/// `class` is a live class or module, and the caller may allocate.
+/// `class` is a live class or module.
 pub(super) unsafe fn class_name(class: VALUE) -> String {
-    // SAFETY: it reads the VM's own record of the name, and calls no method.
-    unsafe { text(rb_sys::rb_class_path(class)) }.unwrap_or_default()
+    // SAFETY: these read the VM's own records, and call no method.
+    unsafe {
+        text(rb_sys::rb_mod_name(class)).unwrap_or_else(|| {
+            let is_module = rb_sys::RB_TYPE_P(class, rb_sys::ruby_value_type::RUBY_T_MODULE);
+            let kind = if is_module { class_name(rb_sys::rb_obj_class(class)) } else { "Class".into() };
+            format!("#<{kind}:{class:#018x}>")
+        })
+    }
 }
 
 /// `Owner#name`, `Owner.name`, or for one object's own method, `#<Class>.name`.
 ///
 /// # Safety
-/// For these three: `owner` is the live class or module of a method, `name` is a symbol or nil, and
-/// the caller may allocate.
+/// For these three: `owner` is the live class or module of a method, and `name` is a symbol or nil.
 pub(super) unsafe fn method_name(owner: VALUE, name: VALUE) -> String {
-    // SAFETY: passed on to the caller. The name comes first, since the owner's can start a collection.
-    unsafe {
-        let name = symbol_name(name);
-        owner_prefix(owner) + &name
-    }
+    // SAFETY: passed on to the caller.
+    unsafe { owner_prefix(owner) + &symbol_name(name) }
 }
 
 pub(super) unsafe fn symbol_name(name: VALUE) -> String {

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Once;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use rb_sys::VALUE;
 
@@ -11,6 +11,8 @@ use super::gvl::{Gvl, GvlCell, Safepoint};
 use super::threads::Thread;
 
 const LONGEST_UNBUNDLED: usize = 128;
+/// In markings. A new era has whole stacks read again, which mends what a torn copy has left.
+const LONGEST_ERA: u64 = 8;
 /// For hidden objects of our own, with no callback yet.
 pub(super) const BARE_KIND: rb_sys::rb_data_type_t =
     // SAFETY: a zeroed type is valid.
@@ -20,6 +22,8 @@ struct Root {
     sets: GvlCell<Vec<Option<Vec<VALUE>>>>,
     is_registered: Once,
     markings: AtomicU64,
+    era: AtomicU64,
+    keeps_era: AtomicBool,
     /// The process whose monitor is copying a stack, or 0. A fork may have caught its parent's at that.
     copying_in: AtomicU32,
 }
@@ -28,12 +32,24 @@ static ROOT: Root = Root {
     sets: GvlCell::new(Vec::new()),
     is_registered: Once::new(),
     markings: AtomicU64::new(0),
+    era: AtomicU64::new(0),
+    keeps_era: AtomicBool::new(false),
     copying_in: AtomicU32::new(0),
 };
 
 /// Rises before any object can be found dead, whichever Ractor collects, once there are `Pins`.
 pub(super) fn markings() -> u64 {
     ROOT.markings.load(SeqCst)
+}
+
+/// While it stays the same, so does the code at any address that has been read from a stack, since that is pinned.
+pub(super) fn era() -> u64 {
+    ROOT.era.load(SeqCst)
+}
+
+/// Through the marking that is beginning. Any other ends it.
+pub(super) fn keep_era() {
+    ROOT.keeps_era.store(true, SeqCst);
 }
 
 /// While this lives, no marking gets past its roots.
@@ -72,7 +88,10 @@ impl Pins {
     pub fn new(at: Safepoint) -> Self {
         unsafe extern "C" fn mark(_: *mut c_void) {
             await_copy();
-            ROOT.markings.fetch_add(1, SeqCst);
+            let markings = ROOT.markings.fetch_add(1, SeqCst);
+            if !ROOT.keeps_era.swap(false, SeqCst) || markings.is_multiple_of(LONGEST_ERA) {
+                ROOT.era.fetch_add(1, SeqCst);
+            }
             // SAFETY: while the collector marks, every other Ruby thread is stopped at a safepoint,
             // and the cell is never borrowed across one.
             unsafe {

@@ -28,6 +28,8 @@ pub struct Stacks {
     young_pins: Pins,
     /// For a frame whose own method was lost: one that ran these instructions.
     by_body: FxHashMap<u64, Code>,
+    /// Since the last marking began.
+    has_dropped_code: bool,
 }
 
 struct Source<'a>(&'a mut Stacks, Gvl, ReadablePages);
@@ -73,6 +75,7 @@ impl Stacks {
             young: FxHashSet::default(),
             young_pins: Pins::new(at),
             by_body: FxHashMap::default(),
+            has_dropped_code: false,
         }
     }
 
@@ -80,7 +83,7 @@ impl Stacks {
     pub fn read(&mut self, gvl: Gvl, thread: Thread, slot: Slot, is_in_trace_point: bool, batch: &mut Batch) {
         let (markings, reader) = (pins::markings(), &mut self.readers[slot.index()]);
         batch.push_stack(slot, markings, is_in_trace_point, |added| match self.layout {
-            Some(layout) => layout.read(gvl, thread, reader, markings, added),
+            Some(layout) => layout.read(gvl, thread, reader, pins::era(), added),
             None => {
                 added.extend(frames::list(gvl, thread, DEEPEST_STACK));
                 0
@@ -96,34 +99,41 @@ impl Stacks {
     /// Answers all of the recorder's questions.
     pub fn describe(&mut self, at: Safepoint, recorder: &mut Recorder) {
         self.vet(at.gvl(), recorder);
-        let mut names = code::Names::default();
-        // SAFETY: every code that the recorder has was vetted here, and is pinned.
-        recorder.describe(|code| unsafe {
-            self.layout.map_or_else(|| frames::describe(at, code.method), |_| names.describe(at, code))
-        });
-        self.lasting.extend(names.lasting);
+        match self.layout {
+            Some(layout) => self.describe_in_place(layout, recorder),
+            // SAFETY: every code that the recorder has was vetted here, and is pinned.
+            None => recorder.describe(|code| unsafe { frames::describe(at, code.method) }),
+        }
+    }
+
+    /// Spares minor collections the marking of each pin.
+    pub fn bundle(&self, at: Safepoint) {
         self.pins.bundle(at);
     }
 
     /// Lets the collector have code that the program has dropped. Returns how many codes it keeps, or `None`
     /// if the recorder still needs them all.
-    pub fn forget(&mut self, at: Safepoint, recorder: &mut Recorder, keeps_lasting: bool) -> Option<usize> {
+    pub fn forget(&mut self, gvl: Gvl, recorder: &mut Recorder, keeps_lasting: bool) -> Option<usize> {
         let kept = recorder.forget_codes(|code| keeps_lasting && self.lasting.contains(&code))?;
+        self.has_dropped_code = true;
         self.pinned.clear();
         self.lasting.clear();
         self.by_body.clear();
         self.young.clear();
-        [&self.pins, &self.young_pins].into_iter().for_each(|pins| pins.clear(at.gvl()));
+        [&self.pins, &self.young_pins].into_iter().for_each(|pins| pins.clear(gvl));
         self.lasting.extend(&kept);
         // SAFETY: they were pinned until now, and nothing has allocated since.
-        kept.iter().for_each(|code| unsafe { self.pin(at.gvl(), *code) });
-        self.pins.bundle(at);
+        kept.iter().for_each(|code| unsafe { self.pin(gvl, *code) });
         Some(kept.len())
     }
 
-    /// Just before a marking. Young code that has its name is left to the collector, and is named again if it stays.
-    pub fn release_young(&mut self, gvl: Gvl, recorder: &mut Recorder) {
+    /// It answers the recorder's questions where it can, which spares the program a job. Young code that has its
+    /// name is left to the collector, and is named again if it stays.
+    pub fn begin_marking(&mut self, gvl: Gvl, recorder: &mut Recorder) {
+        self.vet(gvl, recorder);
+        self.layout.into_iter().for_each(|layout| self.describe_in_place(layout, recorder));
         for code in self.young.extract_if(|code| recorder.release_code(*code)) {
+            self.has_dropped_code = true;
             self.lasting.remove(&code);
             if self.by_body.get(&code.body) == Some(&code) {
                 self.by_body.remove(&code.body);
@@ -131,11 +141,22 @@ impl Stacks {
         }
         self.young_pins.clear(gvl);
         self.young_pins.pin(gvl, self.young.iter().copied().flat_map(objects_of));
+        if !std::mem::take(&mut self.has_dropped_code) {
+            pins::keep_era();
+        }
     }
 
     pub fn release(self, gvl: Gvl) {
         self.pins.release(gvl);
         self.young_pins.release(gvl);
+    }
+
+    fn describe_in_place(&mut self, _: Layout, recorder: &mut Recorder) {
+        // SAFETY: every code that the recorder has was vetted here, and is pinned. Neither caller is in the scheduler.
+        recorder.describe(|code| unsafe {
+            self.lasting.extend(code::is_lasting(code).then_some(code));
+            code::describe(code)
+        });
     }
 
     /// # Safety

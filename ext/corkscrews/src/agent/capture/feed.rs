@@ -1,7 +1,6 @@
 //! The GVL's end of the pipeline: it appends records, and answers the recorder's questions.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use corkscrews_core::Nanos;
 use corkscrews_core::model::Kind;
@@ -100,10 +99,7 @@ impl Feed {
 
     pub fn begin_marking(&mut self, gvl: Gvl) {
         vm::await_copy();
-        self.with_recorder(|stacks, recorder| {
-            stacks.vet(gvl, recorder);
-            stacks.release_young(gvl, recorder);
-        });
+        self.with_recorder(|stacks, recorder| stacks.begin_marking(gvl, recorder));
     }
 
     /// In a hook: the recorder, as far on as it can get with no new name.
@@ -127,13 +123,11 @@ impl Feed {
     /// Names new frames, and leaves the rest to the monitor.
     pub fn answer(&mut self, at: Safepoint) {
         let has_collected = self.figures.major_collections(at.gvl()) != self.major_collections;
-        if !has_collected && !self.pipeline.has_questions.load(Relaxed) {
-            return;
-        }
-        // Naming can start a marking, which would leave stacks in the batch unpinned.
+        // What follows can start a marking, which would leave stacks in the batch unpinned.
         self.pipeline.add(&mut self.batch);
         let is_full = self.pipeline.try_with_recorder(|recorder| {
             self.stacks.describe(at, recorder);
+            self.stacks.bundle(at);
             recorder.has_too_many_codes()
         });
         if let Some(is_full) = is_full.filter(|is_full| *is_full || has_collected) {
@@ -146,7 +140,7 @@ impl Feed {
         let kept = self.with_recorder(|stacks, recorder| {
             stacks.describe(at, recorder);
             recorder.advance(&ENGINE, os::now());
-            stacks.forget(at, recorder, keeps_lasting)
+            stacks.forget(at.gvl(), recorder, keeps_lasting)
         });
         self.lease.iter_mut().zip(kept).for_each(|(lease, kept)| lease.note_kept(kept, os::now()));
     }
