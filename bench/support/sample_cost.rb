@@ -34,6 +34,7 @@ end
 # The first figure of schedstat is a thread's nanoseconds on a CPU.
 Corkscrews.sample(output: File::NULL) do
   seconds = Harness.seconds { 400.times(&work) }
+  Harness.target("  ticks a second", (Corkscrews::Record.snapshot[:monitor_ticks] / seconds).round, 990..1010)
   own = Dir["/proc/self/task/*"].select { |task| File.read("#{task}/comm").start_with?("corkscrews") }
   puts format("  its own threads use %.1f%% of a core", own.sum { File.read("#{_1}/schedstat").to_i } / 1e7 / seconds)
 end

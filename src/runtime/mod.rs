@@ -11,6 +11,7 @@ pub mod engine;
 pub mod fibers;
 pub mod gc_log;
 pub mod gc_tracker;
+pub mod jobs;
 pub mod lease;
 pub mod ledger;
 pub mod loops;

@@ -43,6 +43,7 @@ use watchers::Watchers;
 
 /// Waits that go on for longer are sampled while they last, so that a kill does not lose them.
 const SWEEP_INTERVAL: Nanos = 500 * MILLISECOND;
+const POLL_INTERVAL: Nanos = 100 * MILLISECOND;
 /// So soon after a tick, the thread is still in the loop that it was in.
 const PROMPT_JOB: Nanos = 100 * MICROSECOND;
 /// A shorter wait is not worth a look at the thread's CPU clock: a fine one, and a coarse one.
@@ -67,6 +68,7 @@ pub struct Capture {
     labels: Labels,
     waiters: Waiters,
     next_sweep: Nanos,
+    next_collections: Nanos,
     shortest_native_work: Nanos,
     collections: Listener<Collections>,
     allocations: Option<Allocations>,
@@ -88,6 +90,7 @@ impl Capture {
             labels: Labels::default(),
             waiters: Waiters::new(at),
             next_sweep: os::now() + SWEEP_INTERVAL,
+            next_collections: 0,
             shortest_native_work: SHORTEST_NATIVE_WORK[usize::from(os::is_thread_cpu_coarse())],
             collections: Collections::listen(at, Log::default(), figures, os::now),
             allocations: None,
@@ -229,7 +232,14 @@ impl Capture {
             self.credit(gvl, context, &ledger, false);
         }
         self.feed.answer(at);
+        self.feed.pipeline.chores_at.set(self.next_chore(now));
         self.feed.pipeline.job_time.add(os::now() - now);
+    }
+
+    fn next_chore(&self, now: Nanos) -> Nanos {
+        let for_objects = self.allocations.as_ref().map(|it| it.next_window().unwrap_or(now + POLL_INTERVAL));
+        let for_watch_list = (self.kind == Kind::Causal).then_some(now + POLL_INTERVAL);
+        for_objects.into_iter().chain(for_watch_list).fold(self.next_sweep, Nanos::min)
     }
 
     pub fn count_own_objects(&mut self, gvl: Gvl, context: &Context) {
@@ -348,15 +358,27 @@ impl Capture {
     /// Allocations, collections and a Ractor's start.
     fn report_objects(&mut self, at: Safepoint, is_last: bool) {
         self.allocations.iter_mut().for_each(|it| it.report(at, &mut self.feed, &mut self.labels));
+        self.report_collections(at.gvl(), is_last);
+        if PROCESS.saw_ractor.load(Relaxed) && PROCESS.saw_ractor.swap(false, Relaxed) {
+            self.feed.event(&Event::Warning(RACTOR_WARNING));
+        }
+    }
+
+    /// Jobs are few, and an `exit!` would lose what waits for one.
+    pub fn after_pause(&mut self, gvl: Gvl, now: Nanos) {
+        if now >= self.next_collections {
+            self.next_collections = now + POLL_INTERVAL;
+            self.report_collections(gvl, false);
+        }
+    }
+
+    fn report_collections(&mut self, gvl: Gvl, is_last: bool) {
         let (from, feed) = (self.is_counting().then(|| ENGINE.shared.warm_since.get()), &mut self.feed);
-        self.collections.with(at.gvl(), |it| {
+        self.collections.with(gvl, |it| {
             let unfinished = it.tracker.current().copied().filter(|_| is_last);
             for collection in it.log.drain().chain(unfinished).filter(|it| from.is_some_and(|from| it.at >= from)) {
                 feed.event(&Event::Collection(Collection { at: collection.at - feed.origin, ..collection }));
             }
         });
-        if PROCESS.saw_ractor.load(Relaxed) && PROCESS.saw_ractor.swap(false, Relaxed) {
-            feed.event(&Event::Warning(RACTOR_WARNING));
-        }
     }
 }

@@ -13,6 +13,7 @@ use corkscrews_core::runtime::channels::{End, Use};
 use corkscrews_core::runtime::ledger::{Ledger, Waker};
 
 use super::attachment::{with_attachment, with_capture, with_capture_unhurried};
+use super::capture::Capture;
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
 use super::pause;
@@ -89,7 +90,7 @@ impl Observer for Events {
         let (ledger, began) = (ENGINE.ledger(), os::now());
         let is_polling = !is_ending && context.fibers.has_fibers() && vm::is_between_fibers(gvl);
         let is_a_wait = !context.account.is_stepping_aside();
-        let channel = with_capture(gvl, |capture| {
+        let channel = with_capture_around_wait(gvl, context, |capture| {
             capture.add_own_time(gvl, context, began);
             capture.see_off(gvl, context, is_ending);
             let (schedule, feed) = (&mut capture.schedule, &mut capture.feed);
@@ -180,7 +181,7 @@ impl Observer for Events {
         PROCESS.running.set(thread, context);
         let has_waited = ENGINE.activity.resume(&context.activity, now);
         // The stack of the wait is still in place.
-        with_capture(gvl, |capture| {
+        with_capture_around_wait(gvl, context, |capture| {
             if has_waited {
                 capture.add_own_time(gvl, context, now);
             }
@@ -231,6 +232,7 @@ impl Observer for Events {
         with_capture(gvl, |capture| {
             context.gc_cpu.add(if capture.only_counts { os::thread_cpu() } else { 0 });
             capture.add_own_time(gvl, context, now);
+            capture.after_pause(gvl, now);
             if context.units.get() > 0 {
                 capture.add_interval(
                     gvl,
@@ -320,6 +322,11 @@ pub fn waits_in_target(gvl: Gvl, context: &Context, ledger: &Ledger) -> bool {
     // Baselines do without this, so it counts as a pause.
     ledger.pay(&context.account, os::now() - began);
     answer == Some(true)
+}
+
+/// A query has many waits, and its end hands all their records over.
+fn with_capture_around_wait<R>(gvl: Gvl, context: &Context, work: impl FnOnce(&mut Capture) -> R) -> Option<R> {
+    if context.open_queries.innermost() == 0 { with_capture(gvl, work) } else { with_capture_unhurried(gvl, work) }
 }
 
 fn wake_monitor(gvl: Gvl) {

@@ -11,6 +11,7 @@ use corkscrews_core::model::tuning::SHORTEST_SAMPLE_PERIOD;
 use corkscrews_core::recorder::{Batch, Record, Slot};
 use corkscrews_core::runtime::backoff::Backoff;
 use corkscrews_core::runtime::budget::Budget;
+use corkscrews_core::runtime::jobs::{JobTimer, Needs};
 use corkscrews_core::runtime::loops::LoopJobs;
 use corkscrews_core::runtime::shared::Status;
 use corkscrews_core::runtime::unsampled::Unsampled;
@@ -24,13 +25,7 @@ use crate::vm::{self, Copier, Layout, Onlooker, Top};
 
 /// The recorder's code and tables go cold between its turns, so those are few.
 const ADVANCE_INTERVAL: Nanos = 12 * MILLISECOND;
-/// Under YJIT a job costs the program some 20 µs. One comes this often while there is something to
-/// name in a young process or in a schedule, and during a schedule's long turn, which it splits.
-const JOB_INTERVAL: Nanos = 30 * MILLISECOND;
-/// Otherwise this often.
 const CHORE_INTERVAL: Nanos = 100 * MILLISECOND;
-/// What has no name yet is lost at an `exit!`, so it waits for at most one part in this many of the process's life.
-const LIFE_PER_JOB: Nanos = 10;
 const URGENT_CHORE_INTERVAL: Nanos = 10 * MILLISECOND;
 /// With no thread running for this long, the ticks stop until one runs.
 const IDLE_BEFORE_SLEEP: Nanos = 30 * MILLISECOND;
@@ -130,7 +125,8 @@ impl Ticker {
 
     fn tick_until(mut self, stop: &Stop, chores: &mut Chores) {
         let mut random = fastrand::Rng::with_seed(os::now() as u64);
-        let [began, mut last, mut last_busy, mut last_job, mut last_advance] = [os::now(); 5];
+        let [mut due, mut last, mut last_busy, mut last_advance] = [os::now(); 4];
+        let mut jobs = JobTimer::new(self.kind == Kind::Causal, last);
         loop {
             let period = ENGINE.sample_period.get().max(SHORTEST_SAMPLE_PERIOD);
             if last - last_busy > IDLE_BEFORE_SLEEP && !ENGINE.ledger().has_target_waiters() {
@@ -140,9 +136,12 @@ impl Ticker {
                 // As if the ticks had gone on, so that a short burst is as likely to get one as ever.
                 (last_busy, last) = (os::now(), os::now() - random.i64(0..period));
                 ENGINE.activity.restart_ticks(last);
+                due = last;
             }
-            // An uneven period cannot fall into step with the program's own.
-            if stop.after_all_of(period + random.i64(-period / 4..=period / 4) - (os::now() - last)) {
+            // An uneven period cannot fall into step with the program's own. A tick that was a little late does not
+            // put off the next, or there would be too few.
+            due = due.clamp(last - period / 4, last) + period + random.i64(-period / 4..=period / 4);
+            if stop.after_all_of(due - os::now()) {
                 return;
             }
             last = os::now();
@@ -156,31 +155,26 @@ impl Ticker {
             if !ENGINE.activity.is_idle() {
                 last_busy = last;
             }
-            let unsplit = tick.map_or(0, |(_, turn)| last - turn);
-            if is_urgent || last - last_job >= self.job_interval(last - began, unsplit) {
-                last_job = last;
+            let needs = Needs {
+                is_urgent,
+                has_questions: self.pipeline.has_questions.load(Relaxed),
+                chores_at: self.pipeline.chores_at.get(),
+                unsplit: tick.map_or(0, |(_, turn)| last - turn),
+            };
+            let has_asked = jobs.asks(last, needs);
+            if has_asked {
                 PROCESS.request_job();
             }
             // A job that was just asked for may want the recorder, so this rather waits for the next tick.
-            if last - last_advance >= ADVANCE_INTERVAL * if last_job == last { 2 } else { 1 } {
+            if last - last_advance >= ADVANCE_INTERVAL * if has_asked { 2 } else { 1 } {
                 last_advance = last;
                 self.keep_to_budget(last);
                 if chores.run() {
                     return;
                 }
-            } else if last_job != last {
+            } else if !has_asked {
                 self.pipeline.take_in(chores.onlooker);
             }
-        }
-    }
-
-    /// The running thread has had neither a wait nor a job for `unsplit`.
-    fn job_interval(&self, age: Nanos, unsplit: Nanos) -> Nanos {
-        let has_questions = self.pipeline.has_questions.load(Relaxed);
-        match () {
-            () if self.kind == Kind::Causal && (has_questions || unsplit >= JOB_INTERVAL) => JOB_INTERVAL,
-            () if has_questions => (age / LIFE_PER_JOB).clamp(JOB_INTERVAL, CHORE_INTERVAL),
-            () => CHORE_INTERVAL,
         }
     }
 

@@ -25,6 +25,8 @@ pub struct Pipeline {
     output: Mutex<Output>,
     /// The recorder waits for a job.
     pub has_questions: AtomicBool,
+    /// When the job has its next chore.
+    pub chores_at: Tally,
     pub is_jammed: AtomicBool,
     /// The time that jobs have taken since the monitor last asked.
     pub job_time: Tally,
@@ -40,9 +42,9 @@ struct Output {
 impl Pipeline {
     pub fn new(request: &AttachRequest, outbox: Outbox) -> Self {
         let recorder = Recorder::new(&request.settings, request.origin);
-        let (inbox, has_questions, is_jammed, job_time, paths) = Default::default();
+        let (inbox, has_questions, chores_at, is_jammed, job_time, paths) = Default::default();
         let output = Mutex::new(Output { recorder, outbox: Some(outbox), spare: Batch::default() });
-        Self { inbox, output, has_questions, is_jammed, job_time, paths }
+        Self { inbox, output, has_questions, chores_at, is_jammed, job_time, paths }
     }
 
     /// Never waits. If the monitor is adding its own, `batch` stays as it is.

@@ -102,6 +102,11 @@ impl Allocations {
         self.pins.clear(at.gvl());
     }
 
+    /// When the hook is to come on, while it is off.
+    pub fn next_window(&self) -> Option<Nanos> {
+        self.windows.as_ref().filter(|_| self.hook.is_none()).map(|it| it.next)
+    }
+
     pub fn release(self, at: Safepoint) {
         self.hook.into_iter().for_each(|hook| _ = hook.remove(at));
         self.pins.release(at.gvl());
