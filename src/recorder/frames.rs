@@ -173,7 +173,7 @@ mod tests {
     /// From the root, each as its instructions, its counter and its environment, whose base is eight times its place.
     type Stack = Vec<(u64, u64, Environment)>;
 
-    fn read(reader: &mut FrameReader, stack: &Stack, markings: u64) -> (usize, Vec<(u64, u64)>) {
+    fn read(reader: &mut FrameReader, stack: &Stack, era: u64) -> (usize, Vec<(u64, u64)>) {
         let frame = |(place, &(body, counter, _)): (usize, &(u64, u64, Environment))| ControlFrame {
             body,
             counter,
@@ -181,7 +181,7 @@ mod tests {
             ..ControlFrame::default()
         };
         let (frames, mut added): (Vec<_>, _) = (stack.iter().enumerate().map(frame).rev().collect(), Vec::new());
-        let shared = reader.read(&frames, markings, |base| stack.get(base as usize / 8).map(|it| it.2), &mut added);
+        let shared = reader.read(&frames, era, |base| stack.get(base as usize / 8).map(|it| it.2), &mut added);
         (shared, added.iter().map(|it| (it.code.body, it.code.method)).collect())
     }
 

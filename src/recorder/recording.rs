@@ -120,8 +120,8 @@ impl Recorder {
         self.steps.vet(source);
     }
 
-    /// `describe` gets each code that has been vetted since the last time.
-    pub fn describe(&mut self, describe: impl FnMut(Code) -> Frame) {
+    /// `describe` gets each code that has been vetted since the last time, and a blank frame to fill in.
+    pub fn describe(&mut self, describe: impl FnMut(Code, &mut Frame)) {
         self.steps.describe(describe);
     }
 

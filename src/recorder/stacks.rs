@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::record::{Label, Slot};
-use super::steps::{Name, Step, Steps};
+use super::steps::{Name, Steps};
 use super::tree::{Path, Tree};
 use crate::model::sql::{self, Dialect};
 use crate::model::units::IntervalKind;
@@ -76,17 +76,7 @@ impl Stacks {
         let stack = &mut self.slots[self.current];
         stack.entries.truncate(shared);
         stack.paths.truncate(shared);
-        stack.entries.extend(added.map(|step| {
-            let Step::Vetted(code, line) = steps.steps[step as usize] else { return None };
-            let name = &mut steps.codes[code as usize].1;
-            let place = match std::mem::replace(name, Name::Unknown) {
-                Name::Described(frame) => self.tree.place(frame),
-                Name::Interned(place) => place,
-                Name::Unknown => return None,
-            };
-            *name = Name::Interned(place);
-            Some((place, line))
-        }));
+        stack.entries.extend(added.map(|step| steps.entry(step, |frame| self.tree.place(frame))));
     }
 
     pub fn set_in_trace_point(&mut self, is_in_trace_point: bool) {

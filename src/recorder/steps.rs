@@ -1,9 +1,12 @@
 //! What each raw frame stands for. The VM is asked only about those that are new, in a batch.
+//!
+//! That happens on a thread of the program's, so nothing here has a block of memory to itself. Small ones that stayed
+//! among the program's would keep its free blocks from joining, which slows its `malloc`.
 
 use rustc_hash::FxHashMap;
 
 use super::frames::{Code, RawFrame};
-use crate::model::Frame;
+use crate::model::{CUT_FRAME, Frame};
 
 /// Past this many it starts afresh, which bounds its memory and what it keeps from the collector.
 const MOST_STEPS: usize = 200_000;
@@ -35,10 +38,14 @@ pub enum Step {
     Vetted(u32, u32),
 }
 
+#[derive(Clone, Copy)]
 pub enum Name {
     Unknown,
-    /// As the VM has it.
-    Described(Frame),
+    /// As the VM has it. Its name and then its file lie between these places in the texts.
+    Described {
+        bounds: [usize; 3],
+        line: u32,
+    },
     /// Its place among the frames of the tree.
     Interned(u32),
 }
@@ -52,8 +59,13 @@ pub struct Steps {
     /// The others, which mean something only until the next marking.
     passing: FxHashMap<(RawFrame, u64), u32>,
     code_places: FxHashMap<Code, u32>,
-    /// For each code, those that it has in `pinned`.
-    counters: Vec<Vec<u64>>,
+    /// Of those in `pinned`, each with the place here of the one before it in its code.
+    counters: Vec<(u64, Option<u32>)>,
+    /// For each code, the place of its last.
+    last_counters: Vec<Option<u32>>,
+    texts: String,
+    /// Each description is written here first.
+    draft: Frame,
     unvetted: Vec<u32>,
     free: Vec<u32>,
     described: usize,
@@ -93,8 +105,9 @@ impl Steps {
         place
     }
 
-    /// No record may be waiting with a place from `place_of`.
+    /// No record may be waiting with a place from `place_of`, so every description has been interned.
     pub fn drop_passing(&mut self) {
+        self.texts.clear();
         if self.passing.len() > MOST_PASSING {
             self.free.extend(self.passing.drain().map(|(_, place)| place));
         }
@@ -124,12 +137,33 @@ impl Steps {
         self.unvetted.clear();
     }
 
-    pub fn describe(&mut self, mut describe: impl FnMut(Code) -> Frame) {
-        let first = std::mem::replace(&mut self.described, self.codes.len());
+    pub fn describe(&mut self, mut describe: impl FnMut(Code, &mut Frame)) {
+        let (first, draft) = (std::mem::replace(&mut self.described, self.codes.len()), &mut self.draft);
         for (code, name) in &mut self.codes[first..] {
-            let is_cut = *code == RawFrame::CUT.code;
-            *name = Name::Described(if is_cut { Frame::synthetic(crate::model::CUT_FRAME) } else { describe(*code) });
+            if *code == RawFrame::CUT.code {
+                draft.name.push_str(CUT_FRAME)
+            } else {
+                describe(*code, draft)
+            }
+            let start = self.texts.len();
+            let [middle, end] = [&mut draft.name, &mut draft.file].map(|text| {
+                self.texts.push_str(text.drain(..).as_str());
+                self.texts.len()
+            });
+            *name = Name::Described { bounds: [start, middle, end], line: std::mem::take(&mut draft.line) };
         }
+    }
+
+    /// The place in the tree of a step's frame, and its line. `intern` gets each code's frame once.
+    #[inline]
+    pub fn entry(&mut self, step: u32, intern: impl FnOnce(Frame) -> u32) -> Option<(u32, u32)> {
+        let Step::Vetted(code, line) = self.steps[step as usize] else { return None };
+        let name = &mut self.codes[code as usize].1;
+        if let Name::Described { bounds: [start, middle, end], line } = *name {
+            let [text, file] = [start..middle, middle..end].map(|range| self.texts[range].to_owned());
+            *name = Name::Interned(intern(Frame { name: text, file, line, in_scope: false }));
+        }
+        if let Name::Interned(place) = *name { Some((place, line)) } else { None }
     }
 
     /// With only the codes that `is_kept`. No record may be waiting with a place from `place_of`.
@@ -160,22 +194,24 @@ impl Steps {
         self.code_places.remove(&code);
         // It names no object, so `retain` cannot take it for another code at that address.
         self.codes[index].0 = Code::default();
-        for counter in std::mem::take(&mut self.counters[index]) {
+        while let Some((counter, before)) = self.last_counters[index].map(|last| self.counters[last as usize]) {
             self.pinned.remove(&RawFrame { code, counter });
+            self.last_counters[index] = before;
         }
         true
     }
 
     fn add_pinned(&mut self, raw: RawFrame, index: u32, place: u32) {
         self.pinned.insert(raw, place);
-        self.counters[index as usize].push(raw.counter);
+        let before = self.last_counters[index as usize].replace(self.counters.len() as u32);
+        self.counters.push((raw.counter, before));
     }
 
     /// Returns its place.
     fn add_code(&mut self, code: Code, name: Name) -> u32 {
         *self.code_places.entry(code).or_insert_with(|| {
             self.codes.push((code, name));
-            self.counters.push(Vec::new());
+            self.last_counters.push(None);
             self.codes.len() as u32 - 1
         })
     }
@@ -215,6 +251,53 @@ mod tests {
         assert_eq!(steps.steps.len(), MOST_PASSING + 1);
     }
 
+    struct Direct;
+
+    impl StackSource for Direct {
+        fn vet(&mut self, code: Code, _: u64) -> Option<Code> {
+            Some(code)
+        }
+
+        fn line(&self, _: Code, counter: u64) -> u32 {
+            counter as u32
+        }
+    }
+
+    #[test]
+    fn descriptions_of_several_batches_stay_apart_until_each_is_interned_once() {
+        let frames = [("Café#pour", "/é.rb", 7), ("Integer#times", "", 0), ("", "/b.rb", 2)]
+            .map(|(name, file, line)| Frame { name: name.into(), file: file.into(), line, in_scope: false });
+        let mut steps = Steps::default();
+        let places = [0, 1, 2].map(|index: usize| {
+            let place = steps.place_of(RawFrame { code: Code { body: 16 << index, method: 8 }, counter: 5 }, 0, None);
+            steps.vet(&mut Direct);
+            steps.describe(|_, blank| assert_eq!(std::mem::replace(blank, frames[index].clone()), Frame::default()));
+            place
+        });
+        let mut interned = Vec::new();
+        let entries = [2, 0, 1, 0].map(|index| {
+            steps.entry(places[index], |frame| {
+                interned.push(frame);
+                index as u32
+            })
+        });
+        assert_eq!(entries, [2, 0, 1, 0].map(|place| Some((place, 5))));
+        assert_eq!(interned, [2, 0, 1].map(|index| frames[index].clone()));
+    }
+
+    #[test]
+    fn a_released_code_is_a_question_again_at_each_of_its_lines() {
+        let mut steps = Steps::default();
+        let raw = |body, counter| RawFrame { code: Code { body, method: 8 }, counter };
+        let frames = [raw(16, 1), raw(32, 1), raw(16, 2), raw(32, 2), raw(16, 3)];
+        let before = frames.map(|frame| steps.place_of(frame, 0, None));
+        steps.vet(&mut Direct);
+        steps.describe(|_, _| ());
+        assert!(steps.release(frames[0].code));
+        let is_kept = [0, 1, 2, 3, 4].map(|index| steps.place_of(frames[index], 1, None) == before[index]);
+        assert_eq!(is_kept, [false, true, false, true, false]);
+    }
+
     impl Glance for Indirect {
         fn method_within(&self, _: u64, _: u64) -> Option<u64> {
             Some(8)
@@ -231,7 +314,7 @@ mod tests {
         let raw = |body, method, counter| RawFrame { code: Code { body, method }, counter };
         let first = steps.place_of(raw(16, 24, 1), 0, Some(&Indirect));
         steps.vet(&mut Indirect);
-        steps.describe(|_| Frame::default());
+        steps.describe(|_, _| ());
         let [again, further] = [1, 2].map(|counter| steps.place_of(raw(16, 32, counter), 1, Some(&Indirect)));
         assert!(again == first && matches!(steps.steps[further as usize], Step::Vetted(0, 2)));
         assert!(!steps.has_questions());

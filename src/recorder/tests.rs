@@ -4,7 +4,7 @@ use super::*;
 use crate::model::scope::Scope;
 use crate::model::settings::Settings;
 use crate::model::sql::Dialect;
-use crate::model::{Frame, Stacks, Target};
+use crate::model::{Stacks, Target};
 use crate::runtime::engine::Engine;
 use crate::runtime::shared::{SharedState, Status};
 use crate::runtime::treatment::Treatment;
@@ -81,9 +81,9 @@ impl<'a> Rig<'a> {
     fn answer(&mut self) -> &mut Self {
         self.recorder.take_in(&mut self.batch, None);
         self.recorder.vet(&mut self.vm);
-        self.recorder.describe(|code| {
-            let name = char::from(code.body as u8).to_ascii_lowercase().to_string();
-            Frame { file: if name == "!" { "/own.rb" } else { "/app/a.rb" }.into(), name, ..Frame::default() }
+        self.recorder.describe(|code, frame| {
+            frame.name.push(char::from(code.body as u8).to_ascii_lowercase());
+            frame.file.push_str(if frame.name == "!" { "/own.rb" } else { "/app/a.rb" });
         });
         self
     }

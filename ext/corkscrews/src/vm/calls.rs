@@ -177,7 +177,7 @@ impl CallEvent<'_> {
         // tables without calling any method. The key is pinned before anything allocates.
         unsafe {
             let owner = rb_sys::rb_tracearg_defined_class(self.raw());
-            let name = |owner| method_name(owner, rb_sys::rb_tracearg_method_id(self.raw()));
+            let name = |owner| method_name(owner, rb_sys::rb_tracearg_method_id(self.raw())).concat();
             if !self.is(CallKind::Call) {
                 pins.pin(gvl, [owner]);
                 return (Frame::synthetic(name(owner)), true);

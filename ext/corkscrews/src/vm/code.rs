@@ -8,7 +8,7 @@ use corkscrews_core::recorder::{Code, ControlFrame, IS_METHOD_BODY};
 use rb_sys::VALUE;
 
 use super::control::{Definition, Layout, method_key};
-use super::names::{defining_class, method_name, owner_prefix, text};
+use super::names::{defining_class, lent_text, method_name};
 use super::weak::IsGarbage;
 
 /// The kinds of the VM's internal objects.
@@ -147,50 +147,47 @@ pub(super) fn may_loop(instructions: u64, mut read: impl FnMut(u64) -> Option<u6
     Some(length > LONGEST_SEARCHED || (0..length).any(jumps_back))
 }
 
-/// It makes no Ruby object.
+/// Fills in a blank frame, with no Ruby object made. True if the code is lasting: it holds no closure, no single
+/// object and no class without a name.
 ///
 /// # Safety
 /// As for `line`, and the caller holds the GVL outside the scheduler, since a symbol's text is behind the VM's lock.
-pub(super) unsafe fn describe(code: Code) -> Frame {
+pub(super) unsafe fn describe(code: Code, frame: &mut Frame) -> bool {
     let body = code.body & !IS_METHOD_BODY;
-    // SAFETY: these read the VM's tables.
+    // SAFETY: these read the VM's tables, and make no object.
     unsafe {
         if code.method == Code::COMPILING {
-            let file = (body != 0).then(|| text(rb_iseq_path(body))).flatten().unwrap_or_default();
-            return Frame { name: COMPILING.into(), file, ..Frame::default() };
+            frame.name.push_str(COMPILING);
+            frame.file.extend((body != 0).then(|| lent_text(rb_iseq_path(body))).flatten());
+            return false;
         }
         let definition = definition(code.method);
         let method = definition.map(|it| method_name(defining_class(code.method), rb_sys::rb_id2sym(it.original_name)));
+        let is_lasting = definition.is_none_or(|it| it.kind & 0xf != BY_BLOCK)
+            && !method.iter().flatten().any(|part| part.starts_with("#<"));
         if body == 0 {
-            return Frame::synthetic(method.unwrap_or_default());
+            frame.name.extend(method.into_iter().flatten());
+            return is_lasting;
         }
-        let label = || text(rb_iseq_label(body)).unwrap_or_default();
+        let label = lent_text(rb_iseq_label(body)).unwrap_or_default();
         let is_inside = |outer: &Definition| match outer.kind & 0xf {
-            IN_RUBY => [rb_iseq_path, rb_iseq_base_label].iter().all(|read| text(read(outer.body)) == text(read(body))),
+            IN_RUBY => [rb_iseq_path, rb_iseq_base_label]
+                .iter()
+                .all(|read| lent_text(read(outer.body)) == lent_text(read(body))),
             kind => kind == BY_BLOCK,
         };
-        let name = match method {
-            _ if body_of(body).kind == EVALUATED => "<eval>".into(),
-            Some(method) if body != code.body || body_of(body).kind == METHOD => method,
-            Some(method) if definition.is_some_and(is_inside) => format!("{}{method}", split_block(&label()).0),
-            _ => label(),
+        let (start, method) = match method {
+            _ if body_of(body).kind == EVALUATED => ("<eval>", None),
+            Some(_) if body != code.body || body_of(body).kind == METHOD => ("", method),
+            Some(_) if definition.is_some_and(is_inside) => (split_block(&label).0, method),
+            _ => (&*label, None),
         };
-        let file = text(rb_iseq_realpath(body)).or_else(|| text(rb_iseq_path(body))).unwrap_or_default();
-        Frame { name, file, line: first_line(body), in_scope: false }
+        frame.name.push_str(start);
+        frame.name.extend(method.into_iter().flatten());
+        frame.file.extend(lent_text(rb_iseq_realpath(body)).or_else(|| lent_text(rb_iseq_path(body))));
+        frame.line = first_line(body);
+        is_lasting
     }
-}
-
-/// Whether it holds no closure, no single object and no class without a name.
-///
-/// # Safety
-/// As for `line`.
-pub(super) unsafe fn is_lasting(code: Code) -> bool {
-    // SAFETY: the entry is pinned, and keeps its class alive.
-    code.method != Code::COMPILING
-        && unsafe {
-            let has_name = || !owner_prefix(defining_class(code.method)).starts_with("#<");
-            definition(code.method).is_none_or(|it| it.kind & 0xf != BY_BLOCK && has_name())
-        }
 }
 
 /// # Safety

@@ -94,7 +94,7 @@ impl Class {
     /// It is alive.
     pub(super) unsafe fn name(self) -> String {
         // SAFETY: passed on to the caller.
-        unsafe { class_name(rb_sys::rb_class_real(self.0)) }
+        unsafe { class_name(rb_sys::rb_class_real(self.0)) }.into_owned()
     }
 
     pub fn pin(self, gvl: Gvl, pins: &Pins) -> PinnedClass {

@@ -206,7 +206,7 @@ unsafe fn describe(path: &[VALUE], names: &FxHashMap<VALUE, String>) -> String {
 unsafe fn member_of(module: VALUE, member: VALUE) -> String {
     // SAFETY: passed on to the caller.
     unsafe {
-        let owner = class_name(module);
+        let owner = class_name(module).into_owned();
         match (variable(module, member), constant(module, member)) {
             (_, Some(name)) if module == rb_sys::rb_cObject => name,
             (_, Some(name)) => format!("{owner}::{name}"),

@@ -1,5 +1,7 @@
 //! The bytes of Ruby strings and symbols, read without calling any method.
 
+use std::borrow::Cow;
+
 use magnus::rb_sys::{AsRawValue, FromRawValue, protect};
 use magnus::{RString, Symbol, Value};
 use rb_sys::VALUE;
@@ -22,9 +24,18 @@ pub fn with_name<R>(name: Value, read: impl FnOnce(&[u8]) -> R + Send) -> Option
 /// `value` is a live object, and the caller holds its GVL.
 pub(super) unsafe fn text(value: VALUE) -> Option<String> {
     // SAFETY: the bytes are copied at once.
+    unsafe { lent_text(value) }.map(Cow::into_owned)
+}
+
+/// The same, with no copy of a valid one.
+///
+/// # Safety
+/// As for `text`, and no Ruby object is made during `'a`.
+pub(super) unsafe fn lent_text<'a>(value: VALUE) -> Option<Cow<'a, str>> {
+    // SAFETY: nothing changes or moves the string meanwhile.
     unsafe {
         let is_string = rb_sys::RB_TYPE_P(value, rb_sys::ruby_value_type::RUBY_T_STRING);
-        is_string.then(|| String::from_utf8_lossy(bytes(value)).into_owned())
+        is_string.then(|| String::from_utf8_lossy(bytes(value)))
     }
 }
 
@@ -38,47 +49,39 @@ pub(super) unsafe fn bytes<'a>(string: VALUE) -> &'a [u8] {
 /// As `Module#to_s` does by default, with no Ruby object made.
 ///
 /// # Safety
-/// `class` is a live class or module.
-pub(super) unsafe fn class_name(class: VALUE) -> String {
+/// `class` is a live class or module, and no Ruby object is made during `'a`.
+pub(super) unsafe fn class_name<'a>(class: VALUE) -> Cow<'a, str> {
     // SAFETY: these read the VM's own records, and call no method.
     unsafe {
-        text(rb_sys::rb_mod_name(class)).unwrap_or_else(|| {
+        lent_text(rb_sys::rb_mod_name(class)).unwrap_or_else(|| {
             let is_module = rb_sys::RB_TYPE_P(class, rb_sys::ruby_value_type::RUBY_T_MODULE);
             let kind = if is_module { class_name(rb_sys::rb_obj_class(class)) } else { "Class".into() };
-            format!("#<{kind}:{class:#018x}>")
+            format!("#<{kind}:{class:#018x}>").into()
         })
     }
 }
 
-/// `Owner#name`, `Owner.name`, or for one object's own method, `#<Class>.name`.
+/// The parts of `Owner#name`, `Owner.name`, or for one object's own method, `#<Class>.name`.
 ///
 /// # Safety
-/// For these three: `owner` is the live class or module of a method, and `name` is a symbol or nil.
-pub(super) unsafe fn method_name(owner: VALUE, name: VALUE) -> String {
-    // SAFETY: passed on to the caller.
-    unsafe { owner_prefix(owner) + &symbol_name(name) }
-}
-
-pub(super) unsafe fn symbol_name(name: VALUE) -> String {
-    // SAFETY: passed on to the caller.
-    unsafe { (!rb_sys::NIL_P(name)).then(|| text(rb_sys::rb_sym2str(name))).flatten().unwrap_or_default() }
-}
-
-pub(super) unsafe fn owner_prefix(owner: VALUE) -> String {
+/// `owner` is the live class or module of a method, `name` is a symbol or nil, and no Ruby object is made during `'a`.
+pub(super) unsafe fn method_name<'a>(owner: VALUE, name: VALUE) -> [Cow<'a, str>; 4] {
     use rb_sys::ruby_value_type::{RUBY_T_CLASS, RUBY_T_MODULE};
     // SAFETY: each call is made only for the type that it takes, and none calls a method.
     unsafe {
         let is_owner = |value| rb_sys::RB_TYPE_P(value, RUBY_T_CLASS) || rb_sys::RB_TYPE_P(value, RUBY_T_MODULE);
-        if !is_owner(owner) {
-            return String::new();
-        }
-        if rb_sys::RB_TYPE_P(owner, RUBY_T_MODULE) || rb_sys::rb_class_real(owner) == owner {
-            return class_name(owner) + "#";
-        }
-        match rb_sys::rb_class_attached_object(owner) {
-            object if is_owner(object) => class_name(object) + ".",
-            _ => format!("#<{}>.", class_name(rb_sys::rb_class_real(owner))),
-        }
+        let (before, class, after) = match owner {
+            _ if !is_owner(owner) => Default::default(),
+            _ if rb_sys::RB_TYPE_P(owner, RUBY_T_MODULE) || rb_sys::rb_class_real(owner) == owner => {
+                ("", class_name(owner), "#")
+            }
+            _ => match rb_sys::rb_class_attached_object(owner) {
+                object if is_owner(object) => ("", class_name(object), "."),
+                _ => ("#<", class_name(rb_sys::rb_class_real(owner)), ">."),
+            },
+        };
+        let name = (!rb_sys::NIL_P(name)).then(|| lent_text(rb_sys::rb_sym2str(name))).flatten();
+        [before.into(), class, after.into(), name.unwrap_or_default()]
     }
 }
 

@@ -102,7 +102,7 @@ impl Stacks {
         match self.layout {
             Some(layout) => self.describe_in_place(layout, recorder),
             // SAFETY: every code that the recorder has was vetted here, and is pinned.
-            None => recorder.describe(|code| unsafe { frames::describe(at, code.method) }),
+            None => recorder.describe(|code, frame| *frame = unsafe { frames::describe(at, code.method) }),
         }
     }
 
@@ -153,10 +153,7 @@ impl Stacks {
 
     fn describe_in_place(&mut self, _: Layout, recorder: &mut Recorder) {
         // SAFETY: every code that the recorder has was vetted here, and is pinned. Neither caller is in the scheduler.
-        recorder.describe(|code| unsafe {
-            self.lasting.extend(code::is_lasting(code).then_some(code));
-            code::describe(code)
-        });
+        recorder.describe(|code, frame| self.lasting.extend(unsafe { code::describe(code, frame) }.then_some(code)));
     }
 
     /// # Safety
