@@ -84,7 +84,8 @@ static void *tick(void *data) {
     clock_gettime(CLOCK_MONOTONIC, &start);
     for (struct ticker *ticker = data;;) {
         clock_gettime(CLOCK_MONOTONIC, &now);
-        nanosleep(&(struct timespec){.tv_nsec = ticker->period - (1000000000 + now.tv_nsec - start.tv_nsec) % ticker->period}, NULL);
+        long since_tick = (1000000000 + now.tv_nsec - start.tv_nsec) % ticker->period;
+        nanosleep(&(struct timespec){.tv_nsec = ticker->period - since_tick}, NULL);
         if (ticker->copied) {
             char *top = ticker->copied->frame, *end = (char *)(ticker->copied->stack + ticker->copied->words);
             memcpy(ticker->frames, top, (end - top) % sizeof ticker->frames);
