@@ -93,6 +93,24 @@ class MemoryTest < CorkscrewsTest
     assert_empty(json[:retained].select { |row| %w[Dropped Kept].include?(row[:class]) && row[:objects] > 50 })
   end
 
+  # Ruby 4.0 has one list for any object's flags, and a dump collects while it reads that when its buffer fills.
+  def test_a_dump_of_an_object_keeps_its_own_flags
+    flags = evaluate(<<~RUBY)
+      require "objspace"
+      texts = (3860..3990).map { |size| "x" * size }
+      4.times { GC.start }
+      flags_of = ->(text) { ObjectSpace.dump(text)[/"flags".*/] }
+      seen = texts.map(&flags_of)
+      Corkscrews.memory(allocations: 1) do
+        GC.stress = 1 # minor collections
+        seen += texts.map(&flags_of)
+        GC.stress = false
+      end
+      seen.uniq
+    RUBY
+    assert_match(/\A"flags".*"old":true.*\z/, flags.join("\n"))
+  end
+
   def test_a_block_forces_no_collection_unless_asked
     counts = evaluate(<<~RUBY)
       GC.disable
