@@ -36,6 +36,7 @@ class GCTest < CorkscrewsTest
   def test_more_detail_and_report
     result, reported = evaluate(<<~RUBY)
       require "stringio"
+      GC.start # In a full heap, the next lines would add a collection.
       Corkscrews::GCProfiler.enable
       GC.start
       GC.disable
