@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 
 /// Past this many, all counts start afresh.
 const MOST_SITES: usize = 1 << 18;
-const BUCKETS: usize = 1 << 14;
-const WAYS: usize = 3;
+const FEWEST_BUCKETS: usize = 1 << 8;
+const WAYS: usize = 4;
 /// A sample stands for at most one in this many of its site's objects so far.
 const RAMP: u64 = 4;
 /// And for about this many bytes that stay.
@@ -33,16 +33,14 @@ struct Bucket {
     marks: [u16; WAYS],
     /// How many more of its objects may pass. Its `passed` has those already.
     left: [u16; WAYS],
-    /// The last two that were needed after this one.
-    next: [u16; 2],
 }
 
 /// What each object needs comes first, and so lies together.
 #[repr(C)]
 pub struct Sites {
-    /// A large application's sites do not fit the processor's cache, so most objects are counted here.
-    buckets: Box<[Bucket; BUCKETS]>,
-    last_bucket: u16,
+    /// A large application's sites do not fit the processor's cache, so most objects are counted here. It is at
+    /// most half full, and no larger than that takes.
+    buckets: Vec<Bucket>,
     longest_gap: u64,
     random: fastrand::Rng,
     sites: FxHashMap<u64, Site>,
@@ -51,38 +49,28 @@ pub struct Sites {
 
 impl Sites {
     pub fn new(longest_gap: u32, seed: u64) -> Self {
-        let buckets = vec![Bucket::default(); BUCKETS].try_into().ok().expect("it has that length");
-        let (random, owners) = (fastrand::Rng::with_seed(seed), vec![[0; WAYS]; BUCKETS]);
-        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), buckets, last_bucket: 0, owners }
+        let (buckets, owners) = (vec![Bucket::default(); FEWEST_BUCKETS], vec![[0; WAYS]; FEWEST_BUCKETS]);
+        let random = fastrand::Rng::with_seed(seed);
+        Self { longest_gap: longest_gap.into(), random, sites: FxHashMap::default(), buckets, owners }
     }
 
     /// Counts an allocation that is known not to be followed, and cannot panic. False if `count` has to take it.
-    /// `prefetch` gets what the next allocation is likely to need.
     #[inline(always)]
-    pub fn try_pass(&mut self, key: u64, prefetch: impl Fn(*const ())) -> bool {
-        let (bucket, mark) = place_of(key);
-        let last = std::mem::replace(&mut self.last_bucket, bucket as u16);
-        let next = &mut self.buckets[usize::from(last) % BUCKETS].next;
-        *next = [bucket as u16, next[usize::from(usize::from(next[0]) == bucket)]];
-        for next in self.buckets[bucket].next {
-            prefetch((&raw const self.buckets[usize::from(next) % BUCKETS]).cast());
-        }
-        let Bucket { marks, left, .. } = &mut self.buckets[bucket];
-        let way = usize::from(marks[1] == mark).max(2 * usize::from(marks[2] == mark));
-        let may_pass = marks[way] == mark && left[way] > 0;
-        left[way] -= u16::from(may_pass);
-        may_pass
+    pub fn try_pass(&mut self, key: u64) -> bool {
+        let (bucket, mark) = self.place_of(key);
+        let left = self.buckets.get_mut(bucket).and_then(|it| it.way_of(mark).and_then(|way| it.left.get_mut(way)));
+        left.filter(|left| **left > 0).map(|left| *left -= 1).is_some()
     }
 
     /// Counts one allocation. If it is to be followed, returns how many it stands for.
     pub fn count(&mut self, key: u64) -> Option<u32> {
-        let (bucket, mark) = place_of(key);
-        let way = self.way_of(bucket, mark).or(self.way_of(bucket, 0)).unwrap_or_else(|| self.random.usize(..WAYS));
-        self.take_back(bucket, way);
-        if self.sites.len() > MOST_SITES {
-            self.sites.clear();
-            self.buckets.fill(Bucket::default());
+        if self.sites.len() > self.buckets.len() * WAYS / 2 {
+            self.make_room();
         }
+        let (bucket, mark) = self.place_of(key);
+        let way = [mark, 0].into_iter().find_map(|it| self.buckets[bucket].way_of(it));
+        let way = way.unwrap_or_else(|| self.random.usize(..WAYS));
+        self.take_back(bucket, way);
         let site = self.sites.entry(key).or_default();
         site.passed += 1;
         let weight = (site.passed >= site.gap).then(|| std::mem::take(&mut site.passed));
@@ -93,13 +81,26 @@ impl Sites {
         }
         let allowance = u16::try_from(site.gap - site.passed - 1).unwrap_or(u16::MAX);
         site.passed += u32::from(allowance);
-        let Bucket { marks, left, .. } = &mut self.buckets[bucket];
+        let Bucket { marks, left } = &mut self.buckets[bucket];
         (marks[way], left[way], self.owners[bucket][way]) = (mark, allowance, key);
         weight
     }
 
-    fn way_of(&self, bucket: usize, mark: u16) -> Option<usize> {
-        self.buckets[bucket].marks.iter().position(|it| *it == mark)
+    #[inline(always)]
+    fn place_of(&self, key: u64) -> (usize, u16) {
+        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((hash >> 47) as usize & self.buckets.len().wrapping_sub(1), (hash >> 31) as u16 | 1)
+    }
+
+    fn make_room(&mut self) {
+        let count = self.buckets.len();
+        (0..count * WAYS).for_each(|place| self.take_back(place / WAYS, place % WAYS));
+        let is_full = self.sites.len() > MOST_SITES;
+        if is_full {
+            self.sites.clear();
+        }
+        let count = if is_full { FEWEST_BUCKETS } else { 2 * count };
+        (self.buckets, self.owners) = (vec![Bucket::default(); count], vec![[0; WAYS]; count]);
     }
 
     fn take_back(&mut self, bucket: usize, way: usize) {
@@ -124,8 +125,8 @@ impl Sites {
     }
 
     pub fn note_size(&mut self, key: u64, size: f32) {
-        let (bucket, mark) = place_of(key);
-        self.way_of(bucket, mark).into_iter().for_each(|way| self.take_back(bucket, way));
+        let (bucket, mark) = self.place_of(key);
+        self.buckets[bucket].way_of(mark).into_iter().for_each(|way| self.take_back(bucket, way));
         if let Some(site) = self.sites.get_mut(&key) {
             site.size = size;
             site.gap = site.gap.min(2 * site.mean_gap(self.longest_gap));
@@ -133,9 +134,16 @@ impl Sites {
     }
 }
 
-fn place_of(key: u64) -> (usize, u16) {
-    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((hash >> 48) as usize % BUCKETS, (hash >> 32) as u16 | 1)
+impl Bucket {
+    /// All ways are compared in one word, since the processor could not guess where a loop over them ends.
+    #[inline(always)]
+    fn way_of(self, mark: u16) -> Option<usize> {
+        const ONES: u64 = 0x0001_0001_0001_0001;
+        let marks = self.marks.iter().rfold(0, |all, it| all << 16 | u64::from(*it));
+        let differences = marks ^ (ONES * u64::from(mark));
+        let equal = differences.wrapping_sub(ONES) & !differences & ONES << 15;
+        (equal != 0).then(|| equal.trailing_zeros() as usize / 16)
+    }
 }
 
 impl Site {
@@ -151,7 +159,7 @@ mod tests {
 
     /// As the hook does.
     fn count(sites: &mut Sites, key: u64) -> Option<u32> {
-        if sites.try_pass(key, |_| ()) { None } else { sites.count(key) }
+        if sites.try_pass(key) { None } else { sites.count(key) }
     }
 
     #[test]
@@ -165,10 +173,42 @@ mod tests {
 
     #[test]
     fn sites_that_crowd_a_bucket_lose_no_object() {
-        let keys: Vec<_> = (7..).filter(|key| place_of(*key).0 == place_of(7).0).take(4).collect();
-        let (mut sites, mut counted) = (Sites::new(10, 1), [0; 4]);
-        (0..4000).for_each(|turn| counted[turn % 4] += count(&mut sites, keys[turn % 4]).unwrap_or(0));
+        let (mut sites, mut counted) = (Sites::new(10, 1), [0; WAYS + 1]);
+        let keys: Vec<_> = (7..).filter(|key| sites.place_of(*key).0 == sites.place_of(7).0).take(WAYS + 1).collect();
+        for _ in 0..1000 {
+            counted.iter_mut().zip(&keys).for_each(|(sum, key)| *sum += count(&mut sites, *key).unwrap_or(0));
+        }
         assert!(counted.iter().all(|it| (980..=1000).contains(it)), "{counted:?}");
+    }
+
+    #[test]
+    fn a_growing_table_loses_no_object_and_follows_the_first_of_each_site() {
+        let (mut sites, mut counted) = (Sites::new(100, 1), 0);
+        for key in 1..=20_000 {
+            assert_eq!(count(&mut sites, key), Some(1));
+            counted += count(&mut sites, 0).unwrap_or(0);
+        }
+        assert_eq!(sites.buckets.len(), 16_384);
+        let (bucket, mark) = sites.place_of(0);
+        sites.take_back(bucket, sites.buckets[bucket].way_of(mark).unwrap());
+        assert_eq!(counted + sites.sites[&0].passed, 20_000);
+    }
+
+    #[test]
+    fn past_the_most_sites_it_starts_afresh() {
+        let mut sites = Sites::new(100, 1);
+        (0..MOST_SITES as u64 + 10).for_each(|key| _ = sites.count(key));
+        assert_eq!((sites.sites.len(), sites.buckets.len()), (9, FEWEST_BUCKETS));
+    }
+
+    #[test]
+    fn a_bucket_finds_the_first_way_with_a_mark() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut mark = || [0, 1, 2, 3, 0x7fff, 0x8000, 0x8001, 0xffff][random.usize(..8)];
+        for _ in 0..5000 {
+            let (bucket, wanted) = (Bucket { marks: [(); WAYS].map(|()| mark()), ..Bucket::default() }, mark());
+            assert_eq!(bucket.way_of(wanted), bucket.marks.iter().position(|it| *it == wanted));
+        }
     }
 
     #[test]

@@ -119,7 +119,7 @@ impl Table {
             return false;
         }
         // SAFETY: the object has just been given its type and class.
-        unsafe { self.unvetted_class(event.object).is_none() && self.sites.try_pass(site_of(event), prefetch) }
+        unsafe { self.unvetted_class(event.object).is_none() && self.sites.try_pass(site_of(event)) }
     }
 
     /// # Safety
@@ -174,13 +174,4 @@ impl Table {
 unsafe fn site_of(event: &Argument) -> u64 {
     // SAFETY: passed on to the caller.
     unsafe { event.innermost_counter() << 5 | rb_sys::RB_BUILTIN_TYPE(event.object) as u64 }
-}
-
-#[inline(always)]
-fn prefetch(_place: *const ()) {
-    // SAFETY: every x86-64 processor has the instruction, and it changes nothing.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_place.cast());
-    }
 }
