@@ -26,6 +26,22 @@ class HostTest < CorkscrewsTest
     end
   end
 
+  def test_a_recording_is_whole_when_the_descriptor_that_was_closed_stays_free
+    RECORDERS.each do |file, start|
+      run = execute(RUBY, "-rcorkscrews", "-e", <<~RUBY)
+        def work = 1
+        #{start}
+        3.times do
+          (3..1024).each { |number| IO.for_fd(number).close rescue nil }
+          100_000.times { work }
+          sleep 0.1
+        end
+        stop.call
+      RUBY
+      assert_equal ["", 300_000], [run.err, calls_in(json(file))["Object#work"]], file
+    end
+  end
+
   def test_no_file_is_replaced_unless_it_is_a_recording_and_there_is_a_new_one
     record("sample", "sleep 0.05")
     before = %w[app.rb profile.cork].map { |name| File.binread(path(name)) }

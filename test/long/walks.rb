@@ -38,7 +38,9 @@ def faults(seed)
     foreign = Dir.glob("#{folder}/*.own").reject { |file| ["", "own"].include?(File.binread(file)) }
     drafts = -> { Dir.glob("#{folder}/**/.corkscrews-*") }
     sleep 1 if drafts.call.any?
-    [*text.lines.grep_v(/\A(traced|corkscrews:) /).first(3), *foreign, *drafts.call, *losses(text, folder)]
+    # A warning excuses a loss, but these files never stall.
+    stalls = text.lines.grep(/not taking|taking nothing/)
+    [*text.lines.grep_v(/\A(traced|corkscrews:) /).first(3), *stalls, *foreign, *drafts.call, *losses(text, folder)]
   end
 end
 

@@ -51,10 +51,17 @@ impl OwnFile {
             let file = path.is_file().then(|| OpenOptions::new().append(true).open(path))?.ok()?;
             Self::new(file, path).ok().filter(|it| it.identity == self.identity)
         };
-        let mut again = self.paths.iter().find_map(open)?;
-        again.paths = std::mem::take(&mut self.paths);
-        *self = again;
-        Some(())
+        self.paths.iter().find_map(open).map(|again| self.change_to(again))
+    }
+
+    fn change_to(&mut self, mut other: Self) {
+        if other.descriptor() == self.descriptor() {
+            // It has the number that the program closed, and dropping either would close that again.
+            other.paths = Vec::new();
+            return std::mem::forget(other);
+        }
+        other.paths = std::mem::take(&mut self.paths);
+        *self = other;
     }
 }
 
