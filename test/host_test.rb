@@ -42,6 +42,18 @@ class HostTest < CorkscrewsTest
     end
   end
 
+  def test_periods_go_on_when_a_descriptor_is_closed_while_their_folder_is_listed
+    run = execute(RUBY, "-rcorkscrews", "-e", <<~RUBY)
+      Dir.mkdir("periods") && 3000.times { |number| File.write("periods/other\#{number}", "") }
+      Corkscrews.sample(every: 0.1, output: "periods") do
+        deadline = Time.now + 0.6
+        (3..12).each { |number| IO.for_fd(number).close rescue nil } while Time.now < deadline
+      end
+    RUBY
+    refute_match(/internal error/, run.err)
+    assert_operator Dir[path("periods/*.cork")].size, :>, 1
+  end
+
   def test_no_file_is_replaced_unless_it_is_a_recording_and_there_is_a_new_one
     record("sample", "sleep 0.05")
     before = %w[app.rb profile.cork].map { |name| File.binread(path(name)) }

@@ -64,9 +64,11 @@ impl Folder {
 
     /// Removes the oldest periods, of any run. A file is one only if its name and its header both say so.
     fn prune(&self) {
-        let entries = std::fs::read_dir(&self.path).into_iter().flatten().flatten();
-        let periods = entries.filter(|it| it.file_name().to_str().is_some_and(is_name_of_period));
-        let mut periods: Vec<_> = periods.filter_map(|it| Some((it.path(), it.metadata().ok()?.len()))).collect();
+        let period = |path: PathBuf| {
+            let size = is_name_of_period(path.file_name()?.to_str()?).then(|| path.symlink_metadata().ok())??.len();
+            Some((path, size))
+        };
+        let mut periods: Vec<_> = os::paths_in(&self.path).into_iter().filter_map(period).collect();
         periods.sort_unstable();
         let mut bytes = 0;
         for (newer, (path, size)) in periods.into_iter().rev().enumerate() {

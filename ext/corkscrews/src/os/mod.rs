@@ -4,6 +4,7 @@
 mod clocks;
 mod descriptors;
 mod file;
+mod listing;
 mod mapping;
 mod process;
 mod segment;
@@ -18,6 +19,7 @@ pub use clocks::{
 };
 pub use descriptors::{channel_of, listening_ports};
 pub use file::{OwnFile, high_copy, warn, write_error};
+pub use listing::paths_in;
 pub use mapping::{Mapping, SharedMapping};
 pub use process::{around_every_fork, descendants, family, host_name, is_alive, preserving_errno, unique, user};
 pub use segment::Segment;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use corkscrews_core::model::settings::SegmentName;
 
 use super::file::{OwnFile, size_limit};
+use super::listing::paths_in;
 use super::mapping::{Backing, Mapping};
 use super::process::{is_alive, unique};
 use super::system::system;
@@ -115,12 +116,12 @@ impl Segment {
 
     /// Removes what killed processes have left.
     pub fn sweep(folder: &Path) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let is_orphan = id_of(&entry.path()).is_some_and(|id| !is_alive((id >> 32) as u32));
-            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        for path in paths_in(folder) {
+            let is_orphan = id_of(&path).is_some_and(|id| !is_alive((id >> 32) as u32));
+            let age = || path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
             // Its coordinator may yet open it, or its maker may be in another container.
             if is_orphan && age() > Some(Duration::from_secs(3600)) {
-                let _ = fs::remove_file(entry.path());
+                let _ = fs::remove_file(path);
             }
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use corkscrews_core::model::source::LARGEST_SOURCE;
 
 use super::file::OwnFile;
+use super::listing::paths_in;
 
 /// Only plain files: reading a pipe that a script came from would take the program's input.
 pub fn read_source(name: &str) -> Option<Vec<u8>> {
@@ -19,6 +20,6 @@ fn path_named(name: &str) -> Option<PathBuf> {
         if !part.contains(char::REPLACEMENT_CHARACTER) {
             return Some(folder.join(part));
         }
-        Some(folder.read_dir().ok()?.flatten().find(|it| it.file_name().to_string_lossy() == part)?.path())
+        paths_in(&folder).into_iter().find(|it| it.file_name().is_some_and(|name| name.to_string_lossy() == part))
     })
 }

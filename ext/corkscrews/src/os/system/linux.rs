@@ -13,6 +13,7 @@ use std::time::Duration;
 use corkscrews_core::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 use super::portable::{CpuClock, ProcessFacts, System};
+use crate::os::paths_in;
 
 /// The unit of the times in `/proc`.
 const JIFFY: Nanos = 10 * MILLISECOND;
@@ -166,8 +167,8 @@ impl System for Linux {
     }
 
     fn children(&self, pid: u32) -> Vec<u32> {
-        let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        let lists: Vec<_> = threads.filter_map(|thread| read(thread.path().join("children").to_str()?)).collect();
+        let threads = paths_in(format!("/proc/{pid}/task").as_ref()).into_iter();
+        let lists: Vec<_> = threads.filter_map(|thread| read(thread.join("children").to_str()?)).collect();
         lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|child| child.parse().ok()).collect()
     }
 
