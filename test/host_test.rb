@@ -47,7 +47,7 @@ class HostTest < CorkscrewsTest
       Dir.mkdir("periods") && 3000.times { |number| File.write("periods/other\#{number}", "") }
       Corkscrews.sample(every: 0.1, output: "periods") do
         deadline = Time.now + 0.6
-        (3..12).each { |number| IO.for_fd(number).close rescue nil } while Time.now < deadline
+        [*3..12, *900..905].each { |number| IO.for_fd(number).close rescue nil } while Time.now < deadline
       end
     RUBY
     refute_match(/internal error/, run.err)

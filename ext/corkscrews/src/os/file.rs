@@ -20,8 +20,7 @@ pub struct OwnFile {
 impl OwnFile {
     /// It is opened again by `path`, should the program close it.
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
-        // SAFETY: the copy is new, and so has no other owner.
-        let file = high_copy(file.as_raw_fd()).map_or(file, |high| unsafe { File::from_raw_fd(high) });
+        let file = raised(file);
         let identity = identity(file.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
         Ok(Self { file: ManuallyDrop::new(file), identity, paths: vec![path.into()] })
     }
@@ -92,6 +91,13 @@ impl Drop for OwnFile {
             unsafe { ManuallyDrop::drop(&mut self.file) };
         }
     }
+}
+
+/// At a high descriptor, if there is one. A process's first takes Linux 10 to 20 ms, which a recording waits out as it
+/// starts: later, the program could close the low one meanwhile, and get that number for a file of its own.
+pub(super) fn raised(file: File) -> File {
+    // SAFETY: the copy is new, and so has no other owner.
+    high_copy(file.as_raw_fd()).map_or(file, |high| unsafe { File::from_raw_fd(high) })
 }
 
 /// The caller owns the copy.
