@@ -41,6 +41,22 @@ class RequestsTest < CorkscrewsTest
     assert_equal "corkscrews: no request has the id 13: the 12 here go from 1 to 12\n", unknown.err
   end
 
+  # One that began late would lose a wait that it starts with.
+  def test_a_request_begins_exactly_when_it_did
+    record("run", <<~RUBY, "--replay-only")
+      native = Corkscrews::Native
+      began = native.begin_unit("requests")
+      rendering = native.begin_template
+      sleep 0.01
+      native.end_template("page.erb", rendering)
+      native.finish_unit("requests", "GET /", began, false, nil)
+      print rendering - began
+    RUBY
+    offset = Integer(@run.out)
+    rows = json("profile.cork", "--request", "1")[:request][:waterfall]
+    assert_equal [%w[template wait], offset], [rows.first(2).map { _1[:kind] }, rows.first[:start_ns]]
+  end
+
   def test_a_recording_that_stays_on_keeps_the_slowest_in_full
     @run = succeed(*COMMAND, "sample", "-q", "--every", "60", "-o", "periods", "--", RUBY, write("app.rb", PROGRAM))
     id = json("periods")[:slowest_requests].first[:id]

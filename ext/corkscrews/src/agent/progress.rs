@@ -36,9 +36,9 @@ pub fn visit(gvl: Option<Gvl>, counter: &Counter) {
 }
 
 pub fn finish_span(gvl: Option<Gvl>, counter: &Counter, began: Nanos) {
-    let now = virtual_now(gvl);
+    let (at, now) = both_clocks(context(&gvl));
     counter.end_span(began, now);
-    gvl.and_then(|gvl| with_capture(gvl, |capture| capture.schedule.end_span(counter, now - began, &mut capture.feed)));
+    gvl.and_then(|gvl| with_capture(gvl, |it| it.schedule.end_span(counter, at, now - began, &mut it.feed)));
 }
 
 pub fn note_send(gvl: Gvl) {
@@ -103,7 +103,12 @@ pub(super) fn count_visit(context: Option<&Context>, counter: &Counter) {
     context.into_iter().for_each(|context| context.cycles.note(counter, now));
 }
 
-pub(super) fn clock_of(context: Option<&Context>) -> Nanos {
+/// Real and virtual time, from one reading. What is saved as an end and a length would otherwise begin late.
+pub(super) fn both_clocks(context: Option<&Context>) -> (Nanos, Nanos) {
     let (ledger, now) = (ENGINE.ledger(), os::now());
-    now - context.map_or_else(|| ledger.delay(now), |context| ledger.paid(&context.account))
+    (now, now - context.map_or_else(|| ledger.delay(now), |context| ledger.paid(&context.account)))
+}
+
+fn clock_of(context: Option<&Context>) -> Nanos {
+    both_clocks(context).1
 }

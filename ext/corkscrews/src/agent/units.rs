@@ -11,7 +11,7 @@ use corkscrews_core::wire::event::Event;
 use super::attachment::{announce, with_attachment, with_capture, with_tracer};
 use super::context::Context;
 use super::globals::{ENGINE, PROCESS};
-use super::progress::{clock_of, context, count_visit, counter, virtual_now};
+use super::progress::{both_clocks, context, count_visit, counter, virtual_now};
 use crate::os;
 use crate::vm::{Gvl, Safepoint, Thread};
 
@@ -49,8 +49,8 @@ pub fn finish(here: Option<Safepoint>, whole: &str, part: Option<&str>, began: O
     let context = context(&gvl);
     let counts = gvl.zip(context).map(|(gvl, context)| leave(gvl, context, detail.clone()));
     let Some((began, visits)) = began.zip(counter(whole.as_bytes(), PointType::Throughput)) else { return };
-    let (now, part) =
-        (clock_of(context), part.and_then(|it| ENGINE.shared.points.part(whole.as_bytes(), it.as_bytes())));
+    let ((at, now), part) =
+        (both_clocks(context), part.and_then(|it| ENGINE.shared.points.part(whole.as_bytes(), it.as_bytes())));
     if !detail.has_failed {
         count_visit(context, visits);
         counter(whole.as_bytes(), PointType::Latency).into_iter().chain(part).for_each(|it| it.end_span(began, now));
@@ -60,7 +60,7 @@ pub fn finish(here: Option<Safepoint>, whole: &str, part: Option<&str>, began: O
         part.and_then(Counter::point).map(|it| it.name).unwrap_or_default(),
         context.map(Context::number).or_else(|| traced_thread(gvl)).unwrap_or(u32::MAX),
     );
-    let ((queries, objects, detail), at, length) = (counts.unwrap_or((0, 0, detail)), os::now(), (now - began).max(0));
+    let ((queries, objects, detail), length) = (counts.unwrap_or((0, 0, detail)), (now - began).max(0));
     with_capture(gvl, |capture| {
         capture.feed.record(Record::UnitEnded { actor: detail.actor, length, at });
         capture.watchers.busy += length;

@@ -166,10 +166,10 @@ impl Schedule {
         }
     }
 
-    pub fn end_span(&mut self, counter: &Counter, length: Nanos, feed: &mut Feed) {
+    pub fn end_span(&mut self, counter: &Counter, at: Nanos, length: Nanos, feed: &mut Feed) {
         let is_admitted = !ENGINE.ledger().is_active() && self.admits(feed);
         if let Some(point) = is_admitted.then(|| self.point(counter, feed)).flatten() {
-            feed.event(&Event::Span { point: point.number, at: os::now() - feed.origin, length: length.max(0) });
+            feed.event(&Event::Span { point: point.number, at: at - feed.origin, length: length.max(0) });
         }
     }
 
