@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "test_helper"
+require "support/pyroscope_mock"
 
 # No harm to the program, no file destroyed, and no data lost in silence.
 class HostTest < CorkscrewsTest
@@ -52,6 +53,24 @@ class HostTest < CorkscrewsTest
     RUBY
     refute_match(/internal error/, run.err)
     assert_operator Dir[path("periods/*.cork")].size, :>, 1
+  end
+
+  def test_a_push_that_awaits_its_answer_closes_no_file_of_the_program
+    server = PyroscopeMock.new
+    server.answers << -> { write("asked", "") && await("the program's files") { File.exist?(path("own19")) } && 200 }
+    sizes = evaluate(<<~RUBY)
+      Corkscrews.start!(every: 0.1, push: "#{server.url}", app: "shop")
+      sleep 0.01 until File.exist?("asked")
+      (3..1024).each { |number| IO.for_fd(number).close rescue nil }
+      files = Array.new(20) { |number| File.open("own\#{number}", "w") }
+      Corkscrews.stop!
+      files.map { |io| (io.syswrite("x") rescue 0) && File.size(io.path) }
+    RUBY
+    assert_equal [[1] * 20, []], [sizes, server.faults]
+    refute_match(/not pushed/, @run.err)
+    refute_empty server.pushes
+  ensure
+    server.stop
   end
 
   def test_no_file_is_replaced_unless_it_is_a_recording_and_there_is_a_new_one

@@ -10,7 +10,7 @@ class PyroscopeMock
            %w[alloc_objects count space bytes]].freeze
   Push = Struct.new(:query, :headers, :body, :type, :total, :labels, :strings, :began)
 
-  # `answers` are statuses to give first, or :hang.
+  # `answers` are statuses to give first, procs that give one, or :hang.
   attr_reader :pushes, :faults, :answers
 
   def initialize(port = 0)
@@ -35,6 +35,7 @@ class PyroscopeMock
     headers = lines.grep(/: /).to_h { |line| line.split(": ", 2) }.transform_keys(&:downcase)
     body = client.read(headers["content-length"].to_i)
     answer = answers.shift || take(head, headers, body)
+    answer = answer.call if answer.is_a?(Proc)
     answer == :hang ? client.read : client.write("HTTP/1.1 #{answer} Status\r\nContent-Length: 0\r\n\r\n")
   ensure
     client.close

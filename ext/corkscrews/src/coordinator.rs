@@ -4,6 +4,7 @@ mod folder;
 mod inboxes;
 mod pusher;
 mod pyroscope;
+mod transport;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};

@@ -10,6 +10,7 @@ use corkscrews_core::{Error, Nanos, Result, SECOND};
 use ureq::http::{HeaderValue, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
+use super::transport;
 use crate::os::system;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -66,7 +67,7 @@ impl Pyroscope {
             config = config.proxy(None);
         }
         let url = format!("{}/ingest", url.trim_end_matches('/').trim_end_matches("/ingest"));
-        Ok(Self { agent: config.build().into(), url, app: app.clone(), headers })
+        Ok(Self { agent: transport::agent(config.build()), url, app: app.clone(), headers })
     }
 
     /// Times count from 1970.

@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 
 use corkscrews_core::model::schedule::Channel;
 
-use super::file::facts;
+use super::guarded::facts;
 use super::system::system;
 
 /// A server opens its socket long before it has this many files.

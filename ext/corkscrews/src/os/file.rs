@@ -2,17 +2,13 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::mem::{ManuallyDrop, zeroed};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
-/// A program's new files get the lowest free numbers, so one this high is not given out again soon.
-const HIGH_DESCRIPTORS: [RawFd; 2] = [900, 200];
+use super::guarded::{Guarded, facts, raised};
 
-/// A file that is used, and closed, only while its descriptor still leads to it.
 pub struct OwnFile {
-    file: ManuallyDrop<File>,
-    identity: (libc::dev_t, libc::ino_t),
+    file: Guarded,
     /// Where it may be found.
     paths: Vec<PathBuf>,
 }
@@ -20,9 +16,7 @@ pub struct OwnFile {
 impl OwnFile {
     /// It is opened again by `path`, should the program close it.
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
-        let file = raised(file);
-        let identity = identity(file.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
-        Ok(Self { file: ManuallyDrop::new(file), identity, paths: vec![path.into()] })
+        Ok(Self { file: Guarded::new(raised(file))?, paths: vec![path.into()] })
     }
 
     /// For a file that has a draft name at first.
@@ -33,78 +27,43 @@ impl OwnFile {
 
     pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        Self::new(File::open(path)?, path)?.file.read_to_end(&mut bytes).map(|_| bytes)
+        Guarded::new(raised(File::open(path)?))?.get()?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
     pub(super) fn descriptor(&self) -> RawFd {
-        self.file.as_raw_fd()
-    }
-
-    fn is_own(&self) -> bool {
-        identity(self.file.as_raw_fd()) == Some(self.identity)
+        self.file.descriptor()
     }
 
     fn open_again(&mut self) -> Option<()> {
         let open = |path: &PathBuf| {
             // Opening a pipe could wait for ever.
             let file = path.is_file().then(|| OpenOptions::new().append(true).open(path))?.ok()?;
-            Self::new(file, path).ok().filter(|it| it.identity == self.identity)
+            Guarded::new(raised(file)).ok().filter(|it| it.identity == self.file.identity)
         };
-        self.paths.iter().find_map(open).map(|again| self.change_to(again))
-    }
-
-    fn change_to(&mut self, mut other: Self) {
-        if other.descriptor() == self.descriptor() {
-            // It has the number that the program closed, and dropping either would close that again.
-            other.paths = Vec::new();
-            return std::mem::forget(other);
-        }
-        other.paths = std::mem::take(&mut self.paths);
-        *self = other;
+        let again = self.paths.iter().find_map(open)?;
+        // The old one is closed already, and may have the number of the new.
+        std::mem::forget(std::mem::replace(&mut self.file, again));
+        Some(())
     }
 }
 
 impl Write for OwnFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.is_own() {
+        if let Err(closed) = self.file.get() {
             // The program may still be closing descriptors, the new one too.
-            (0..3)
-                .find_map(|_| self.open_again())
-                .ok_or_else(|| io::Error::other("the program has closed its descriptor"))?;
+            (0..3).find_map(|_| self.open_again()).ok_or(closed)?;
         }
-        if is_at_size_limit(self.file.as_raw_fd()) {
+        if is_at_size_limit(self.descriptor()) {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
         // One that was closed just now is opened again by the next try.
-        self.file.write(bytes).map_err(|error| if self.is_own() { error } else { io::ErrorKind::Interrupted.into() })
+        let written = self.file.get().and_then(|mut file| file.write(bytes));
+        written.map_err(|error| if self.file.get().is_ok() { error } else { io::ErrorKind::Interrupted.into() })
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-impl Drop for OwnFile {
-    fn drop(&mut self) {
-        if self.is_own() {
-            // SAFETY: the file is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) };
-        }
-    }
-}
-
-/// At a high descriptor, if there is one. A process's first takes Linux 10 to 20 ms, which a recording waits out as it
-/// starts: later, the program could close the low one meanwhile, and get that number for a file of its own.
-pub(super) fn raised(file: File) -> File {
-    // SAFETY: the copy is new, and so has no other owner.
-    high_copy(file.as_raw_fd()).map_or(file, |high| unsafe { File::from_raw_fd(high) })
-}
-
-/// The caller owns the copy.
-pub fn high_copy(descriptor: RawFd) -> Option<RawFd> {
-    // SAFETY: it takes only integers.
-    let copy = |least: RawFd| unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, least) };
-    HIGH_DESCRIPTORS.into_iter().map(copy).find(|copy| *copy >= 0)
 }
 
 pub fn warn(message: &str) {
@@ -124,18 +83,6 @@ pub fn write_error(text: &str) {
             }
         }
     }
-}
-
-pub(super) fn facts(descriptor: RawFd) -> Option<libc::stat> {
-    // SAFETY: the buffer is a zeroed C struct, and a stale descriptor only makes the call fail.
-    unsafe {
-        let mut facts = zeroed();
-        (libc::fstat(descriptor, &raw mut facts) == 0).then_some(facts)
-    }
-}
-
-fn identity(descriptor: RawFd) -> Option<(libc::dev_t, libc::ino_t)> {
-    facts(descriptor).map(|facts| (facts.st_dev, facts.st_ino))
 }
 
 pub(super) fn size_limit() -> u64 {
