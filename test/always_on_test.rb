@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "openssl"
 require "support/pyroscope_mock"
 require "test_helper"
 
@@ -72,6 +73,15 @@ class AlwaysOnTest < CorkscrewsTest
     refute_match(/hush|not pushed/, run.err + Dir.glob(path("out/*")).sum("") { |file| File.binread(file) })
   end
 
+  def test_pushes_go_over_tls
+    context = tls_context("trusted.pem")
+    @server = PyroscopeMock.new { |client| OpenSSL::SSL::SSLSocket.new(client, context).accept }
+    evaluate("#{BUSY}Corkscrews.start!(every: 0.3, push: '#{@server.url.sub("http", "https")}', app: 'shop')
+              work_for(0.5); 1", env: { "SSL_CERT_FILE" => path("trusted.pem"), "SSL_CERT_DIR" => nil })
+    assert_equal ["", []], [@run.err, @server.faults]
+    assert_operator @server.pushes.select { |push| push.type == "wall" }.sum(&:total), :>, 4e8
+  end
+
   def test_a_server_that_refuses_or_hangs_never_holds_the_program_and_losses_are_counted
     @server = PyroscopeMock.new
     @server.answers.push(422, *[:hang] * 5)
@@ -97,5 +107,19 @@ class AlwaysOnTest < CorkscrewsTest
       assert_equal 2, result.ending
       assert_match message, result.err
     end
+  end
+
+  private
+
+  def tls_context(file)
+    key = OpenSSL::PKey::EC.generate("prime256v1")
+    certificate = OpenSSL::X509::Certificate.new
+    certificate.version = 2
+    certificate.subject = certificate.issuer = OpenSSL::X509::Name.parse("/CN=mock")
+    certificate.public_key = key
+    certificate.not_before, certificate.not_after = [-600, 600].map { |seconds| Time.now + seconds }
+    certificate.add_extension(OpenSSL::X509::ExtensionFactory.new.create_extension("subjectAltName", "IP:127.0.0.1"))
+    write(file, certificate.sign(key, "SHA256").to_pem)
+    OpenSSL::SSL::SSLContext.new.tap { |context| context.add_certificate(certificate, key) }
   end
 end

@@ -13,10 +13,12 @@ class PyroscopeMock
   # `answers` are statuses to give first, procs that give one, or :hang.
   attr_reader :pushes, :faults, :answers
 
-  def initialize(port = 0)
+  # The block may wrap each connection.
+  def initialize(port = 0, &wrap)
     @server = TCPServer.new("127.0.0.1", port)
+    @wrap = wrap || :itself.to_proc
     @pushes, @faults, @answers = Array.new(3) { [] }
-    @thread = Thread.new { loop { Thread.new(@server.accept) { |client| serve(client) } } }
+    @thread = Thread.new { loop { Thread.new(@server.accept) { |client| serve(@wrap.call(client)) } } }
   end
 
   def url = "http://127.0.0.1:#{@server.addr[1]}"
