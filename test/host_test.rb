@@ -55,6 +55,19 @@ class HostTest < CorkscrewsTest
     assert_operator Dir[path("periods/*.cork")].size, :>, 1
   end
 
+  def test_a_trace_holds_none_of_the_programs_pipes_open_and_keeps_no_low_descriptor
+    seen = evaluate(<<~RUBY)
+      below, gap, above = IO.pipe, File.open("gap", "w"), IO.pipe
+      free = gap.fileno.tap { gap.close }
+      (profile = Tacho::Profile.new).start("a.tch")
+      is_free = File.open("gap", &:fileno) == free
+      ends = [below, above].map { |reader, writer| writer.close || reader.read_nonblock(1, exception: false) }
+      profile.stop
+      [is_free, ends]
+    RUBY
+    assert_equal [true, [nil, nil]], seen
+  end
+
   def test_a_push_that_awaits_its_answer_closes_no_file_of_the_program
     server = PyroscopeMock.new
     server.answers << -> { write("asked", "") && await("the program's files") { File.exist?(path("own19")) } && 200 }

@@ -5,11 +5,12 @@ require "test_helper"
 
 # What a server meets in production: filters, stuck processes, restarts, and start scripts.
 class ProductionTest < CorkscrewsTest
-  # As systemd's SystemCallFilter does, this kills the process that calls process_vm_readv.
+  # As systemd's SystemCallFilter does, this kills the process that calls process_vm_readv or close_range.
   FILTER = <<~RUBY
     call, prctl, seccomp = RUBY_PLATFORM.start_with?("x86_64") ? [310, 157, 317] : [270, 167, 277]
-    rules = [[0x20, 0, 0, 0], [0x15, 0, 1, call], [6, 0, 0, 0x80000000], [6, 0, 0, 0x7fff0000]].map { _1.pack("SCCL") }.join
-    program = [4, rules].pack("QP")
+    rules = [[0x20, 0, 0, 0], [0x15, 1, 0, call], [0x15, 0, 1, 436], [6, 0, 0, 0x80000000], [6, 0, 0, 0x7fff0000]]
+    rules = rules.map { _1.pack("SCCL") }.join
+    program = [5, rules].pack("QP")
     syscall(prctl, 38, 1, 0, 0, 0)
     syscall(seccomp, 1, 1, [program].pack("P").unpack1("Q"))
   RUBY
@@ -43,9 +44,25 @@ class ProductionTest < CorkscrewsTest
     %w[run sample trace gc memory].each do |mode|
       succeed(RUBY, "-W0", "-r./filter", COMMAND.last, mode, "-q", "--", RUBY, "-e", "300_000.times.map(&:to_s)")
     end
+    succeed(RUBY, "-W0", "-r./filter", "-rcorkscrews", "-e", "def work = 1; Tacho::Profile.new.start('a.tch'); work")
+    assert_equal 1, calls_in(json("a.tch"))["Object#work"]
     serving("-W0", "-r./filter", "app.rb") do |pid|
       %w[sample run trace gc memory].each { succeed(*COMMAND, "attach", "-q", "--mode", _1, "--duration", "0.2", pid) }
     end
+  end
+
+  def test_a_trace_goes_on_where_the_program_closes_every_descriptor_and_its_file_has_moved
+    is_unfiltered = RUBY_PLATFORM.include?("linux") && File.read("/proc/self/status").match?(/^Seccomp:\s+0/)
+    skip "it needs Linux, with no filter" unless is_unfiltered
+    evaluate(<<~RUBY)
+      def work = 1
+      (profile = Tacho::Profile.new).start("a.tch")
+      File.rename("a.tch", "b.tch")
+      (3..1024).each { |number| IO.for_fd(number).close rescue nil }
+      1000.times { work }
+      profile.stop
+    RUBY
+    assert_equal ["", 1000], [@run.err, calls_in(json("b.tch"))["Object#work"]]
   end
 
   def test_the_server_goes_on_while_an_attached_trace_is_suspended

@@ -13,7 +13,7 @@ use corkscrews_core::wire::mailbox::{self, Receiver, Sender};
 use super::lifecycle;
 use super::outbox::WORDS_FOR_CALLS;
 use super::tracer::{Tracer, TracerHost};
-use crate::os::{self, Mapping, OwnFile, SharedMapping, Stop, Ticker, Worker};
+use crate::os::{self, Handover, Mapping, OwnFile, SharedMapping, Stop, Ticker, Worker};
 use crate::vm::{self, GcFigures, Gvl, GvlCell, Listener, Safepoint, Thread};
 
 /// Here, and not in the Ruby objects, so that a profile records on with no reference to it.
@@ -60,16 +60,17 @@ pub fn start(at: Safepoint, request: Request) -> io::Result<()> {
     }
     destination.commit().map_err(io::Error::other)?;
     let path = destination.path().to_owned();
-    let writer = Worker::start("corkscrews-tch", move |stop| {
+    let work = move |file: Handover, stop: Stop| {
         // Even after a panic, or the program would wait for room for ever.
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            write(&mut receiver, encoder, ticker, file, &stop)
+            file.take(|file| write(&mut receiver, encoder, ticker, file, stop))
         }));
         receiver.close();
         if let Ok(Err(error)) = outcome {
             os::warn(&format!("stopped recording, and kept what was saved: cannot write {}: {error}", path.display()));
         }
-    })?;
+    };
+    let writer = Handover::begin(file, |file| Worker::start("corkscrews-tch", |stop| work(file, stop)))?;
     let mut tracer = Tracer::new(
         at,
         Sender::new(memory),
@@ -120,7 +121,7 @@ fn write(
     mut encoder: Writer,
     ticker: Ticker,
     mut file: OwnFile,
-    stop: &Stop,
+    stop: Stop,
 ) -> io::Result<()> {
     loop {
         let is_last = stop.after(2 * MILLISECOND);

@@ -85,7 +85,7 @@ impl Profile {
             _ => unopened(""),
         })?;
         let (file, figures) =
-            (OwnFile::new(file, destination.path()).map_err(|_| unopened(""))?, GcFigures::new(ruby)?);
+            (OwnFile::low(file, destination.path()).map_err(|_| unopened(""))?, GcFigures::new(ruby)?);
         let name = name.and_then(|name| options::text(name.as_value())).unwrap_or_default();
         let request = tacho::Request { owner: self.0, file, destination, figures, name, settings, scope };
         tacho::start(safepoint(ruby)?, request).map_err(|error| refuse(format!("Could not start recording: {error}")))

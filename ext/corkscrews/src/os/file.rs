@@ -16,7 +16,16 @@ pub struct OwnFile {
 impl OwnFile {
     /// It is opened again by `path`, should the program close it.
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
-        Ok(Self { file: Guarded::new(raised(file))?, paths: vec![path.into()] })
+        Self::low(raised(file), path)
+    }
+
+    /// For one that goes straight to a `Handover`.
+    pub fn low(file: File, path: &Path) -> io::Result<Self> {
+        Ok(Self { file: Guarded::new(file)?, paths: vec![path.into()] })
+    }
+
+    pub(super) fn raised(self) -> Self {
+        Self { file: self.file.raised(), ..self }
     }
 
     /// For a file that has a draft name at first.

@@ -31,6 +31,15 @@ impl<T: AsRawFd> Guarded<T> {
     }
 }
 
+impl Guarded {
+    pub fn raised(self) -> Self {
+        let identity = self.identity;
+        // SAFETY: the copy is new, and so has no other owner.
+        let held = high_copy(self.descriptor()).map(|high| ManuallyDrop::new(unsafe { File::from_raw_fd(high) }));
+        held.map_or(self, |held| Self { held, identity })
+    }
+}
+
 impl<T: AsRawFd> Drop for Guarded<T> {
     fn drop(&mut self) {
         if self.get().is_ok() {

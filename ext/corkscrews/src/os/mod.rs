@@ -5,6 +5,7 @@ mod clocks;
 mod descriptors;
 mod file;
 mod guarded;
+mod handover;
 mod listing;
 mod mapping;
 mod process;
@@ -22,6 +23,7 @@ pub use clocks::{
 pub use descriptors::{channel_of, listening_ports};
 pub use file::{OwnFile, warn, write_error};
 pub use guarded::high_copy;
+pub use handover::Handover;
 pub use listing::paths_in;
 pub use mapping::{Mapping, SharedMapping};
 pub use process::{around_every_fork, descendants, family, host_name, is_alive, preserving_errno, unique, user};

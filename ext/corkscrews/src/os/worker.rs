@@ -13,6 +13,7 @@ use crossbeam_utils::sync::{Parker, Unparker};
 use super::clocks::{duration, now};
 use super::file::warn;
 
+pub(super) const STACK_BYTES: usize = 1 << 20;
 const PATIENCE: Nanos = 10 * SECOND;
 const SHORT_SLEEP: Nanos = 2 * MILLISECOND;
 
@@ -132,7 +133,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHan
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let thread = Builder::new().name(name.into()).stack_size(1 << 20).spawn(work);
+        let thread = Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
         thread
     }

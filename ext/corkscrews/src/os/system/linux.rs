@@ -93,6 +93,19 @@ impl System for Linux {
         }
     }
 
+    /// From Linux 5.9. Closing the copies leaves the program's locks alone, since those belong to its table.
+    unsafe fn leave_shared_descriptors(&self, kept: RawFd) -> bool {
+        // SAFETY: it takes only integers, and closes nothing before the table is the thread's own.
+        let close = |first: u32, last: u32| unsafe {
+            libc::syscall(libc::SYS_close_range, first, last, libc::CLOSE_RANGE_UNSHARE)
+        };
+        let is_apart = filters() == Some(0) && close(kept as u32 + 1, u32::MAX) == 0;
+        if is_apart && kept > 0 {
+            close(0, kept as u32 - 1);
+        }
+        is_apart
+    }
+
     fn can_copy_stacks(&self) -> bool {
         let word = 0_u64;
         cfg!(target_arch = "x86_64") && self.is_readable(&raw const word as u64) && !self.is_readable(8)

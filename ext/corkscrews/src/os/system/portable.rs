@@ -76,6 +76,14 @@ pub trait System: Sync {
     /// Has the calling thread woken on time. `harmless_filters` is what the coordinator found.
     fn wake_punctually(&self, _harmless_filters: Option<u32>) {}
 
+    /// Gives the calling thread a table of descriptors of its own, with only a copy of `kept`. False if it cannot.
+    ///
+    /// # Safety
+    /// The thread must never again use or close another descriptor that is open now.
+    unsafe fn leave_shared_descriptors(&self, _kept: RawFd) -> bool {
+        false
+    }
+
     /// Whether one thread sees another's stores in their order, and `is_readable` works.
     fn can_copy_stacks(&self) -> bool {
         false
