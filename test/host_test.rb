@@ -70,16 +70,16 @@ class HostTest < CorkscrewsTest
 
   def test_a_push_that_awaits_its_answer_closes_no_file_of_the_program
     server = PyroscopeMock.new
-    server.answers << -> { write("asked", "") && await("the program's files") { File.exist?(path("own19")) } && 200 }
+    server.answers << -> { write("asked", "") && await("the program's files") { File.exist?(path("own949")) } && 200 }
     sizes = evaluate(<<~RUBY)
       Corkscrews.start!(every: 0.1, push: "#{server.url}", app: "shop")
       sleep 0.01 until File.exist?("asked")
       (3..1024).each { |number| IO.for_fd(number).close rescue nil }
-      files = Array.new(20) { |number| File.open("own\#{number}", "w") }
+      files = Array.new(950) { |number| File.open("own\#{number}", "w") }
       Corkscrews.stop!
       files.map { |io| (io.syswrite("x") rescue 0) && File.size(io.path) }
     RUBY
-    assert_equal [[1] * 20, []], [sizes, server.faults]
+    assert_equal [[1] * 950, []], [sizes, server.faults]
     refute_match(/not pushed/, @run.err)
     refute_empty server.pushes
   ensure

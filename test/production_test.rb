@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "etc"
 require "socket"
 require "test_helper"
 
@@ -53,7 +54,8 @@ class ProductionTest < CorkscrewsTest
 
   def test_a_trace_goes_on_where_the_program_closes_every_descriptor_and_its_file_has_moved
     is_unfiltered = RUBY_PLATFORM.include?("linux") && File.read("/proc/self/status").match?(/^Seccomp:\s+0/)
-    skip "it needs Linux, with no filter" unless is_unfiltered
+    is_recent = (Etc.uname[:release].split(".").map(&:to_i) <=> [5, 9]) >= 0
+    skip "it needs Linux 5.9, with no filter" unless is_unfiltered && is_recent
     evaluate(<<~RUBY)
       def work = 1
       (profile = Tacho::Profile.new).start("a.tch")

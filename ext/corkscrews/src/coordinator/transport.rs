@@ -1,10 +1,12 @@
 //! Has the HTTP client use our sockets. Its own would wait on a low descriptor, and close whatever that led to by then.
 
 use std::io;
+use std::io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
 use std::time::{Duration, Instant};
 
 use ureq::config::Config;
-use ureq::unversioned::resolver::DefaultResolver;
+use ureq::http::Uri;
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{
     Buffers, ConnectProxyConnector, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, RustlsConnector,
     Transport,
@@ -16,7 +18,18 @@ use crate::os::OwnSocket;
 /// `config` must have a timeout, and keep no idle connection.
 pub fn agent(config: Config) -> Agent {
     let connector = ().chain(ConnectProxyConnector::default()).chain(Dialer).chain(RustlsConnector::default());
-    Agent::with_parts(config, connector, DefaultResolver::default())
+    Agent::with_parts(config, connector, InlineResolver)
+}
+
+/// It leaves time limits to the system. With one, the default waits for a thread in libdispatch on macOS, which the
+/// program's forks then cannot use.
+#[derive(Debug)]
+struct InlineResolver;
+
+impl Resolver for InlineResolver {
+    fn resolve(&self, uri: &Uri, config: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, Error> {
+        DefaultResolver::default().resolve(uri, config, NextTimeout::default())
+    }
 }
 
 #[derive(Debug)]
@@ -29,17 +42,17 @@ impl<Tunnel: Transport> Connector<Tunnel> for Dialer {
         if let Some(tunnel) = tunnel {
             return Ok(Some(Either::A(tunnel)));
         }
-        // An address that never answers must leave time for the others.
-        let share = *details.timeout.after / details.addrs.len().max(1) as u32;
-        let mut failure = Error::HostNotFound;
-        for address in &details.addrs {
-            match OwnSocket::connect(*address, share) {
+        let (mut failure, began) = (Error::HostNotFound, Instant::now());
+        for (index, address) in details.addrs.iter().enumerate() {
+            // An address that never answers must leave time for the others.
+            let parts = if index + 1 < details.addrs.len() { 2 } else { 1 };
+            match within(details.timeout, began, |left| OwnSocket::connect(*address, left / parts)) {
                 Ok(socket) => {
                     let config = details.config;
                     let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
                     return Ok(Some(Either::B(Connection { socket, buffers })));
                 }
-                Err(error) => failure = explain(error, details.timeout),
+                Err(error) => failure = error,
             }
         }
         Err(failure)
@@ -79,22 +92,18 @@ impl Transport for Connection {
 }
 
 /// Gives `call` the time that is left. A change of user, or a stop of the process, interrupts any thread.
-fn within(
+fn within<T>(
     timeout: NextTimeout,
     began: Instant,
-    mut call: impl FnMut(Duration) -> io::Result<usize>,
-) -> Result<usize, Error> {
+    mut call: impl FnMut(Duration) -> io::Result<T>,
+) -> Result<T, Error> {
     loop {
         // To the system, less than a microsecond is no limit at all.
         let left = timeout.after.checked_sub(began.elapsed()).filter(|left| left.as_millis() > 0);
         match call(left.ok_or(Error::Timeout(timeout.reason))?) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            outcome => return outcome.map_err(|error| explain(error, timeout)),
+            Err(error) if error.kind() == Interrupted => {}
+            Err(error) if matches!(error.kind(), WouldBlock | TimedOut) => return Err(Error::Timeout(timeout.reason)),
+            outcome => return Ok(outcome?),
         }
     }
-}
-
-fn explain(error: io::Error, timeout: NextTimeout) -> Error {
-    let is_late = matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut);
-    if is_late { Error::Timeout(timeout.reason) } else { error.into() }
 }

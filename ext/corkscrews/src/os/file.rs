@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
-use super::guarded::{Guarded, facts, raised};
+use super::guarded::{Guarded, facts};
 
 pub struct OwnFile {
     file: Guarded,
@@ -16,7 +16,7 @@ pub struct OwnFile {
 impl OwnFile {
     /// It is opened again by `path`, should the program close it.
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
-        Self::low(raised(file), path)
+        Self::low(file, path).map(Self::raised)
     }
 
     /// For one that goes straight to a `Handover`.
@@ -36,7 +36,7 @@ impl OwnFile {
 
     pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        Guarded::new(raised(File::open(path)?))?.get()?.read_to_end(&mut bytes).map(|_| bytes)
+        Guarded::new(File::open(path)?)?.raised().get()?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
     pub(super) fn descriptor(&self) -> RawFd {
@@ -47,7 +47,7 @@ impl OwnFile {
         let open = |path: &PathBuf| {
             // Opening a pipe could wait for ever.
             let file = path.is_file().then(|| OpenOptions::new().append(true).open(path))?.ok()?;
-            Guarded::new(raised(file)).ok().filter(|it| it.identity == self.file.identity)
+            Some(Guarded::new(file).ok()?.raised()).filter(|it| it.identity == self.file.identity)
         };
         let again = self.paths.iter().find_map(open)?;
         // The old one is closed already, and may have the number of the new.

@@ -8,11 +8,15 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 /// A program's new files get the lowest free numbers, so one this high is not given out again soon.
 const HIGH_DESCRIPTORS: [RawFd; 2] = [900, 200];
 
+/// The device, the inode, and whether it is a socket that appends. macOS gives TCP sockets no inode, so ours bear that
+/// flag, which means nothing to a socket.
+pub(super) type Identity = (libc::dev_t, libc::ino_t, bool);
+
 /// It is used, and closed, only while its descriptor still leads to it.
 #[derive(Debug)]
 pub(super) struct Guarded<T: AsRawFd = File> {
     held: ManuallyDrop<T>,
-    pub identity: (libc::dev_t, libc::ino_t),
+    pub identity: Identity,
 }
 
 impl<T: AsRawFd> Guarded<T> {
@@ -31,12 +35,19 @@ impl<T: AsRawFd> Guarded<T> {
     }
 }
 
-impl Guarded {
+impl<T: AsRawFd + FromRawFd> Guarded<T> {
+    /// At a high descriptor, if there is one. A process's first takes Linux 10 to 20 ms, which a recording waits out as
+    /// it starts: later, the program could close the low one meanwhile, and get that number for a file of its own.
     pub fn raised(self) -> Self {
-        let identity = self.identity;
         // SAFETY: the copy is new, and so has no other owner.
-        let held = high_copy(self.descriptor()).map(|high| ManuallyDrop::new(unsafe { File::from_raw_fd(high) }));
-        held.map_or(self, |held| Self { held, identity })
+        let copy = high_copy(self.descriptor()).and_then(|high| Self::new(unsafe { T::from_raw_fd(high) }).ok());
+        copy.filter(|copy| copy.identity == self.identity).unwrap_or(self)
+    }
+
+    /// For a library that has to own it.
+    pub fn unguarded(self) -> T {
+        // SAFETY: its guard is never dropped.
+        unsafe { T::from_raw_fd(ManuallyDrop::new(self).descriptor()) }
     }
 }
 
@@ -47,13 +58,6 @@ impl<T: AsRawFd> Drop for Guarded<T> {
             unsafe { ManuallyDrop::drop(&mut self.held) };
         }
     }
-}
-
-/// At a high descriptor, if there is one. A process's first takes Linux 10 to 20 ms, which a recording waits out as it
-/// starts: later, the program could close the low one meanwhile, and get that number for a file of its own.
-pub(super) fn raised<T: AsRawFd + FromRawFd>(low: T) -> T {
-    // SAFETY: the copy is new, and so has no other owner.
-    high_copy(low.as_raw_fd()).map_or(low, |high| unsafe { T::from_raw_fd(high) })
 }
 
 /// The caller owns the copy.
@@ -71,6 +75,8 @@ pub(super) fn facts(descriptor: RawFd) -> Option<libc::stat> {
     }
 }
 
-fn identity(descriptor: RawFd) -> Option<(libc::dev_t, libc::ino_t)> {
-    facts(descriptor).map(|facts| (facts.st_dev, facts.st_ino))
+pub(super) fn identity(descriptor: RawFd) -> Option<Identity> {
+    // SAFETY: it takes only integers.
+    let appends = || unsafe { libc::fcntl(descriptor, libc::F_GETFL) } & libc::O_APPEND != 0;
+    facts(descriptor).map(|it| (it.st_dev, it.st_ino, it.st_mode & libc::S_IFMT == libc::S_IFSOCK && appends()))
 }

@@ -10,6 +10,7 @@ use std::thread::{self, Builder};
 use crossbeam_utils::sync::WaitGroup;
 
 use super::file::{OwnFile, warn};
+use super::guarded::identity;
 use super::system::system;
 use super::worker::STACK_BYTES;
 
@@ -24,9 +25,10 @@ impl Handover {
     /// `start` gives it to a worker. This returns once the file is off its low descriptor.
     pub fn begin<T>(file: OwnFile, start: impl FnOnce(Self) -> io::Result<T>) -> io::Result<T> {
         let (low, is_apart, arrival) = (file.descriptor(), Arc::default(), WaitGroup::new());
+        let before = identity(low);
         let started = start(Self { file, is_apart: Arc::clone(&is_apart), arrival: arrival.clone() });
         arrival.wait();
-        if is_apart.load(Ordering::Acquire) {
+        if is_apart.load(Ordering::Acquire) && identity(low) == before {
             // SAFETY: its owner has gone to another table with a copy, so nothing else closes this one.
             unsafe { libc::close(low) };
         }

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-use super::guarded::raised;
+use super::guarded::Guarded;
 
 /// As many as could be read.
 pub fn paths_in(folder: &Path) -> Vec<PathBuf> {
     let opened = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-    let entries = opened.and_then(|it| Dir::new(raised(it))).into_iter().flatten().map_while(Result::ok);
+    let listing = opened.ok().and_then(|it| Dir::new(Guarded::new(it).ok()?.raised().unguarded()).ok());
+    let entries = listing.into_iter().flatten().map_while(Result::ok);
     let children = entries.filter(|it| ![c".", c".."].contains(&it.file_name()));
     children.map(|it| folder.join(OsStr::from_bytes(it.file_name().to_bytes()))).collect()
 }
