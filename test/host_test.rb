@@ -86,6 +86,15 @@ class HostTest < CorkscrewsTest
     server.stop
   end
 
+  def test_a_kill_right_after_the_start_leaves_a_recording_and_no_draft_or_shared_memory
+    pids = evaluate(<<~RUBY, env: { "TMPDIR" => @folder })
+      Array.new(40) { |run| fork { [Corkscrews.start!(output: "\#{run}.cork"), Process.kill("KILL", $$)] } }
+      Process.waitall.map(&:first)
+    RUBY
+    assert_equal [40, []], [Dir[path("*.cork")].size, Dir[path(".corkscrews-*")]]
+    assert_empty Dir["/dev/shm/corkscrews-memory-{#{pids.map { |pid| pid.to_s(16) }.join(",")}}????????"]
+  end
+
   def test_no_file_is_replaced_unless_it_is_a_recording_and_there_is_a_new_one
     record("sample", "sleep 0.05")
     before = %w[app.rb profile.cork].map { |name| File.binread(path(name)) }

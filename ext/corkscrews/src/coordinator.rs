@@ -42,6 +42,7 @@ struct Writing {
     shared: Arc<SharedSegment>,
     inboxes: Inboxes,
     farewell: Nanos,
+    is_within: bool,
     /// When to look at the command's family next.
     next_look: Nanos,
     has_failed: bool,
@@ -106,6 +107,7 @@ impl Session {
             shared: Arc::clone(&shared),
             inboxes,
             farewell,
+            is_within: request.settings.role == Role::Within,
             next_look: 0,
             has_failed: false,
         };
@@ -267,7 +269,8 @@ impl Writing {
     /// An earlier recording goes only once a Ruby process has been written to this one.
     fn collect(&mut self) -> Result<()> {
         // With nothing to lose, it gets its name while the process still waits, so a kill leaves no draft.
-        let is_free = |it: &&mut Destination| !it.is_committed() && self.shared.has_mailboxes() && !it.would_replace();
+        let has_process = self.is_within || self.shared.has_mailboxes();
+        let is_free = |it: &&mut Destination| !it.is_committed() && has_process && !it.would_replace();
         if let Some(destination) = self.destination.as_mut().filter(is_free) {
             self.coordinator.flush()?;
             destination.commit()?;

@@ -32,9 +32,11 @@ pub fn offer(words: usize, request: &AttachRequest) -> io::Result<(Sender<Shared
     }
     shared.ring_bell();
     system().wake_bell(&shared.bell);
-    // System V memory would go with this process, until the coordinator has it too.
+    // Until the coordinator has it too, System V memory would go with this process. A coordinator that would go with
+    // it has to remove the memory's name first, and give the recording its own.
+    let must_wait = matches!(segment.name, SegmentName::SystemV(_)) || request.coordinator_pid == std::process::id();
     let deadline = os::now() + PATIENCE;
-    while matches!(segment.name, SegmentName::SystemV(_)) && !sender.is_opened() && os::now() < deadline {
+    while must_wait && !sender.is_opened() && shared.status() != Status::Ended && os::now() < deadline {
         os::nap();
     }
     Ok((sender, segment.name))
