@@ -71,7 +71,7 @@ class HostTest < CorkscrewsTest
   def test_a_push_that_awaits_its_answer_closes_no_file_of_the_program
     server = PyroscopeMock.new
     server.answers << -> { write("asked", "") && await("the program's files") { File.exist?(path("own949")) } && 200 }
-    sizes = evaluate(<<~RUBY)
+    sizes = evaluate(<<~RUBY, rlimit_nofile: 1024)
       Corkscrews.start!(every: 0.1, push: "#{server.url}", app: "shop")
       sleep 0.01 until File.exist?("asked")
       (3..1024).each { |number| IO.for_fd(number).close rescue nil }
